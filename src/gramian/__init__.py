@@ -1,0 +1,1 @@
+from gramian.errors import GramianError, GramianWarning

@@ -1,0 +1,38 @@
+"""The library's one error and one warning, and helpers that word them."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+
+
+class GramianError(ValueError):
+    """Bad input. The message names the cause and the place."""
+
+
+class GramianWarning(UserWarning):
+    """A result stands, but something about the data changes how to read it."""
+
+
+def warn(message: str) -> None:
+    """Issue a `GramianWarning`, attributed to the first caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramian."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, GramianWarning, stacklevel=level)
+
+
+def listed(items: Iterable[str], most: int = 12) -> str:
+    """The first few items with commas between them, and a count of the rest."""
+    every = list(items)
+    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(every[:most]) + rest
+
+
+def unknown_name(kind: str, name: str, known: Sequence[str], where: str) -> GramianError:
+    """The error for a name that `where` does not have, with the nearest one that it does."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    hint = f"Did you mean {by_folded[nearest[0]]!r}?" if nearest else f"It has: {listed(known)}."
+    return GramianError(f"There is no {kind} {name!r} in {where}. {hint}")

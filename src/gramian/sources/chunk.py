@@ -1,0 +1,104 @@
+"""What every source yields: chunks of typed columns that know where their rows came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Mask = NDArray[np.bool_]
+
+
+class Numbers(NamedTuple):
+    """Floats, integers or booleans in native byte order, with any stride.
+
+    A missing float is NaN. Other types mark missing rows in `missing`, so that they keep every bit.
+    """
+
+    values: NDArray[Any]
+    missing: Mask | None = None
+
+
+class Times(NamedTuple):
+    """Dates, instants (since 1970-01-01 UTC), times of day or durations, as whole ticks."""
+
+    ticks: NDArray[np.int64]
+    ticks_per_day: int
+    missing: Mask | None = None
+
+
+class Labels(NamedTuple):
+    """Categories as positions in `levels`, -1 where missing. Levels are distinct, used or not.
+
+    `declared` says that the order of `levels` is the user's own.
+    """
+
+    codes: NDArray[np.int32]
+    levels: tuple[str, ...]
+    declared: bool = False
+
+
+class Blank(NamedTuple):
+    """A column with no value in this chunk, and so no type."""
+
+    rows: int
+
+
+Column = Numbers | Times | Labels | Blank
+
+
+def label_of(number: float) -> str:
+    """The level that a number stands for as a category, whatever type stored it."""
+    if isinstance(number, bool):
+        return "TRUE" if number else "FALSE"
+    return str(int(number)) if abs(number) < 2**64 and number == int(number) else repr(number)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that a pass needs."""
+
+    columns: tuple[str, ...]
+    categories: frozenset[str] = frozenset()
+    """Those to be used only as categories: text in them is never a stray word among numbers."""
+    verbatim: tuple[str, ...] = ()
+    """Columns to copy to an output untouched, in `Chunk.verbatim`."""
+
+
+@dataclass(slots=True)
+class Chunk:
+    """Consecutive rows of one file or table."""
+
+    columns: Mapping[str, Column]
+    rows: int
+    origin: str
+    """The file's path, or words such as "the table"."""
+    place: Callable[[int], str]
+    """Words that locate a row of this chunk for the user, such as "sales.csv, line 1042"."""
+    verbatim: pl.DataFrame | None = None
+    share: float | None = None
+    """How much of the whole source this chunk is, where that is known."""
+
+
+Partition = Callable[[], Chunk]
+"""Reads one chunk. The costly work happens in the call, which any thread may make."""
+
+
+class Source(Protocol):
+    """Rows in a fixed order, cut into partitions that do not depend on the thread count."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns, in order; those that the opener asked for are spelled as it spelled them."""
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether `partitions` may be called again."""
+
+    def partitions(self, request: Request) -> Iterator[Partition]: ...
