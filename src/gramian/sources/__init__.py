@@ -1,0 +1,33 @@
+"""Arrays, frames and files as partitions of column chunks that know their file and row."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from gramian.sources import fork
+from gramian.sources.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gramian.sources.chunk import Source
+
+__all__ = ["ReadOptions", "fork", "open_source"]
+
+_DETECT = ReadOptions()
+
+
+def open_source(data: Any, wanted: Sequence[str] = (), options: ReadOptions = _DETECT) -> Source:
+    """Open files or tables for reading.
+
+    `wanted` are column names that must exist. They also tell which row of a file is its header.
+    """
+    several = isinstance(data, list | tuple) and len(data) > 0
+    items = data if several else [data]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        from gramian.sources.files import FileSource
+
+        return FileSource([os.fspath(item) for item in items], wanted, options)
+    from gramian.sources.memory import open_memory
+
+    return open_memory(data, wanted)

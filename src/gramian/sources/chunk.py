@@ -101,4 +101,8 @@ class Source(Protocol):
     def repeatable(self) -> bool:
         """Whether `partitions` may be called again."""
 
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The files that are read, if any."""
+
     def partitions(self, request: Request) -> Iterator[Partition]: ...

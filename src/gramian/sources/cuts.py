@@ -1,0 +1,18 @@
+"""Where rows are cut into chunks. The cuts depend on the shape alone, never on the threads."""
+
+_ONE_PIECE = 300_000
+_LARGEST_PIECE = 4_000_000
+_WIDE = 256
+
+
+def row_cuts(rows: int, columns: int) -> list[int]:
+    """Boundaries from 0 to `rows` of one piece, or of an even number of equal pieces."""
+    values = rows * max(columns, 1)
+    if values <= _ONE_PIECE:
+        return [0, rows]
+    pairs = max(min(values // (2 * _ONE_PIECE) + 1, 4), -(-values // (2 * _LARGEST_PIECE)))
+    if columns >= _WIDE:
+        # Each piece costs a Gram of columns² entries to certify and merge.
+        pairs = min(pairs, rows // (2 * max(65_536, 8 * columns)))
+    pieces = max(2 * pairs, 1)
+    return [rows * piece // pieces for piece in range(pieces + 1)]
