@@ -24,10 +24,17 @@ def open_source(data: Any, wanted: Sequence[str] = (), options: ReadOptions = _D
     """
     several = isinstance(data, list | tuple) and len(data) > 0
     items = data if several else [data]
+    source: Source
     if all(isinstance(item, str | os.PathLike) for item in items):
         from gramian.sources.files import FileSource
 
-        return FileSource([os.fspath(item) for item in items], wanted, options)
-    from gramian.sources.memory import open_memory
+        source = FileSource([os.fspath(item) for item in items], wanted, options)
+    else:
+        from gramian.sources.memory import open_memory
 
-    return open_memory(data, wanted)
+        source = open_memory(data, wanted)
+    if options.missing:
+        from gramian.sources.sentinels import WithoutSentinels
+
+        source = WithoutSentinels(source, options.missing)
+    return source

@@ -37,9 +37,11 @@ class Field(NamedTuple):
             "booleans, dates or text."
         )
 
-    def stray(self, row: int, value: object, advice: str = "") -> GramianError:
+    def stray(
+        self, row: int, value: object, advice: str = "", holds: str = "numbers"
+    ) -> GramianError:
         return GramianError(
-            f"{self.place(row)}: column {self.name!r} holds numbers, but has {value!r}. "
+            f"{self.place(row)}: column {self.name!r} holds {holds}, but has {value!r}. "
             f"Correct it{advice}, or write C({self.term}) if the column is a category."
         )
 

@@ -1,0 +1,147 @@
+"""Turn a text file or a pipe into UTF-8 blocks of whole records."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.errors import GramianError
+from gramian.sources.options import option
+
+FIRST_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 22
+_LONGEST_LINE = 1 << 26
+_LONGEST_FOOTER = 1 << 16
+_LINES_IN_A_FIELD = 2000
+
+
+class Block(NamedTuple):
+    """Whole records, the last of which ends with a line feed."""
+
+    data: bytes
+    line: int
+    """The number of the first line."""
+    share: float | None = None
+    last: bool = False
+
+
+def origin_of(path: str) -> str:
+    """What messages call a path."""
+    return "standard input" if path == "-" else path
+
+
+def read_blocks(path: str, encoding: str | None) -> Iterator[Block]:
+    """The blocks of a file, gzipped or not; "-" is standard input."""
+    origin = origin_of(path)
+    try:
+        with ExitStack() as stack:
+            raw: Any = (
+                sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+            )
+            size = Path(path).stat().st_size if path != "-" and raw.seekable() else 0
+            start = raw.peek(2)[:1] if hasattr(raw, "peek") else b""
+            stream = stack.enter_context(gzip.GzipFile(fileobj=raw)) if start == b"\x1f" else raw
+            line, done = 1, 0
+            for data, last in _whole_records(_as_utf8(_pieces(stream), encoding, origin), origin):
+                position = raw.tell() if size else 0
+                yield Block(data, line, (position - done) / size if size else None, last)
+                line, done = line + (0 if last else _count(data, b"\n")), position
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise GramianError(f"Cannot read {origin}: {reason}.") from error
+
+
+def _pieces(stream: Any) -> Iterator[bytes]:
+    size = FIRST_BYTES
+    while piece := stream.read(size):
+        yield piece
+        size = BLOCK_BYTES
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    # Several times faster than `bytes.count`, and other threads run meanwhile.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
+def _as_utf8(pieces: Iterator[bytes], encoding: str | None, origin: str) -> Iterator[bytes]:
+    decoder, started = None, False
+    try:
+        for piece in pieces:
+            # ASCII says nothing about the encoding, so the choice waits for the first other byte.
+            if decoder is None and (encoding or not piece.isascii()):
+                encoding = encoding or _encoding(piece, origin)
+                b"a".decode(encoding, "ignore")  # Refuses codecs that are not for text.
+                decoder = codecs.getincrementaldecoder(encoding)()
+            if decoder is not None:
+                piece = decoder.decode(piece).encode()
+            if not started:
+                piece, started = piece.removeprefix(codecs.BOM_UTF8), True
+            yield piece if b"\n" in piece else re.sub(rb"\r(?!\Z)", b"\n", piece)
+        if decoder is not None:
+            decoder.decode(b"", final=True)
+    except LookupError:
+        raise GramianError(f"There is no text encoding called {encoding!r}.") from None
+    except UnicodeError as error:
+        raise GramianError(
+            f"{origin} is not {encoding} text throughout ({getattr(error, 'reason', error)}). "
+            f"Name its encoding with {option('encoding')}."
+        ) from None
+
+
+def _encoding(piece: bytes, origin: str) -> str:
+    from charset_normalizer import from_bytes
+
+    first = int(np.argmax(np.frombuffer(piece, np.uint8) > 127))
+    sample = piece[piece.rfind(b"\n", 0, first) + 1 : first + 32_768]
+    if len(sample) >= 32_768 and b"\0" not in sample:
+        sample = sample.rstrip(bytes(range(128, 256))) or sample  # Not half a character.
+    # Tables of symbols look like noise to the library, hence the open threshold.
+    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    possible = [name for match in matches for name in match.could_be_from_charset]
+    if not possible:
+        raise GramianError(
+            f"{origin} is not UTF-8, UTF-16 or Windows-1252 text. "
+            f"Use {option('encoding')}, or {option('format')} if it is not text."
+        )
+    return min(possible, key=lambda name: name == "cp1252")
+
+
+def _whole_records(pieces: Iterator[bytes], origin: str) -> Iterator[tuple[bytes, bool]]:
+    """Recut pieces at record ends, and mark the last, which holds any footnotes whole."""
+    rest = b""
+    piece = next(pieces, b"")
+    for following in pieces:
+        if len(following) < min(_LONGEST_FOOTER, BLOCK_BYTES):
+            piece += following
+            continue
+        end = _last_record_end(rest, piece)
+        if end:
+            yield b"".join((rest, memoryview(piece)[:end])), False
+        rest, piece = piece[end:] if end else rest + piece, following
+        if len(rest) > _LONGEST_LINE:
+            raise GramianError(f"{origin} has a line of over 64 MB, so it is not a text table.")
+    yield b"".join((rest, piece, b"" if piece.endswith(b"\n") else b"\n")), True
+
+
+def _last_record_end(rest: bytes, piece: bytes) -> int:
+    """The end of the last line that is not inside quotes."""
+    last = end = piece.rfind(b"\n") + 1
+    quotes = rest.count(b'"')
+    if b'"' in piece:
+        quotes += _count(piece, b'"') - piece.count(b'"', end)
+    for _ in range(_LINES_IN_A_FIELD):
+        if quotes % 2 == 0 or not end:
+            break
+        start = piece.rfind(b"\n", 0, end - 1) + 1
+        quotes, end = quotes - piece.count(b'"', start, end), start
+    # No field is that long: the odd quote is an inch mark.
+    return last if quotes % 2 else end

@@ -1,0 +1,132 @@
+"""Files of typed columns: Parquet and Arrow IPC."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from gramian.errors import GramianError
+from gramian.sources.chunk import Chunk, Partition, Request
+from gramian.sources.memory import batch_rows, consecutive, gathered
+from gramian.sources.names import locate
+from gramian.sources.tables import Table, table_chunk
+
+# A row group with more values than this is streamed in order instead of read whole.
+_LARGEST_GROUP = 12_000_000
+
+
+@contextmanager
+def _reading(path: str, kind: str) -> Iterator[None]:
+    import pyarrow as pa
+
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise GramianError(f"Cannot read {path} as {kind}: {error}") from None
+
+
+class ParquetFile:
+    """A Parquet file, whose row groups are read in parallel."""
+
+    repeatable = True
+
+    def __init__(self, path: str) -> None:
+        self.origin = path
+        with _reading(path, "Parquet"), _open_parquet(path) as file:
+            self._metadata, self._schema = file.metadata, file.schema_arrow
+        # pandas stores an unnamed index as a column, which `y ~ .` must not take for a predictor.
+        self.names = tuple(n for n in self._schema.names if not n.startswith("__index_level_"))
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        positions = locate(self.names, (*request.columns, *request.verbatim), self.origin)
+        stored = {name: self.names[position] for name, position in positions.items()}
+        metadata, least = self._metadata, batch_rows(len(stored)) // 2
+        groups: list[int] = []
+        first_row = rows = 0
+        for group in range(metadata.num_row_groups):
+            groups.append(group)
+            rows += metadata.row_group(group).num_rows
+            if not rows or (rows < least and group + 1 < metadata.num_row_groups):
+                continue
+            if rows * len(stored) > _LARGEST_GROUP:
+                yield from self._streamed(groups, stored, request, first_row)
+            else:
+                yield partial(
+                    _read_groups, self.origin, metadata, groups, stored, request, first_row
+                )
+            groups, first_row, rows = [], first_row + rows, 0
+
+    def _streamed(
+        self, groups: list[int], stored: Mapping[str, str], request: Request, first_row: int
+    ) -> Iterator[Partition]:
+        path, metadata = self.origin, self._metadata
+        with _reading(path, "Parquet"), _open_parquet(path, metadata, 1 << 20) as file:
+            rows, columns = batch_rows(len(stored)), list(stored.values())
+            for batch in file.iter_batches(rows, groups, columns, use_threads=False):
+                yield partial(_chunk, batch, path, metadata.num_rows, stored, request, first_row)
+                first_row += batch.num_rows
+
+
+def _open_parquet(path: str, metadata: Any = None, buffer_size: int = 0) -> Any:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # An open file, so that the path is never taken for a remote address. Arrow's threads stay
+    # unused: the partitions already run in parallel.
+    return pq.ParquetFile(
+        pa.OSFile(path), metadata=metadata, buffer_size=buffer_size, pre_buffer=False
+    )
+
+
+def _read_groups(
+    path: str,
+    metadata: Any,
+    groups: list[int],
+    stored: Mapping[str, str],
+    request: Request,
+    first_row: int,
+) -> Chunk:
+    with _reading(path, "Parquet"), _open_parquet(path, metadata) as file:
+        table = file.read_row_groups(groups, list(stored.values()), use_threads=False)
+    return _chunk(table, path, metadata.num_rows, stored, request, first_row)
+
+
+def _chunk(
+    table: Any, path: str, total: int, stored: Mapping[str, str], request: Request, first_row: int
+) -> Chunk:
+    arrays = {name: table.column(column) for name, column in stored.items()}
+    return table_chunk(arrays, table.num_rows, request, path, first_row, table.num_rows / total)
+
+
+class IpcFile:
+    """An Arrow IPC file (Feather 2) or stream."""
+
+    repeatable = True
+
+    def __init__(self, path: str) -> None:
+        self.origin = path
+        with self._reader(None) as reader:
+            self.names = tuple(reader.schema.names)
+
+    @contextmanager
+    def _reader(self, positions: list[int] | None) -> Iterator[Any]:
+        import pyarrow as pa
+
+        options = pa.ipc.IpcReadOptions(included_fields=positions, use_threads=False)
+        # Mapped, because a writer may put every row in one batch.
+        with _reading(self.origin, "Arrow IPC"), pa.memory_map(self.origin) as file:
+            indexed = file.read(6) == b"ARROW1"
+            file.seek(0)
+            yield (pa.ipc.open_file if indexed else pa.ipc.open_stream)(file, options=options)
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        positions = locate(self.names, (*request.columns, *request.verbatim), self.origin)
+        return consecutive(self._tables(sorted(positions.values())), request, self.origin)
+
+    def _tables(self, positions: list[int]) -> Iterator[Table]:
+        with self._reader(positions or None) as reader:
+            indexed = hasattr(reader, "get_batch")
+            batches = map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader
+            yield from gathered(batches, batch_rows(len(positions)) // 4)

@@ -1,0 +1,193 @@
+"""Check the records of a delimited block, and have Polars parse their fields."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.errors import GramianError
+from gramian.sources.blocks import Block
+from gramian.sources.fork import polars
+from gramian.sources.layout import Layout
+from gramian.sources.options import option
+
+Bits = NDArray[np.uint64]
+Positions = NDArray[np.intp]
+Missing = Mapping[int, Sequence[str]]
+_ONE = np.uint64(1)
+_TILE = 1 << 18
+
+
+def _bits(text: NDArray[np.uint8], mark: str) -> Bits:
+    """One bit for each byte, set where it is `mark`. Tiles keep the comparison in the cache."""
+    packed = np.zeros(len(text) // 64 * 8 + 8, np.uint8)
+    for start in range(0, len(text), _TILE):
+        tile = np.packbits(text[start : start + _TILE] == ord(mark), bitorder="little")
+        packed[start // 8 : start // 8 + len(tile)] = tile
+    return packed.view("<u8")
+
+
+def _before(bits: Bits, positions: Positions) -> Positions:
+    """How many bits are set before each position."""
+    words = positions >> 6
+    later = np.bitwise_count(bits[words] >> (positions & 63).astype(np.uint64))
+    counts: Positions = np.cumsum(np.bitwise_count(bits), dtype=np.intp)[words] - later
+    return counts
+
+
+def _quoted(quotes: Bits) -> Bits:
+    """The bits from each opening quote up to its closing quote: a running exclusive or."""
+    inside = quotes.copy()
+    for shift in (1, 2, 4, 8, 16, 32):
+        inside ^= inside << np.uint64(shift)
+    inside[1:] ^= -np.bitwise_xor.accumulate(inside >> np.uint64(63))[:-1]
+    return inside
+
+
+def _following(bits: Bits) -> Bits:
+    """The bytes that follow those marked."""
+    shifted = bits << _ONE
+    shifted[1:] |= bits[:-1] >> np.uint64(63)
+    return shifted
+
+
+def _scan(data: bytes, delimiter: str) -> tuple[Positions, Positions, Positions] | None:
+    """Each record's end, field count and line (from 0); None if the quoting is irregular."""
+    text = np.frombuffer(data, np.uint8)
+    ends, marks = np.flatnonzero(text == 10), _bits(text, delimiter)
+    lines = np.arange(len(ends))
+    if b'"' in data:
+        quotes = _bits(text, '"')
+        inside = _quoted(quotes)
+        edges = marks | quotes | _bits(text, "\n")
+        may_open = _following(edges)
+        may_open[0] |= _ONE
+        after_closing = _following(quotes & ~inside) & ~edges
+        if after_closing.any():
+            after_closing &= ~_bits(text, "\r")
+        if inside[-1] >> np.uint64(63) or (quotes & inside & ~may_open | after_closing).any():
+            return None
+        marks &= ~inside
+        outside = np.flatnonzero(inside[ends >> 6] >> (ends & 63).astype(np.uint64) & _ONE == 0)
+        ends, lines = ends[outside], np.concatenate(([0], outside[:-1] + 1))
+    return ends, np.diff(_before(marks, ends), prepend=0) + 1, lines
+
+
+def _requoted(data: bytes, first_line: int, layout: Layout) -> tuple[bytes, Positions]:
+    """Rewrite records with inch marks or padded quotes, which Polars would split wrongly."""
+    source = (
+        "\n" if line.startswith("# ") else line for line in io.StringIO(data.decode() + '\n""')
+    )
+    reader = csv.reader(source, delimiter=layout.delimiter, skipinitialspace=True)
+    out = io.StringIO()
+    writer = csv.writer(out, delimiter=layout.delimiter, lineterminator="\n")
+    lines, cells = [0], [""]
+    try:
+        for cells in reader:
+            writer.writerow(cells)
+            lines.append(reader.line_num)
+    except csv.Error:
+        cells = []
+        lines.append(0)
+    # The added last record comes through only if every quote was closed.
+    if cells != [""]:
+        raise GramianError(f"{layout.place(first_line + lines[-2])}: a quote is never closed.")
+    return out.getvalue().encode()[:-3], np.array(lines[:-2], np.intp)
+
+
+class Records:
+    """The rows of a block, without empty rows and comments, each with the right number of fields.
+
+    Polars pads short rows, overlooks long ones and knows no line numbers, so they are found here.
+    """
+
+    def __init__(self, block: Block, layout: Layout) -> None:
+        self._layout, data = layout, block.data
+        if layout.delimiter == " ":
+            data = b"\n".join([b" ".join(line.split()) for line in data.split(b"\n")])
+        lines = None
+        if (scan := _scan(data, layout.delimiter)) is None:
+            data, lines = _requoted(data, block.line, layout)
+            scan = _scan(data, layout.delimiter)
+        assert scan is not None
+        ends, fields = scan[:2]
+        self.lines = (scan[2] if lines is None else lines) + block.line
+        text = np.frombuffer(data, np.uint8)
+        starts = np.concatenate(([0], ends + 1))[:-1]
+        stops = ends - (text[ends - 1] == 13)
+        skipped = stops - starts < fields
+        for row in np.flatnonzero(text[starts] == ord("#")):
+            skipped[row] = data[starts[row] + 1] in b" #\r\n"
+        for row in np.flatnonzero(~(self._regular(text, stops, fields) | skipped)):
+            if data[starts[row] : ends[row]].strip(f'{layout.delimiter} \t\r"\x1a'.encode()):
+                raise self._ragged(int(row), int(fields[row]))
+            skipped[row] = True
+        if skipped.any():
+            gaps = np.flatnonzero(skipped)
+            runs = zip([0, *(ends[gaps] + 1)], [*starts[gaps], len(data)], strict=True)
+            data = b"".join([data[start:stop] for start, stop in runs])
+            self.lines, fields = self.lines[~skipped], fields[~skipped]
+        self._data = data
+        self._fields = int(fields[0]) if len(fields) else layout.header_fields
+
+    def _regular(self, text: NDArray[np.uint8], stops: Positions, fields: Positions) -> Any:
+        layout = self._layout
+        extra = layout.row_fields - layout.header_fields
+        if extra <= 0:
+            return (fields == layout.header_fields) | (fields == layout.row_fields)
+        # Where rows end with delimiters, one that lost a field has the header's count.
+        empty = text.take(stops[:, None] - 1 - np.arange(extra), mode="clip") == ord(
+            layout.delimiter
+        )
+        return np.where(
+            empty[:, 0],
+            (fields == layout.row_fields) & empty.all(axis=1),
+            fields == layout.header_fields,
+        )
+
+    def _ragged(self, row: int, fields: int) -> GramianError:
+        layout = self._layout
+        expected = f"the header has {layout.header_fields}"
+        if layout.row_fields > layout.header_fields:
+            expected += " and other rows end with a delimiter after as many"
+        first = self.lines[row] == layout.body_line
+        advice = f" Check {option('delimiter')} and {option('header_row')}." if first else ""
+        return GramianError(
+            f"{layout.place(self.lines[row])} has {fields} field{'s' * (fields != 1)}, "
+            f"but {expected}.{advice}"
+        )
+
+    def parse(self, types: Mapping[int, str], missing: Missing | None = None) -> list[Any]:
+        """The columns at the given positions as the Polars types named, or all as text if one
+        has a cell that Polars does not read as its type."""
+        pl = polars()
+        if not (types and len(self.lines)):
+            return [pl.Series(dtype=pl.String) for _ in types]
+        schema = {str(i): getattr(pl, types.get(i, "String")) for i in range(self._fields)}
+        # Polars takes one spelling a column; any other sends the block through text.
+        nulls = {str(i): s[0] for i, s in (missing or {}).items() if s and types[i] != "String"}
+        query = pl.scan_csv(
+            self._data,
+            has_header=False,
+            separator=self._layout.delimiter,
+            schema=schema,
+            null_values=nulls or None,
+            truncate_ragged_lines=True,
+        )
+        try:
+            frame = query.select(pl.nth(list(types))).collect()
+        except pl.exceptions.PolarsError as error:
+            if set(types.values()) != {"String"}:
+                return self.parse(dict.fromkeys(types, "String"))
+            place = self._layout.place(self.lines[0])
+            raise GramianError(f"Cannot read the rows from {place} on: {error}") from None
+        if frame.height != len(self.lines):
+            raise GramianError(
+                f"Cannot tell the rows apart from {self._layout.place(self.lines[0])}."
+            )
+        return list(frame.get_columns())

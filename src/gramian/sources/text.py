@@ -1,0 +1,210 @@
+"""Tables whose cells are text: delimited files, JSON Lines and spreadsheets."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from gramian.errors import GramianError
+from gramian.sources.blocks import Block
+from gramian.sources.cells import AmbiguousError, Spelling, Style, convert, decimal_mark, settle
+from gramian.sources.chunk import Chunk, Partition, Request
+from gramian.sources.columns import Field
+from gramian.sources.fork import polars
+from gramian.sources.layout import Layout, body_end, find_layout, split
+from gramian.sources.memory import read_twice
+from gramian.sources.names import locate
+from gramian.sources.options import ReadOptions
+from gramian.sources.records import Missing, Records
+
+_SAMPLE_ROWS = 1000
+_PIPE_LOOK_AHEAD = 24
+
+
+class JsonRecords:
+    """The objects in a block of JSON Lines, offered as `Records` offers delimited rows."""
+
+    def __init__(self, block: Block, layout: Layout) -> None:
+        self._layout = layout
+        lines = enumerate(block.data.split(b"\n"), block.line)
+        self._objects = {number: line for number, line in lines if line.strip()}
+        self.lines = np.array(list(self._objects), np.intp)
+
+    def objects(self) -> Iterator[dict[str, Any]]:
+        for number, line in self._objects.items():
+            try:
+                value = json.loads(line)
+            except (ValueError, RecursionError):
+                value = None
+            if not isinstance(value, dict):
+                raise GramianError(f"{self._layout.place(number)} is not one whole JSON object.")
+            yield value
+
+    def parse(self, types: Mapping[int, str], missing: Missing | None = None) -> list[Any]:
+        # As text, since Polars would turn a word among numbers into a silent null.
+        pl, names = polars(), [self._layout.names[position] for position in types]
+        if not (types and self._objects):
+            return [pl.Series(dtype=pl.String) for _ in types]
+        try:
+            data = b"\n".join(self._objects.values())
+            frame = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
+        except pl.exceptions.PolarsError:
+            frame = None
+        if frame is None or frame.height != len(self.lines):
+            # Python's parser finds the line at fault, and takes the NaN that Python writes.
+            rows = [[row.get(name) for name in names] for row in self.objects()]
+            columns = [[None if v is None else str(v) for v in c] for c in zip(*rows, strict=True)]
+            return [pl.Series(column, dtype=pl.String) for column in columns]
+        for cells in frame:
+            if (nested := cells.str.contains(r"^(\[.*\]|\{.*\})$")).all() and nested.any():
+                raise Field(cells.name, False, str).unusable("list or object")
+        return list(frame.get_columns())
+
+
+class TextFile:
+    """A table in blocks of text, which `blocks` reads from the start."""
+
+    def __init__(
+        self,
+        blocks: Callable[[], Iterator[Block]],
+        origin: str,
+        wanted: Sequence[str],
+        options: ReadOptions,
+        *,
+        repeatable: bool = True,
+        json_lines: bool = False,
+        unit: str = "line",
+    ) -> None:
+        self.origin, self.repeatable, self._blocks = origin, repeatable, blocks
+        stream = blocks()
+        first = next(stream)
+        # A file that can be opened again is not held open; a small one is not read again.
+        self._unread = None if repeatable else chain([first], stream)
+        self._whole = first if first.last else None
+        self._records: type[Records | JsonRecords] = Records
+        if json_lines or (options.format is None and first.data.lstrip()[:2] == b'{"'):
+            self._records, self._style = JsonRecords, Style(options, ".")
+            layout = Layout(origin, unit, "", (), 0, 0, 1)
+            keys = dict.fromkeys(chain.from_iterable(JsonRecords(first, layout).objects()))
+            self._layout = layout._replace(names=tuple(keys))
+        else:
+            self._layout = layout = find_layout(first.data, wanted, options, origin, unit)
+            head = first.data.split(b"\n", layout.body_line + 100)[layout.body_line - 1 : -1]
+            rows = split((line.decode() for line in head), layout.delimiter)
+            cells = islice((cell for _, row in rows for cell in row), 2000)
+            self._style = Style(options, decimal_mark(cells), layout.delimiter == ";")
+        self.names = self._layout.names
+
+    def _body(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        layout = self._layout
+        for block in blocks:
+            if block.line < layout.body_line:
+                data = block.data.split(b"\n", layout.body_line - block.line)[-1]
+                block = block._replace(data=data, line=layout.body_line)
+            if block.last and self._records is Records:
+                block = block._replace(data=block.data[: body_end(block.data, block.line, layout)])
+            if block.data:
+                yield block
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        positions = locate(self.names, (*request.columns, *request.verbatim), self.origin)
+        if self.repeatable:
+            blocks = iter([self._whole]) if self._whole else self._blocks()
+        elif self._unread is None:
+            raise read_twice(self.origin)
+        else:
+            blocks, self._unread = self._unread, None
+        return self._partitions(self._body(blocks), request, positions)
+
+    def _partitions(
+        self, blocks: Iterator[Block], request: Request, positions: Mapping[str, int]
+    ) -> Iterator[Partition]:
+        spellings = dict.fromkeys(request.columns, Spelling())
+        while block := next(blocks, None):
+            undecided = {n: positions[n] for n, s in spellings.items() if s.kind == "blank"}
+            settled, doubt = self._settle(block, undecided, request)
+            if doubt is not None:
+                if self.repeatable:
+                    ahead = (b for b in self._body(self._blocks()) if b.line > block.line)
+                else:
+                    held = list(islice(blocks, _PIPE_LOOK_AHEAD))
+                    ahead, blocks = (b for b in held), chain(held, blocks)
+                for later in ahead:
+                    unclear = {n: p for n, p in undecided.items() if n not in settled}
+                    found = self._settle(later, unclear, request)[0]
+                    settled |= {n: s for n, s in found.items() if s.form is not None}
+                    if len(settled) == len(undecided):
+                        break
+                else:
+                    raise doubt
+            spellings = spellings | settled
+            yield partial(
+                _chunk,
+                self._records,
+                block,
+                self._layout,
+                self._style,
+                request,
+                positions,
+                spellings,
+            )
+
+    def _settle(
+        self, block: Block, positions: Mapping[str, int], request: Request
+    ) -> tuple[dict[str, Spelling], AmbiguousError | None]:
+        """The spelling of each column that this block leaves in no doubt, and the first doubt."""
+        settled: dict[str, Spelling] = {}
+        doubt = None
+        if not positions:
+            return settled, doubt
+        records = self._records(block, self._layout)
+        columns = records.parse(dict.fromkeys(positions.values(), "String"))
+        place = partial(_place, self._layout, records.lines)
+        for name, cells in zip(positions, columns, strict=True):
+            field = Field(name, name in request.categories, place)
+            for rows in (cells.head(_SAMPLE_ROWS), cells):
+                try:
+                    settled[name] = settle(rows, field, self._style)
+                except AmbiguousError as error:
+                    settled.pop(name, None)
+                    doubt = doubt or (error if rows is cells else None)
+                    continue
+                if settled[name].kind in ("number", "time") or len(rows) == len(cells):
+                    break
+        return settled, doubt
+
+
+def _place(layout: Layout, lines: Any, row: int) -> str:
+    return layout.place(lines[row])
+
+
+def _chunk(
+    reader: type[Records | JsonRecords],
+    block: Block,
+    layout: Layout,
+    style: Style,
+    request: Request,
+    positions: Mapping[str, int],
+    spellings: Mapping[str, Spelling],
+) -> Chunk:
+    records = reader(block, layout)
+    parsers = {
+        name: "String" if name in request.verbatim else spellings[name].parser for name in positions
+    }
+    types = {positions[name]: parser for name, parser in parsers.items()}
+    missing = {positions[name]: spelling.missing for name, spelling in spellings.items()}
+    cells = dict(zip(positions, records.parse(types, missing), strict=True))
+    place = partial(_place, layout, records.lines)
+    columns = {
+        name: convert(cells[name], spelling, Field(name, name in request.categories, place), style)
+        for name, spelling in spellings.items()
+    }
+    verbatim = None
+    if request.verbatim:
+        verbatim = polars().DataFrame({name: cells[name] for name in request.verbatim})
+    return Chunk(columns, len(records.lines), layout.origin, place, verbatim, block.share)
