@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from gramian.sources import fork
@@ -22,6 +23,11 @@ def open_source(data: Any, wanted: Sequence[str] = (), options: ReadOptions = _D
 
     `wanted` are column names that must exist. They also tell which row of a file is its header.
     """
+    if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__"):
+        first = list(islice(data, 1))
+        data = chain(first, data)
+        if first and isinstance(first[0], os.PathLike):  # As `Path.glob` gives them, in no order.
+            data = sorted(data, key=str)
     several = isinstance(data, list | tuple) and len(data) > 0
     items = data if several else [data]
     source: Source

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import gzip
-import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -19,6 +18,8 @@ from gramian.sources.options import option
 
 FIRST_BYTES = 1 << 19
 BLOCK_BYTES = 1 << 22
+TILE = 1 << 19
+"""Bytes compared at a time, so that the result stays in the cache."""
 _LONGEST_LINE = 1 << 26
 _LONGEST_FOOTER = 1 << 16
 _LINES_IN_A_FIELD = 2000
@@ -30,8 +31,13 @@ class Block(NamedTuple):
     data: bytes
     line: int
     """The number of the first line."""
+    lines: int
     share: float | None = None
     last: bool = False
+
+    def holding(self, data: bytes, line: int) -> Block:
+        """This block cut down to `data`, which starts at `line`."""
+        return self._replace(data=data, line=line, lines=count(data, "\n"))
 
 
 def origin_of(path: str) -> str:
@@ -50,26 +56,38 @@ def read_blocks(path: str, encoding: str | None) -> Iterator[Block]:
             size = Path(path).stat().st_size if path != "-" and raw.seekable() else 0
             start = raw.peek(2)[:1] if hasattr(raw, "peek") else b""
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw)) if start == b"\x1f" else raw
+            pieces = _as_utf8(_pieces(stream, size > 0 and stream is raw), encoding, origin)
             line, done = 1, 0
-            for data, last in _whole_records(_as_utf8(_pieces(stream), encoding, origin), origin):
-                position = raw.tell() if size else 0
-                yield Block(data, line, (position - done) / size if size else None, last)
-                line, done = line + (0 if last else _count(data, b"\n")), position
+            for data, last in _whole_records(pieces, origin):
+                position, lines = raw.tell() if size else 0, count(data, "\n")
+                yield Block(data, line, lines, (position - done) / size if size else None, last)
+                line, done = line + lines, position
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise GramianError(f"Cannot read {origin}: {reason}.") from error
 
 
-def _pieces(stream: Any) -> Iterator[bytes]:
+def _pieces(stream: Any, seekable: bool) -> Iterator[bytes]:
+    # Freeing one large buffer makes glibc reuse the blocks' memory instead of faulting it in anew.
+    bytes(7 * BLOCK_BYTES)
     size = FIRST_BYTES
-    while piece := stream.read(size):
+    while True:
+        if seekable:  # A piece that ends with a line needs no copy to become a block.
+            start = stream.tell()
+            stream.seek(start + size)
+            size += len(stream.readline(_LONGEST_FOOTER))
+            stream.seek(start)
+        if not (piece := stream.read(size)):
+            return
         yield piece
         size = BLOCK_BYTES
 
 
-def _count(data: bytes, byte: bytes) -> int:
-    # Several times faster than `bytes.count`, and other threads run meanwhile.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+def count(data: bytes, mark: str) -> int:
+    """`bytes.count` for one character, several times as fast and without holding the GIL."""
+    text = np.frombuffer(data, np.uint8)
+    tiles = (text[start : start + TILE] for start in range(0, len(text), TILE))
+    return sum(int(np.count_nonzero(tile == ord(mark))) for tile in tiles)
 
 
 def _as_utf8(pieces: Iterator[bytes], encoding: str | None, origin: str) -> Iterator[bytes]:
@@ -85,7 +103,7 @@ def _as_utf8(pieces: Iterator[bytes], encoding: str | None, origin: str) -> Iter
                 piece = decoder.decode(piece).encode()
             if not started:
                 piece, started = piece.removeprefix(codecs.BOM_UTF8), True
-            yield piece if b"\n" in piece else re.sub(rb"\r(?!\Z)", b"\n", piece)
+            yield piece if b"\n" in piece else piece.replace(b"\r", b"\n")
         if decoder is not None:
             decoder.decode(b"", final=True)
     except LookupError:
@@ -102,7 +120,7 @@ def _encoding(piece: bytes, origin: str) -> str:
 
     first = int(np.argmax(np.frombuffer(piece, np.uint8) > 127))
     sample = piece[piece.rfind(b"\n", 0, first) + 1 : first + 32_768]
-    if len(sample) >= 32_768 and b"\0" not in sample:
+    if (len(sample) >= 32_768 or len(piece) >= FIRST_BYTES) and b"\0" not in sample:
         sample = sample.rstrip(bytes(range(128, 256))) or sample  # Not half a character.
     # Tables of symbols look like noise to the library, hence the open threshold.
     matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
@@ -124,7 +142,9 @@ def _whole_records(pieces: Iterator[bytes], origin: str) -> Iterator[tuple[bytes
             piece += following
             continue
         end = _last_record_end(rest, piece)
-        if end:
+        if end == len(piece) and not rest:
+            yield piece, False
+        elif end:
             yield b"".join((rest, memoryview(piece)[:end])), False
         rest, piece = piece[end:] if end else rest + piece, following
         if len(rest) > _LONGEST_LINE:
@@ -137,7 +157,7 @@ def _last_record_end(rest: bytes, piece: bytes) -> int:
     last = end = piece.rfind(b"\n") + 1
     quotes = rest.count(b'"')
     if b'"' in piece:
-        quotes += _count(piece, b'"') - piece.count(b'"', end)
+        quotes += count(piece, '"') - piece.count(b'"', end)
     for _ in range(_LINES_IN_A_FIELD):
         if quotes % 2 == 0 or not end:
             break

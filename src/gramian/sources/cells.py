@@ -14,6 +14,7 @@ from gramian.sources.chunk import Blank, Column, Labels, label_of
 from gramian.sources.columns import Field, encode, labels, to_column
 from gramian.sources.dates import formats_for, parse_times
 from gramian.sources.fork import polars
+from gramian.sources.names import folded
 from gramian.sources.options import ReadOptions, option
 
 # "None" and "-" are often real categories, so they are missing only among numbers and dates.
@@ -27,8 +28,9 @@ _GAPS = " '’\u00a0\u202f\u2009"
 
 
 def _numeral(mark: str, group: str) -> re.Pattern[str]:
-    grouped = rf"[1-9][0-9]{{0,2}}([{group}{_GAPS}][0-9]{{3}})+|[1-9][0-9]?(,[0-9]{{2}})+[{group}][0-9]{{3}}"
-    digits = rf"({grouped}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+"
+    western = rf"[1-9][0-9]{{0,2}}([{group}{_GAPS}][0-9]{{3}})+"
+    indian = rf"[1-9][0-9]?([{group}][0-9]{{2}})+[{group}][0-9]{{3}}" if mark == "." else western
+    digits = rf"({western}|{indian}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+"
     return re.compile(rf"(?i)^[-+−]?(({digits})(e[-+]?[0-9]+)?|inf|infinity)$")
 
 
@@ -49,7 +51,7 @@ class Spelling(NamedTuple):
     parser: str = "String"
     """The Polars type that reads the cells directly, if they are plain."""
     missing: tuple[str, ...] = ()
-    """The spellings of missing that were seen, for that parser."""
+    """The spellings of missing that were seen; for a blank column, those that may be levels."""
 
 
 class Style(NamedTuple):
@@ -78,11 +80,13 @@ def decimal_mark(values: Iterable[str]) -> str | None:
 def settle(cells: Any, field: Field, style: Style) -> Spelling:
     """Decide from a Polars string column how it and the rows after it are to be read."""
     options = style.options
+    if not field.category and (spelling := _plain_numbers(cells, style)):
+        return spelling
     typed = cells.drop_nulls().unique(maintain_order=True).to_list()
     distinct = list(dict.fromkeys(value.strip() for value in typed))
     values = [v for v in distinct if v not in options.missing and not _NO_VALUE.match(v)]
     if not (values or field.category):
-        return Spelling()
+        return Spelling(missing=tuple(set(distinct) - _NO_LABEL - {*options.missing}))
     numerals = [v for v in values if _is_numeral(v)]
     if field.category:
         spelling = Spelling("label", options.decimal or style.decimal)
@@ -108,13 +112,39 @@ def settle(cells: Any, field: Field, style: Style) -> Spelling:
         return Spelling("number", mark, parser, (*seen, *options.missing))
     else:
         spelling = Spelling("label")
-    codes = len(values) > 1 and all(re.fullmatch("[A-Z]{2}", value) for value in values)
-    if codes and "NA" in distinct and not {"", "NA"} & {*options.missing}:
+    _warn_of_doubtful_levels(
+        values, "NA" in distinct and not {"", "NA"} & {*options.missing}, field
+    )
+    return spelling
+
+
+def _warn_of_doubtful_levels(values: Sequence[str], drops_na: bool, field: Field) -> None:
+    if drops_na and len(values) > 1 and all(re.fullmatch("[A-Z]{2}", value) for value in values):
         warn(
             f"Column {field.name!r} holds two-letter codes, and 'NA' among them was read as "
             f"missing. If it is a code, give an empty {option('na')}."
         )
-    return spelling
+    seen: dict[str, str] = {}
+    for value in values[:200]:
+        level = _level(unicodedata.normalize("NFC", value), None)
+        other = seen.setdefault(folded(level).rstrip("."), level)
+        if other != level and len(level) > 2:
+            warn(f"Column {field.name!r} has both {other!r} and {level!r}, as separate levels.")
+            return
+
+
+def _plain_numbers(cells: Any, style: Style) -> Spelling | None:
+    """The usual case, told without looking at each value in Python."""
+    pl, options = polars(), style.options
+    mark = options.decimal or style.decimal
+    if options.date_format or options.missing or not cells.count():
+        return None
+    if cells.cast(pl.Int64, strict=False).count() == cells.count():
+        return Spelling("number", mark, "Int64")
+    points = mark == "." or (mark is None and not style.semicolons)
+    if points and cells.cast(pl.Float64, strict=False).is_not_nan().sum() == cells.count():
+        return Spelling("number", ".", "Float64")
+    return None
 
 
 def _is_numeral(value: str) -> bool:

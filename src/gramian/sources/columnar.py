@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from gramian.errors import GramianError
-from gramian.sources.chunk import Chunk, Partition, Request
+from gramian.sources.chunk import Chunk, Labels, Partition, Request
 from gramian.sources.memory import batch_rows, consecutive, gathered
 from gramian.sources.names import locate
 from gramian.sources.tables import Table, table_chunk
@@ -75,9 +75,8 @@ def _open_parquet(path: str, metadata: Any = None, buffer_size: int = 0) -> Any:
 
     # An open file, so that the path is never taken for a remote address. Arrow's threads stay
     # unused: the partitions already run in parallel.
-    return pq.ParquetFile(
-        pa.OSFile(path), metadata=metadata, buffer_size=buffer_size, pre_buffer=False
-    )
+    file = pa.OSFile(path) if buffer_size else pa.memory_map(path)
+    return pq.ParquetFile(file, metadata=metadata, buffer_size=buffer_size, pre_buffer=False)
 
 
 def _read_groups(
@@ -97,7 +96,17 @@ def _chunk(
     table: Any, path: str, total: int, stored: Mapping[str, str], request: Request, first_row: int
 ) -> Chunk:
     arrays = {name: table.column(column) for name, column in stored.items()}
-    return table_chunk(arrays, table.num_rows, request, path, first_row, table.num_rows / total)
+    chunk = table_chunk(arrays, table.num_rows, request, path, first_row, table.num_rows / total)
+    # The order of a pandas Categorical counts here as it does in memory, `ordered` or not.
+    described = (table.schema.pandas_metadata or {}).get("columns", ())
+    declared = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
+    chunk.columns = {
+        name: column._replace(declared=True)
+        if isinstance(column, Labels) and stored[name] in declared
+        else column
+        for name, column in chunk.columns.items()
+    }
+    return chunk
 
 
 class IpcFile:

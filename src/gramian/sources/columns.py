@@ -111,7 +111,8 @@ def _text(codes: NDArray[Any], names: list[str], field: Field) -> Column:
         return Blank(len(codes))
     if not field.category:
         numerals = [name for name in names[:16] if _NUMERAL.fullmatch(name)]
-        if 2 * len(numerals) > len(names[:16]) and any("." in name for name in numerals):
+        measured = len(names) > 20 or any("." in name for name in numerals)
+        if measured and 2 * len(numerals) > len(names[:16]):
             raise GramianError(
                 f"Column {field.name!r} holds numbers stored as text, such as {numerals[0]!r}. "
                 f"Convert it to numbers, or write C({field.term}) if it is a category."

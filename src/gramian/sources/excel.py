@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gramian.errors import GramianError, unknown_name
@@ -46,9 +47,7 @@ def _sheets(names: list[str], sheet: str | int | None, path: str) -> list[str]:
 
 
 def _open_sheet(data: bytes, origin: str, wanted: Sequence[str], options: ReadOptions) -> TextFile:
-    from dataclasses import replace
-
-    block = Block(data, 1, 1.0, last=True)
+    block = Block(data, 1, data.count(b"\n"), 1.0, last=True)
     options = replace(options, delimiter=",", format="csv")
     sheet = TextFile(lambda: iter([block]), origin, wanted, options, unit="row")
     locate(sheet.names, wanted, origin)

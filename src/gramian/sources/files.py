@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -111,8 +111,8 @@ def _rows(column: Column, row: int, count: int) -> Column:
     """One row of a column, `count` times."""
     if isinstance(column, Blank):
         return Blank(count)
-    parts = [np.full(count, p[row]) if isinstance(p, np.ndarray) else p for p in column]
-    return column._make(parts)
+    parts: list[Any] = [np.full(count, p[row]) if isinstance(p, np.ndarray) else p for p in column]
+    return type(column)(*parts)
 
 
 def _completed(

@@ -101,9 +101,9 @@ def _candidate(
         fields if agrees else len(names),
         at + length + 1,
     )
-    return layout, agrees and not title and 2 * sum(map(bool, names)) > extent - (
-        extent == 2 == named
-    )
+    # More than half the columns have names; of two, one may be an unnamed index.
+    well_named = 2 * sum(map(bool, names)) > extent or extent == named == 2
+    return layout, agrees and well_named and not title
 
 
 def find_layout(
@@ -132,7 +132,9 @@ def find_layout(
         for at in islice(places, 100):
             layout, borne_out = _candidate(lines, at, names, options, origin, unit)
             found = len(names.intersection(map(folded, layout.names)))
-            if found == len(names) and borne_out and not _is_data(layout.names, names, at):
+            if at > filled[0] and _is_data(lines, at, layout, names):
+                found, borne_out = 0, False
+            elif found == len(names) and borne_out:
                 return layout
             if best is None or (found, borne_out) > best_rank:
                 best, best_rank = layout, (found, borne_out)
@@ -147,14 +149,27 @@ def _mentions(line: str, names: set[str]) -> bool:
     return all(name in text for name in islice(sorted(names), 20))
 
 
-def _is_data(cells: Sequence[str], wanted: set[str], at: int) -> bool:
-    """With no name to go by, a later line of numbers must not win over a doubtful header."""
-    return not wanted and at > 0 and 2 * sum(bool(re.search(r"\d[.,]\d", c)) for c in cells) > 0
+def _is_data(lines: Sequence[str], at: int, layout: Layout, wanted: set[str]) -> bool:
+    """Whether a line is a row of values, even if one of them is spelled like a wanted name."""
+    decimals = any(re.fullmatch(r"[-+]?\d*[.,]\d+", name) for name in layout.names)
+    rows = [cells for _, cells in split(lines[at - 1 : at + 50], layout.delimiter)]
+    if not wanted or len(rows) < 2 or sum(map(bool, rows[0])) != len(layout.names):
+        return decimals and not wanted
+    recurs = any(
+        cell == name and folded(name) in wanted
+        for row in rows[2:]
+        if row != rows[1]
+        for cell, name in zip(row, layout.names, strict=False)
+    )
+    pairs = zip(rows[0], layout.names, strict=False)
+    return decimals or recurs or any(a.isdigit() and b.isdigit() for a, b in pairs)
 
 
 def body_end(data: bytes, line: int, layout: Layout) -> int:
     """Where the rows end in the last block, which starts at `line`: before notes and totals."""
     start = data.find(b"\n", max(len(data) - 32_768, 0)) + 1 if len(data) > 65_536 else 0
+    if data.count(b'"', start) % 2:
+        start = 0
     raw = data[start:].split(b"\n")[:-1]
     records, begin = [], 0
     for end, cells in split((text.decode() + "\n" for text in raw), layout.delimiter):
@@ -168,7 +183,9 @@ def body_end(data: bytes, line: int, layout: Layout) -> int:
         rows -= 1
     firsts = [cells[0] for _, cells in records[:rows] if _is_row(cells, layout)]
     # A line that might be a row cut short stays, to be reported as one.
-    while rows < len(records) and not _opens_notes(records[rows:], firsts, layout):
+    while rows < len(records) and not _opens_notes(
+        records[rows][1], firsts, layout, after_gap=rows > 0 and not any(records[rows - 1][1])
+    ):
         firsts += records[rows][1][:1] if len(layout.names) == 1 else []
         rows += 1
     while rows and not any(records[rows - 1][1]):
@@ -182,7 +199,9 @@ def body_end(data: bytes, line: int, layout: Layout) -> int:
             rows -= 1
     if rows == len(records):
         return len(data)
-    return start + sum(len(text) + 1 for text in raw[: records[rows][0]])
+    end = start + sum(len(text) + 1 for text in raw[: records[rows][0]])
+    cut_short = data.startswith(b'"', end) and data.count(b'"', end) % 2
+    return len(data) if cut_short else end
 
 
 def _is_row(cells: Sequence[str], layout: Layout) -> bool:
@@ -201,10 +220,10 @@ def _is_row(cells: Sequence[str], layout: Layout) -> bool:
 
 
 def _opens_notes(
-    records: Sequence[tuple[int, list[str]]], firsts: Sequence[str], layout: Layout
+    cells: Sequence[str], firsts: Sequence[str], layout: Layout, *, after_gap: bool
 ) -> bool:
-    """Whether the first record is prose that could not begin a row like those above it."""
-    filled = [cell for cell in records[0][1] if cell]
+    """Whether a record is prose that could not begin a row like those above it."""
+    filled = [cell for cell in cells if cell]
     if not filled:
         return False
     text = " ".join(filled) if layout.delimiter == " " else filled[0]
@@ -217,7 +236,7 @@ def _opens_notes(
     words = len(text.split())
     if not re.search(r"[^\W\d]{4}", text) or words < 2:
         return False
-    if all(_NUMBER.fullmatch(first) for first in firsts if first):
+    if after_gap or all(_NUMBER.fullmatch(first) for first in firsts if first):
         return True
     longest = len(layout.names) if layout.delimiter == " " else max(len(f.split()) for f in firsts)
     return words > longest + 2

@@ -5,13 +5,14 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramian.errors import GramianError
-from gramian.sources.blocks import Block
+from gramian.sources.blocks import TILE, Block, count
 from gramian.sources.fork import polars
 from gramian.sources.layout import Layout
 from gramian.sources.options import option
@@ -20,14 +21,13 @@ Bits = NDArray[np.uint64]
 Positions = NDArray[np.intp]
 Missing = Mapping[int, Sequence[str]]
 _ONE = np.uint64(1)
-_TILE = 1 << 18
 
 
 def _bits(text: NDArray[np.uint8], mark: str) -> Bits:
-    """One bit for each byte, set where it is `mark`. Tiles keep the comparison in the cache."""
+    """One bit for each byte, set where it is `mark`."""
     packed = np.zeros(len(text) // 64 * 8 + 8, np.uint8)
-    for start in range(0, len(text), _TILE):
-        tile = np.packbits(text[start : start + _TILE] == ord(mark), bitorder="little")
+    for start in range(0, len(text), TILE):
+        tile = np.packbits(text[start : start + TILE] == ord(mark), bitorder="little")
         packed[start // 8 : start // 8 + len(tile)] = tile
     return packed.view("<u8")
 
@@ -107,7 +107,39 @@ class Records:
     """
 
     def __init__(self, block: Block, layout: Layout) -> None:
-        self._layout, data = layout, block.data
+        self._block, self._layout = block, layout
+        self._data, self._fields = block.data, layout.header_fields
+        self.lines: Sequence[int] | Positions = range(block.line, block.line + block.lines)
+
+    def parse(self, types: Mapping[int, str], missing: Missing | None = None) -> list[Any]:
+        """The columns at the given positions, as the Polars types named or, failing that, as text.
+
+        This also sets `lines` to the line on which each row starts.
+        """
+        layout, data, last = self._layout, self._data, self._fields - 1
+        # Without quotes and comments, a short row shows as a null in the last column. A long one
+        # stops Polars if it reads every column, and otherwise shows in the total of delimiters.
+        if (
+            last in types
+            and last > 0
+            and layout.delimiter != " "
+            and layout.row_fields == layout.header_fields
+            and b'"' not in data
+            and b"#" not in data
+            and (len(types) > last or count(data, layout.delimiter) == last * len(self.lines))
+        ):
+            with suppress(GramianError):
+                columns = self._parse(types, missing, checked=False)
+                if columns[list(types).index(last)].has_nulls():
+                    self._check()
+                if self._data is data:
+                    return columns
+                return self._parse(types, missing)
+        self._check()
+        return self._parse(types, missing)
+
+    def _check(self) -> None:
+        block, layout, data = self._block, self._layout, self._block.data
         if layout.delimiter == " ":
             data = b"\n".join([b" ".join(line.split()) for line in data.split(b"\n")])
         lines = None
@@ -116,7 +148,7 @@ class Records:
             scan = _scan(data, layout.delimiter)
         assert scan is not None
         ends, fields = scan[:2]
-        self.lines = (scan[2] if lines is None else lines) + block.line
+        self.lines = lines = (scan[2] if lines is None else lines) + block.line
         text = np.frombuffer(data, np.uint8)
         starts = np.concatenate(([0], ends + 1))[:-1]
         stops = ends - (text[ends - 1] == 13)
@@ -131,7 +163,7 @@ class Records:
             gaps = np.flatnonzero(skipped)
             runs = zip([0, *(ends[gaps] + 1)], [*starts[gaps], len(data)], strict=True)
             data = b"".join([data[start:stop] for start, stop in runs])
-            self.lines, fields = self.lines[~skipped], fields[~skipped]
+            self.lines, fields = lines[~skipped], fields[~skipped]
         self._data = data
         self._fields = int(fields[0]) if len(fields) else layout.header_fields
 
@@ -162,9 +194,9 @@ class Records:
             f"but {expected}.{advice}"
         )
 
-    def parse(self, types: Mapping[int, str], missing: Missing | None = None) -> list[Any]:
-        """The columns at the given positions as the Polars types named, or all as text if one
-        has a cell that Polars does not read as its type."""
+    def _parse(
+        self, types: Mapping[int, str], missing: Missing | None, checked: bool = True
+    ) -> list[Any]:
         pl = polars()
         if not (types and len(self.lines)):
             return [pl.Series(dtype=pl.String) for _ in types]
@@ -176,14 +208,15 @@ class Records:
             has_header=False,
             separator=self._layout.delimiter,
             schema=schema,
+            quote_char='"' if checked else None,
             null_values=nulls or None,
-            truncate_ragged_lines=True,
+            truncate_ragged_lines=checked,
         )
         try:
             frame = query.select(pl.nth(list(types))).collect()
         except pl.exceptions.PolarsError as error:
             if set(types.values()) != {"String"}:
-                return self.parse(dict.fromkeys(types, "String"))
+                return self._parse(dict.fromkeys(types, "String"), None, checked)
             place = self._layout.place(self.lines[0])
             raise GramianError(f"Cannot read the rows from {place} on: {error}") from None
         if frame.height != len(self.lines):

@@ -105,9 +105,10 @@ class TextFile:
         for block in blocks:
             if block.line < layout.body_line:
                 data = block.data.split(b"\n", layout.body_line - block.line)[-1]
-                block = block._replace(data=data, line=layout.body_line)
+                block = block.holding(data, layout.body_line)
             if block.last and self._records is Records:
-                block = block._replace(data=block.data[: body_end(block.data, block.line, layout)])
+                end = body_end(block.data, block.line, layout)
+                block = block.holding(block.data[:end], block.line)
             if block.data:
                 yield block
 
@@ -125,22 +126,29 @@ class TextFile:
         self, blocks: Iterator[Block], request: Request, positions: Mapping[str, int]
     ) -> Iterator[Partition]:
         spellings = dict.fromkeys(request.columns, Spelling())
+        searched: set[str] = set()
         while block := next(blocks, None):
             undecided = {n: positions[n] for n, s in spellings.items() if s.kind == "blank"}
-            settled, doubt = self._settle(block, undecided, request)
-            if doubt is not None:
+            settled, doubts = self._settle(block, undecided, request)
+            # A column of nothing but "None" or "-" is missing only if numbers follow.
+            wordy = {n for n, s in settled.items() if s.kind == "blank" and s.missing} - searched
+            if (doubts or wordy) and not block.last:
+                searched |= wordy
                 if self.repeatable:
-                    ahead = (b for b in self._body(self._blocks()) if b.line > block.line)
+                    ahead = self._body(self._blocks())
                 else:
                     held = list(islice(blocks, _PIPE_LOOK_AHEAD))
-                    ahead, blocks = (b for b in held), chain(held, blocks)
-                for later in ahead:
-                    unclear = {n: p for n, p in undecided.items() if n not in settled}
-                    found = self._settle(later, unclear, request)[0]
-                    settled |= {n: s for n, s in found.items() if s.form is not None}
-                    if len(settled) == len(undecided):
+                    ahead, blocks = iter(held), chain(held, blocks)
+                unclear = {name: positions[name] for name in (*doubts, *wordy)}
+                for later in (later for later in ahead if later.line > block.line):
+                    for name, spelling in self._settle(later, unclear, request)[0].items():
+                        if spelling.form or (name in wordy and spelling.kind != "blank"):
+                            settled[name] = spelling
+                            del unclear[name]
+                    if not unclear:
                         break
-                else:
+            for name, doubt in doubts.items():
+                if name not in settled:
                     raise doubt
             spellings = spellings | settled
             yield partial(
@@ -156,27 +164,28 @@ class TextFile:
 
     def _settle(
         self, block: Block, positions: Mapping[str, int], request: Request
-    ) -> tuple[dict[str, Spelling], AmbiguousError | None]:
-        """The spelling of each column that this block leaves in no doubt, and the first doubt."""
+    ) -> tuple[dict[str, Spelling], dict[str, AmbiguousError]]:
+        """The spelling of each column that this block leaves in no doubt, and the doubts."""
         settled: dict[str, Spelling] = {}
-        doubt = None
+        doubts: dict[str, AmbiguousError] = {}
         if not positions:
-            return settled, doubt
+            return settled, doubts
         records = self._records(block, self._layout)
         columns = records.parse(dict.fromkeys(positions.values(), "String"))
-        place = partial(_place, self._layout, records.lines)
         for name, cells in zip(positions, columns, strict=True):
-            field = Field(name, name in request.categories, place)
-            for rows in (cells.head(_SAMPLE_ROWS), cells):
+            for step in sorted({len(cells) // _SAMPLE_ROWS or 1, 1}, reverse=True):
+                place = partial(_place, self._layout, records.lines[::step])
+                field = Field(name, name in request.categories, place)
                 try:
-                    settled[name] = settle(rows, field, self._style)
+                    settled[name] = settle(cells.gather_every(step), field, self._style)
                 except AmbiguousError as error:
                     settled.pop(name, None)
-                    doubt = doubt or (error if rows is cells else None)
+                    doubts[name] = error
                     continue
-                if settled[name].kind in ("number", "time") or len(rows) == len(cells):
+                doubts.pop(name, None)
+                if settled[name].kind != "blank":
                     break
-        return settled, doubt
+        return settled, doubts
 
 
 def _place(layout: Layout, lines: Any, row: int) -> str:

@@ -117,7 +117,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: Any) -> None:
         for frame in frames:
             table = frame.to_arrow()
             if writer is None:
-                # A column that starts with no value has no type yet; text can hold any that follows.
+                # A column that starts empty has no type yet; text can hold any that follows.
                 schema = frame.cast({pl.Null: pl.String}).to_arrow().schema
                 writer = stack.enter_context(pq.ParquetWriter(file, schema))
             try:
