@@ -36,6 +36,7 @@ SAVED_AS = {
     "titles": "Sales, by y and x\nExported by,Ann\n\n" + CLEAN,
     "title over semicolons": "Sales, 2020\n" + CLEAN.replace(",", ";"),
     "comments": '# y,x,g\n# 5" disks\n' + CLEAN.replace("4,", "# checked, twice, ok\n4,"),
+    "tight comment": CLEAN.replace("4,", "#checked\n4,"),
     "footnotes": CLEAN + "\nSource: Census Bureau, 2020\n* Provisional\nAll rights reserved\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
@@ -82,6 +83,7 @@ def test_files_as_people_save_them(read, saved, content, wanted):
         ("y;x\n1,5;1\n2,5;2\n3.25;3\n", "line 4.*'3.25'.*--decimal"),
         ("y,x\n03/04/2020,1\n05/06/2020,2\n", "--date-format"),
         ("y,x\n2020-01-01,1\n2020-01-02,1\n2020-02-30,2\n", "line 4.*holds dates"),
+        ("y,x,z\n1,2,3\n#N/A,5\n6,7,8\n", "line 3 has 2 fields"),
         ("y,y\n1,2\n", "Several columns"),
         ("a,b\n1,n\n2,y\n3,y\n", "no column 'y'"),
         ("", "is empty"),
@@ -193,6 +195,15 @@ def test_quoting_agrees_with_the_csv_module(saved, small_blocks, seed):
         Request((), verbatim=tuple("pqr"))
     )
     assert [list(row) for part in parts for row in part().verbatim.rows()] == rows
+
+
+def test_a_sentence_under_a_column_of_words_is_a_footnote(read, saved):
+    assert read(saved("g,y\na,1\nb,2\nData are provisional\n"))["y"] == [1, 2]
+
+
+def test_a_row_is_never_taken_for_the_header(read, saved):
+    with pytest.raises(GramianError, match="line 2 has 3 fields.*--header-row"):
+        read(saved("y,x\n1,2,3\n4,5,6\n"))
 
 
 def test_inch_marks_are_not_quotes(read, saved):

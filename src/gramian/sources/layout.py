@@ -154,7 +154,7 @@ def _is_data(lines: Sequence[str], at: int, layout: Layout, wanted: set[str]) ->
     decimals = any(re.fullmatch(r"[-+]?\d*[.,]\d+", name) for name in layout.names)
     rows = [cells for _, cells in split(lines[at - 1 : at + 50], layout.delimiter)]
     if not wanted or len(rows) < 2 or sum(map(bool, rows[0])) != len(layout.names):
-        return decimals and not wanted
+        return not wanted and (decimals or all(map(str.isdigit, layout.names)))
     recurs = any(
         cell == name and folded(name) in wanted
         for row in rows[2:]
@@ -239,4 +239,5 @@ def _opens_notes(
     if after_gap or all(_NUMBER.fullmatch(first) for first in firsts if first):
         return True
     longest = len(layout.names) if layout.delimiter == " " else max(len(f.split()) for f in firsts)
-    return words > longest + 2
+    sentence = text[0].isupper() and text.split()[-1].islower()
+    return words > longest + (1 if sentence else 2)

@@ -153,9 +153,13 @@ class Records:
         starts = np.concatenate(([0], ends + 1))[:-1]
         stops = ends - (text[ends - 1] == 13)
         skipped = stops - starts < fields
-        for row in np.flatnonzero(text[starts] == ord("#")):
-            skipped[row] = data[starts[row] + 1] in b" #\r\n"
-        for row in np.flatnonzero(~(self._regular(text, stops, fields) | skipped)):
+        regular, hashed = self._regular(text, stops, fields), text[starts] == ord("#")
+        # Rows may start with #12 or #N/A; where none does, so may a comment.
+        any_word = not (hashed & regular).any()
+        for row in np.flatnonzero(hashed):
+            opening = data[starts[row] + 1 : starts[row] + 3]
+            skipped[row] = opening[0] in b" #\r\n" or (any_word and opening.isalpha())
+        for row in np.flatnonzero(~(regular | skipped)):
             if data[starts[row] : ends[row]].strip(f'{layout.delimiter} \t\r"\x1a'.encode()):
                 raise self._ragged(int(row), int(fields[row]))
             skipped[row] = True
