@@ -17,7 +17,7 @@ from gramian.errors import GramianError
 from gramian.sources.options import option
 
 FIRST_BYTES = 1 << 19
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 23
 TILE = 1 << 19
 """Bytes compared at a time, so that the result stays in the cache."""
 _LONGEST_LINE = 1 << 26
@@ -69,7 +69,7 @@ def read_blocks(path: str, encoding: str | None) -> Iterator[Block]:
 
 def _pieces(stream: Any, seekable: bool) -> Iterator[bytes]:
     # Freeing one large buffer makes glibc reuse the blocks' memory instead of faulting it in anew.
-    bytes(7 * BLOCK_BYTES)
+    bytes(30 << 20)
     size = FIRST_BYTES
     while True:
         if seekable:  # A piece that ends with a line needs no copy to become a block.

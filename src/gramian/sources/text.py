@@ -23,7 +23,7 @@ from gramian.sources.options import ReadOptions
 from gramian.sources.records import Missing, Records
 
 _SAMPLE_ROWS = 1000
-_PIPE_LOOK_AHEAD = 24
+_PIPE_LOOK_AHEAD = 12
 
 
 class JsonRecords:
