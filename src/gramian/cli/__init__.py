@@ -1,0 +1,50 @@
+"""The `gramian` command: a thin front end with no statistics of its own."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from gramian.errors import GramianError, GramianWarning
+from gramian.present.text import printable
+
+
+def _tell(kind: str, message: object) -> None:
+    print(f"gramian: {kind}: {printable(str(message))}", file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _tell("warning", message)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run the command and return its exit status."""
+    from cyclopts import CycloptsError
+
+    from gramian.cli.commands import app
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", GramianWarning)
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
+            sys.stdout.flush()
+        except CycloptsError as error:
+            _tell("error", f"{error} See gramian --help.")
+            return 2
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit flushes again
+            return 141
+        except (GramianError, OSError, MemoryError) as error:
+            _tell("error", error if str(error) else "There is not enough memory.")
+            return 1
+        except KeyboardInterrupt:
+            return 130
+    return 0
+
+
+def main() -> None:
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""What a solution says beyond its coefficients: dependencies, intervals and tests."""

@@ -1,0 +1,1 @@
+"""All Numba code: vector lanes, packing, products, double-double and factorisation."""

@@ -1,0 +1,1 @@
+"""The public functions and result objects, and the model file."""

@@ -1,0 +1,73 @@
+"""The commands that work on saved models."""
+
+from typing import Literal
+
+import gramian as gr
+from gramian.cli.options import (
+    OUTPUT,
+    READING,
+    Files,
+    Output,
+    Reading,
+    given,
+    source_of,
+)
+from gramian.errors import GramianError
+
+
+def predict(
+    model: str,
+    /,
+    *files: Files,
+    out: str = "-",
+    keep: list[str] | None = None,
+    interval: Literal["prediction", "confidence"] | None = None,
+    level: float = 0.95,
+    unseen: Literal["error", "nan"] = "error",
+    reading: Reading = READING,
+) -> None:
+    """Apply a saved model to rows, and stream out one prediction for each.
+
+    Example: gramian predict model.json new.csv --keep id --interval prediction --out result.csv
+
+    Parameters
+    ----------
+    model
+        A file written by --save.
+    files
+        The rows to predict; - is standard input.
+    out
+        A CSV or Parquet file to write; CSV on standard output by default.
+    keep
+        A column to copy to the output, such as an ID. May be repeated.
+    interval
+        Add the columns low and high, for a new response or for its mean.
+    level
+        The intervals' coverage; 0.95 by default.
+    unseen
+        Stop at a level that the fit never saw (the default), or leave its prediction empty.
+    """
+    from gramian.sources.writing import refuse_overwriting
+
+    refuse_overwriting(out, [model])
+    fitted = gr.load(model)
+    if isinstance(fitted, gr.Gram):
+        raise GramianError(f"{model} holds a summary, not a fit. Run gramian merge --save on it.")
+    options = {"keep": keep or (), "interval": interval, "level": level, "unseen": unseen}
+    fitted.predict(source_of(files), out=out, **options, **given(reading))
+
+
+def merge(*models: str, output: Output = OUTPUT) -> None:
+    """Combine saved models into the one fit on all their rows.
+
+    Example: gramian merge north.json south.json --save all.json
+
+    Parameters
+    ----------
+    models
+        Files written by --save, for the same formula.
+    """
+    from gramian.models.loading import merge_files
+
+    output.check(list(models))
+    output.deliver(merge_files(models))

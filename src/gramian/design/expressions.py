@@ -1,0 +1,233 @@
+"""Row-by-row arithmetic, comparisons and functions of columns."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.design.syntax import Node, shorten
+from gramian.errors import GramianError, listed
+from gramian.sources.chunk import Blank, Column, Labels, Mask, Numbers, Times, label_of
+
+FUNCTIONS = {
+    name: getattr(np, name)
+    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+}
+WHOLE_COLUMN_FUNCTIONS = ("center", "scale", "poly")
+TERM_FUNCTIONS = (*WHOLE_COLUMN_FUNCTIONS, "C", "factor", "offset")
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+_LOGIC = {"&": np.logical_and, "|": np.logical_or}
+_NANOSECONDS_PER_DAY = 86_400 * 10**9
+
+Value = Numbers | Times | Labels | str
+
+
+def check(expression: Node, within: Node | None = None) -> None:
+    """Refuse, before any row is read, what cannot be computed row by row."""
+    whole = shorten((within or expression).text)
+    for node in expression.walk():
+        if node.kind in ("dot", "interaction", "keyword", "formula"):
+            raise GramianError(f"In {whole}, {shorten(node.text)} has no meaning as arithmetic.")
+        if node.kind != "call":
+            continue
+        if node.value in WHOLE_COLUMN_FUNCTIONS:
+            raise GramianError(
+                f"One pass over the rows cannot give {whole}: {node.value}() needs all rows first. "
+                f"Put {node.value}() outermost, or compute the column beforehand."
+            )
+        if node.value in TERM_FUNCTIONS:
+            raise GramianError(f"In {whole}, {node.value}() must stand alone as a term.")
+        if node.value != "I" and node.value not in FUNCTIONS:
+            known = listed(["I", *FUNCTIONS, *TERM_FUNCTIONS], 20)
+            raise GramianError(f"In {whole}, there is no function {node.value}(). Use: {known}.")
+        if len(node.children) != 1:
+            raise GramianError(f"In {whole}, {node.value}() takes one argument.")
+
+
+def missing_rows(column: Column) -> Mask | None:
+    if isinstance(column, Blank):
+        return np.ones(column.rows, bool)
+    if isinstance(column, Labels):
+        return column.codes < 0
+    if isinstance(column, Numbers) and column.values.dtype.kind == "f":
+        missing: Mask = np.isnan(column.values)
+        return missing
+    return column.missing
+
+
+def as_labels(column: Numbers | Times | Labels) -> Labels:
+    """Any column as categories."""
+    if isinstance(column, Labels):
+        return column
+    values = column[0]
+    if values.dtype == bool:
+        codes, levels = values.astype(np.int32), [label_of(False), label_of(True)]
+    else:
+        whole = values.dtype.kind in "iu" and len(values) > 0
+        if whole and int(values.max()) - int(least := values.min()) < min(2**16, len(values)):
+            offsets = np.subtract(values, least, dtype=np.int64, casting="unsafe")
+            seen = np.bincount(offsets) > 0  # small whole numbers need no sort
+            distinct = np.flatnonzero(seen).astype(values.dtype) + least
+            codes = (np.cumsum(seen, dtype=np.int32) - 1)[offsets]
+        else:
+            distinct, positions = np.unique(values, return_inverse=True)
+            codes = positions.astype(np.int32)
+        if isinstance(column, Times):
+            levels = [_time_label(ticks, column.ticks_per_day) for ticks in distinct.tolist()]
+        else:
+            short = distinct.astype(str).astype(float) if values.dtype == np.float32 else distinct
+            levels = [label_of(value) for value in short.tolist()]
+    if (missing := missing_rows(column)) is not None:
+        codes[missing] = -1
+    return Labels(codes, tuple(levels))
+
+
+def _time_label(ticks: int, ticks_per_day: int) -> str:
+    days, rest = divmod(ticks, ticks_per_day)
+    clock = np.datetime64(rest * _NANOSECONDS_PER_DAY // ticks_per_day, "ns")
+    time = np.datetime_as_string(clock, unit="auto")[10:]
+    return f"{np.datetime64(days, 'D')}{time}"
+
+
+def _numbers(value: Value, node: Node) -> NDArray[Any]:
+    if isinstance(value, Numbers):
+        return value.values
+    if isinstance(value, Times):
+        return value.ticks / value.ticks_per_day
+    raise GramianError(f"{shorten(node.text)} does arithmetic on text.")
+
+
+def _calculate(sign: str, a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """In whole numbers where the result surely fits them, and in doubles otherwise."""
+    result: NDArray[Any] = _ARITHMETIC[sign](a, b, dtype=np.float64)
+    whole = a.dtype.kind in "biu" and b.dtype.kind in "biu"
+    if whole and sign in "+-*" and np.abs(result).max(initial=0) < 2.0**63 - 2.0**14:
+        result = _ARITHMETIC[sign](a, b, dtype=np.int64, casting="unsafe")
+    return result
+
+
+def _common_ticks(a: Value, b: Value, node: Node) -> tuple[NDArray[Any], NDArray[Any], int]:
+    times = []
+    for value in (a, b):
+        if isinstance(value, str):
+            try:
+                moment = np.datetime64(value)
+            except ValueError:
+                raise GramianError(
+                    f"In {shorten(node.text)}, write the date {value!r} as year-month-day."
+                ) from None
+            unit = np.promote_types(moment.dtype, "M8[s]")
+            per_day = np.datetime64(1, "D").astype(unit).astype(np.int64)
+            value = Times(np.array([moment], unit).view(np.int64), int(per_day))
+        assert isinstance(value, Times)
+        times.append(value)
+    finest = max(time.ticks_per_day for time in times)
+    first, second = (_calculate("*", t.ticks, np.array([finest // t.ticks_per_day])) for t in times)
+    return first, second, finest
+
+
+def _compare(sign: str, a: Value, b: Value, node: Node) -> NDArray[Any]:
+    compare: Any = _COMPARISONS[sign]
+    kinds = {type(a), type(b)}
+    if kinds in ({Times}, {Times, str}):
+        sides = list(_common_ticks(a, b, node)[:2])
+    elif kinds <= {Labels, str}:
+        if sign not in ("==", "!="):
+            raise GramianError(f"In {shorten(node.text)}, text can be compared only by == and !=.")
+        numbering: dict[str, int] = {}
+        sides = []
+        for side in (a, b):
+            codes, levels = side[:2] if isinstance(side, Labels) else ([0], [side])
+            numbers = [numbering.setdefault(str(level), len(numbering)) for level in levels]
+            sides.append(np.array([*numbers, -1], np.int32)[codes])
+    elif kinds <= {Numbers, Times}:
+        sides = [_numbers(a, node), _numbers(b, node)]
+        if any(side.dtype == np.float32 for side in sides):  # so that x == 0.1 finds a stored 0.1
+            sides = [
+                s.astype(np.float32) if s.shape == (1,) and s.dtype == float else s for s in sides
+            ]
+    elif isinstance(a, Labels) and isinstance(b, Numbers) and b.values.shape == (1,):
+        return _compare(sign, a, label_of(b.values.item()), node)
+    else:
+        raise GramianError(f"{shorten(node.text)} compares text with numbers.")
+    result: NDArray[Any] = compare(*sides)
+    return result
+
+
+def _truths(value: Value, node: Node) -> NDArray[Any]:
+    if not isinstance(value, Numbers) or value.values.dtype != bool:
+        raise GramianError(f"{shorten(node.text)} needs a condition, such as x > 0.")
+    return value.values
+
+
+def _combine(sign: str, a: Value, b: Value, node: Node) -> Value:
+    if sign in _COMPARISONS:
+        return Numbers(_compare(sign, a, b, node))
+    if sign in _LOGIC:
+        return Numbers(_LOGIC[sign](_truths(a, node), _truths(b, node)))
+    if sign in "+-" and {type(a), type(b)} in ({Times}, {Times, str}):
+        first, second, per_day = _common_ticks(a, b, node)
+        ticks = _calculate(sign, first, second)
+        return Times(ticks, per_day) if ticks.dtype == np.int64 else Numbers(ticks / per_day)
+    return Numbers(_calculate(sign, _numbers(a, node), _numbers(b, node)))
+
+
+def _value(node: Node, columns: Mapping[str, Any]) -> Value:
+    if node.kind == "name":
+        found: Value = columns[node.value]
+        return found
+    if node.kind == "text":
+        return str(node.value)
+    if not node.children:
+        return Numbers(np.array([node.value]))
+    value = _value(node.children[0], columns)
+    if node.kind == "group" or node.value in ("I", "+"):
+        return value
+    if node.kind == "call":
+        return Numbers(FUNCTIONS[node.value](_numbers(value, node), dtype=np.float64))
+    if node.value == "!":
+        return Numbers(~_truths(value, node))
+    if node.kind == "unary":
+        return Numbers(_calculate("*", _numbers(value, node), np.array([-1])))
+    for sign, operand in zip(node.value, node.children[1:], strict=True):
+        value = _combine(sign, value, _value(operand, columns), node)
+    return value
+
+
+def evaluate(node: Node, columns: Mapping[str, Column]) -> Numbers | Times | Labels:
+    """The value in every row; arbitrary where an input is missing. No input may be `Blank`."""
+    with np.errstate(all="ignore"):
+        value = _value(node, columns)
+    if isinstance(value, str):
+        raise GramianError(f"{node.text} is text, not a column. Put backticks around a name.")
+    return value
+
+
+def decide(node: Node, columns: Mapping[str, Column], rows: int) -> tuple[Mask, Mask]:
+    """The rows where a condition surely holds, and surely fails: R's logic of missing values."""
+    if node.kind == "group":
+        return decide(node.children[0], columns, rows)
+    if node.kind == "unary" and node.value == "!":
+        return decide(node.children[0], columns, rows)[::-1]
+    if node.kind in ("both", "either"):
+        holds, fails = zip(*(decide(child, columns, rows) for child in node.children), strict=True)
+        first, second = ("&", "|") if node.kind == "both" else ("|", "&")
+        return reduce(_LOGIC[first], holds), reduce(_LOGIC[second], fails)
+    known = np.ones(rows, bool)
+    for name in node.columns():
+        if (missing := missing_rows(columns[name])) is not None:
+            known &= ~missing
+    if not known.any():
+        return known, known
+    truths = _truths(evaluate(node, columns), node)
+    return known & truths, known & ~truths

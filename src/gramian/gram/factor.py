@@ -1,0 +1,84 @@
+"""Cholesky factors of Grams, with the same bits on any number of threads."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.gram.algebra import Floats
+from gramian.kernels.cholesky import FLOOR, KEPT, NOISE, PANEL, PIVOT, factor_panels
+from gramian.kernels.lanes import LINE, round_up
+from gramian.kernels.products import SLACK, add_row_products
+from gramian.passes import Threads
+
+PREDICTOR_FLOOR, RESPONSE_FLOOR = 1e-3, 1e-4
+
+
+class Factor(NamedTuple):
+    """A factorisation, laid out as `kernels.cholesky` describes."""
+
+    rows: Floats
+    half: int
+    verdict: Floats
+
+    @property
+    def lower(self) -> Floats:
+        size = self.verdict.shape[1]
+        return self.rows[:, :size, :size]
+
+    @property
+    def inverse(self) -> Floats:
+        """The inverse of L' in the kept columns; in each other column, its dependency."""
+        size = self.verdict.shape[1]
+        return self.rows[:, self.half : self.half + size, :size]
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        return np.asarray(self.verdict[KEPT], bool)
+
+
+def _add_piece(rows: Floats, first: int, last: int, exact: bool, out: Floats, piece: range) -> None:
+    half = out.shape[2] // 2
+    start = max(piece.start - half, 0)  # a row of the inverse is zero left of the diagonal
+    add_row_products(rows, first, last, piece.start, piece.stop, start, first, exact, out)
+
+
+def factorize(
+    matrix: Floats, rules: Floats, threads: Threads, exact: bool = True, invert: bool = True
+) -> Factor:
+    size = matrix.shape[1]
+    half, stride = round_up(size, 4), round_up(size, LINE) | LINE
+    rows, verdict = np.zeros((1, 2, 2 * half + SLACK, stride)), np.empty((1, 3, size))
+    panel = np.zeros((2, min(size, PANEL), 2 * half))
+    for first in range(0, size, PANEL):
+        if first:
+            spans = [(first, half), (half, half + first)][: 1 + invert]
+            height = 96 * (1 + size // 1500)
+            pieces = [range(r, min(r + height, b)) for a, b in spans for r in range(a, b, height)]
+            work = partial(_add_piece, rows[0], first, min(first + PANEL, size), exact, panel)
+            (threads if size > 400 else Threads(1)).each(work, pieces)
+        factor_panels(matrix[None], rules[None], first, panel, exact, invert, rows, verdict)
+    return Factor(rows[0], half, verdict[0])
+
+
+def certifies(moments: Floats, responses: slice, threads: Threads) -> bool:
+    """Whether plain rounding is small beside these moments in every direction.
+
+    That is so if their correlation matrix has no small eigenvalue, which a Cholesky factor of the
+    matrix less a small diagonal shows. Constant columns are exactly zero, and do not count.
+    """
+    rules = np.zeros((3, moments.shape[1]))
+    rules[NOISE, responses] = -1.0
+    varies = moments[0].diagonal() > 0
+    for floor in (PREDICTOR_FLOOR, RESPONSE_FLOOR):
+        rules[FLOOR] = floor
+        failed = varies & ~(factorize(moments, rules, threads, False, False).verdict[PIVOT] > 0)
+        if not failed.any():
+            return True
+        failed[responses] = False
+        if failed.any():
+            break
+    return False

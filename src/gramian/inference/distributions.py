@@ -1,0 +1,39 @@
+"""Tail areas and quantiles. An infinite number of degrees of freedom gives the normal."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gramian.errors import GramianError
+
+
+def two_sided_p(statistic: Any, df: float) -> Any:
+    from scipy import special
+
+    return 2 * special.stdtr(df, -np.abs(statistic))
+
+
+def f_tail(statistic: Any, df: Any, df_resid: float) -> Any:
+    from scipy import special
+
+    return special.fdtrc(df, df_resid, statistic)
+
+
+def critical_value(level: float, df: float) -> float:
+    """The half-width, in standard errors, of a central interval."""
+    from scipy import special
+
+    if (
+        isinstance(level, bool)
+        or not isinstance(level, int | float | np.number)
+        or not 0 < level < 1
+    ):
+        raise GramianError(f"level must lie between 0 and 1, as 0.95 does; it is {level!r}.")
+    return -float(special.stdtrit(df, (1 - level) / 2)) if df > 0 else math.nan
+
+
+def student(mean: Any, scale: Any, df: float) -> Any:
+    from scipy import stats
+
+    return stats.norm(mean, scale) if math.isinf(df) else stats.t(df, mean, scale)

@@ -1,0 +1,164 @@
+"""Cholesky factors with their inverses, which leave out columns that earlier ones explain.
+
+The factorisation works on *rows* shaped (2, 2 * half + SLACK, stride). The top half becomes L and
+the bottom half the inverse of L', as if the identity stood under the matrix. A column that is left
+out is zero in L, and in the inverse holds its dependency: the combination, with 1 on itself, whose
+sum of squares is its pivot. A response is a column that is always left out, so its dependency holds
+the coefficients and its pivot is the sum of squared errors.
+
+*Rules* have a column for each of the matrix's, and the rows `FLOOR`, a share of the diagonal to
+take away first; `NOISE`, the norm of its rounding error, or -1 if it is always to be left out; and
+`TOLERANCE`, the pivot at or under which it is left out whatever the noise.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.kernels.compiling import Pointer, helper, kernel
+from gramian.kernels.double_double import add, add_multiple, divide, multiply, square_root
+from gramian.kernels.lanes import at, keep_alive
+from gramian.kernels.maps import Sparse, combine_rows
+
+PANEL = 64
+FLOOR, NOISE, TOLERANCE = range(3)
+PIVOT, THRESHOLD, KEPT = range(3)
+"""The rows of a *verdict*: what earlier columns leave of each column's sum of squares, the least
+that counts as more than rounding, and 1 where the column is kept."""
+
+
+@helper
+def _subtract(
+    target: Pointer, source: Pointer, low: int, by: int, start: int, stop: int, exact: bool
+) -> None:
+    """target[start:stop] -= source[by] * source[start:stop]."""
+    factor, to, taken = -source[by], at(target, start), at(source, start)
+    if exact:
+        add_multiple(to, low, factor, -source[low + by], taken, low, stop - start)
+    else:
+        for i in range(stop - start):
+            to[i] += factor * taken[i]
+
+
+@helper
+def factor_panel(
+    matrix: Pointer,
+    size: int,
+    rules: Pointer,
+    first: int,
+    panel: NDArray[np.float64],
+    exact: bool,
+    invert: bool,
+    rows: Pointer,
+    shape: tuple[int, int],
+    verdict: Pointer,
+) -> None:
+    """Finish the columns from `first`, given in `panel` the products of the earlier ones."""
+    half, width = panel.shape[2] // 2, panel.shape[2]
+    low, last = panel.shape[1] * width, min(first + panel.shape[1], size)
+    for j in range(first, last):
+        column, given = at(panel, (j - first) * width), at(matrix, j * size)
+        for i in range(j, size):
+            column[i], column[low + i] = add(
+                given[i], given[size * size + i], -column[i], -column[low + i]
+            )
+        column[j] -= rules[FLOOR * size + j] * given[j]
+        if invert:
+            for i in range(half, half + first):
+                column[i], column[low + i] = add(-column[i], 0.0, -column[low + i], 0.0)
+            column[half + j] = 1.0
+        for c in range(first, j):
+            earlier = at(panel, (c - first) * width)
+            if earlier[j] != 0.0:
+                _subtract(column, earlier, low, j, j, size, exact)
+                if invert:
+                    _subtract(column, earlier, low, j, half, half + c + 1, exact)
+        threshold = 0.0
+        if invert:
+            for i in range(j + 1):
+                error = column[half + i] * rules[NOISE * size + i]
+                threshold += error * error
+        threshold = max(threshold, rules[TOLERANCE * size + j])
+        kept = rules[NOISE * size + j] >= 0.0 and column[j] > threshold
+        verdict[PIVOT * size + j], verdict[THRESHOLD * size + j] = column[j], threshold
+        verdict[KEPT * size + j] = kept
+        if kept:
+            root, root_low = square_root(column[j], column[low + j])
+            by, by_low = divide(1.0, 0.0, root, root_low)
+            for i in range(j, half + j + 1 if invert else size):
+                column[i], column[low + i] = multiply(column[i], column[low + i], by, by_low)
+        else:
+            for i in range(j, size):
+                column[i] = column[low + i] = 0.0
+    row_low, stride = shape
+    for i in range(first, size):
+        for j in range(first, min(i + 1, last)):
+            rows[i * stride + j] = panel[0, j - first, i]
+            if exact:
+                rows[row_low + i * stride + j] = panel[1, j - first, i]
+    for i in range(half, half + last if invert else half):
+        for j in range(max(first, i - half), last):
+            rows[i * stride + j] = panel[0, j - first, i]
+            if exact:
+                rows[row_low + i * stride + j] = panel[1, j - first, i]
+
+
+@kernel
+def factor_panels(
+    matrices: NDArray[np.float64],
+    rules: NDArray[np.float64],
+    first: int,
+    panel: NDArray[np.float64],
+    exact: bool,
+    invert: bool,
+    rows: NDArray[np.float64],
+    verdicts: NDArray[np.float64],
+) -> None:
+    """Factor a batch of matrices of at most `PANEL` columns, or one panel of a wider matrix."""
+    size = matrices.shape[2]
+    shape = (rows.shape[2] * rows.shape[3], rows.shape[3])
+    for item in range(len(matrices)):
+        factor_panel(
+            at(matrices, item * 2 * size * size),
+            size,
+            at(rules, item * 3 * size),
+            first,
+            panel,
+            exact,
+            invert,
+            at(rows, item * 2 * shape[0]),
+            shape,
+            at(verdicts, item * 3 * size),
+        )
+        used = at(panel, 0)
+        for i in range(panel.size):
+            used[i] = 0.0
+
+
+@kernel
+def read_solution(
+    back: Sparse,
+    rows: NDArray[np.float64],
+    half: int,
+    verdict: NDArray[np.float64],
+    exponents: NDArray[np.float64],
+    response: int,
+) -> NDArray[np.float64]:
+    """Coefficients, and standard errors at a sum of squares of 1, through the map `back`."""
+    starts, indices, values = back
+    size, count = verdict.shape[1], len(starts) - 1
+    out, row = np.empty((2, count)), np.empty(2 * size)
+    inverse = (starts, indices + half, values)
+    for i in range(count):
+        for j in range(2 * size):
+            row[j] = 0.0
+        combine_rows(inverse, i, rows, size, at(row, 0), size)
+        squares = 0.0
+        for j in range(size):
+            squares += verdict[KEPT, j] * row[j] * row[j]
+        shift = int(exponents[response] - exponents[i])
+        out[0, i] = math.ldexp(0.0 - row[response], shift)
+        out[1, i] = math.ldexp(math.sqrt(squares), shift)
+    keep_alive(row)
+    return out

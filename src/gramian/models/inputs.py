@@ -1,0 +1,316 @@
+"""The three ways to give data, (formula, source), (X, y) and (gram), and the options they share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import lru_cache
+from os import PathLike
+from typing import Any, TypedDict
+
+import numpy as np
+
+from gramian.design import expressions
+from gramian.design.encoding import Encoder, Known
+from gramian.design.formula import Formula, mentions, resolve
+from gramian.design.layout import MAX_COLUMNS, layout_of
+from gramian.design.syntax import Node, column, parse
+from gramian.errors import GramianError, listed, unknown_name
+from gramian.gram.gram import Gram
+from gramian.gram.storage import WEIGHT_KINDS
+from gramian.gram.summarizing import summarize_rows
+from gramian.kernels.frame import ORIGIN, ORIGIN_LOW
+from gramian.passes import Rows, Threads
+from gramian.sources import ReadOptions, open_source
+from gramian.sources.arrays import (
+    WEIGHTS,
+    ArraySource,
+    Beside,
+    as_array,
+    as_responses,
+    as_vector,
+    predictor_names,
+)
+from gramian.sources.chunk import Source
+from gramian.sources.tables import is_a
+
+
+class SourceOptions(TypedDict, total=False):
+    """How rows are read; `docs/data.md` explains all but `threads`."""
+
+    threads: int | None
+    delimiter: str | None
+    decimal: str | None
+    na: str | Sequence[str] | None
+    date_format: str | None
+    header_row: int | None
+    sheet: str | int | None
+    encoding: str | None
+    format: str | None
+
+
+class Options(SourceOptions, total=False):
+    """What every estimator takes beside its data; `docs/least-squares.md` explains them."""
+
+    intercept: bool
+    weights: Any
+    weight_kind: str | None
+    missing: str | None
+    where: str | None
+    exact: bool
+    max_columns: int
+
+
+_READ_OPTIONS = frozenset(field.name for field in fields(ReadOptions))
+_GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
+_DETECT = ReadOptions()
+
+
+def check_options(options: Mapping[str, Any], allowed: Any = Options) -> None:
+    for name in options:
+        if name not in allowed.__optional_keys__:
+            raise unknown_name("option", name, sorted(allowed.__optional_keys__), "this function")
+
+
+def choice(name: str, value: Any, allowed: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise GramianError(f"{name} must be one of {listed(map(repr, allowed))}, not {value!r}.")
+    return value
+
+
+def real(name: str, value: Any, least: float = 0.0, strictly: bool = False) -> float:
+    """A finite number that is at least, or strictly above, `least`."""
+    numeric = isinstance(value, int | float | np.integer | np.floating)
+    if not numeric or not least <= value < np.inf or (strictly and value == least):
+        bound = f"above {least:g}" if strictly else f"of at least {least:g}"
+        raise GramianError(f"{name} must be a finite number {bound}, not {value!r}.")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise GramianError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def executor_of(options: Mapping[str, Any]) -> Threads:
+    return Threads(options.get("threads"))
+
+
+def open_table(data: Any, wanted: Sequence[str], options: Mapping[str, Any]) -> Source:
+    given = {name: value for name, value in options.items() if name in _READ_OPTIONS}
+    return open_source(data, wanted, ReadOptions(**given) if given else _DETECT)
+
+
+def is_table(data: Any) -> bool:
+    """Whether `data` has named columns, as against being an array or nested lists of numbers."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    if isinstance(data, list | tuple):
+        return len(data) > 0 and is_table(data[0])
+    if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
+        return False
+    named = hasattr(data, "__arrow_c_stream__") or is_a(data, "polars", "LazyFrame")
+    return named or isinstance(data, str | PathLike | Mapping | Iterator)
+
+
+def _condition(where: Any) -> Node | None:
+    if where is None:
+        return None
+    if not isinstance(where, str):
+        raise GramianError("where must be text, such as 'year >= 2020 & region == \"north\"'.")
+    expressions.check(tree := parse(where))
+    return tree
+
+
+def _require_aligned(table: Any, vectors: Mapping[str, Any]) -> None:
+    indexed = [
+        (name, item.index)
+        for name, item in (("the table", table), *vectors.items())
+        if type(item) is not np.ndarray and is_a(item, "pandas", "DataFrame", "Series")
+    ]
+    for name, index in indexed[1:]:
+        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
+            raise GramianError(
+                f"The pandas index of {name} differs from that of {indexed[0][0]}. Align them, or "
+                "pass arrays to match the rows by position."
+            )
+
+
+@lru_cache(maxsize=64)
+def _all_columns(responses: tuple[str, ...], others: tuple[str, ...], intercept: bool) -> Formula:
+    left = ", ".join(column(name).text for name in responses)
+    left = left if len(responses) == 1 else f"cbind({left})"
+    return resolve(f"{left} ~ .{'' if intercept else ' - 1'}", others)
+
+
+def _apart_from(responses: dict[str, Any], taken: Sequence[str]) -> dict[str, Any]:
+    """The responses under names that no column of X has."""
+    return {f"({name})" if name in taken else name: vector for name, vector in responses.items()}
+
+
+def rows_of(
+    data: Any, source: Any, options: Mapping[str, Any], reserved: Sequence[str] = ()
+) -> Rows:
+    """Open (formula, source) or (X, y). `reserved` columns are read for some other purpose."""
+    if source is None:
+        raise GramianError("Give a formula and a source, arrays X and y, or a Gram.")
+    weights, kind = options.get("weights"), options.get("weight_kind")
+    if weights is None and kind is not None:
+        raise GramianError(f"weight_kind is {kind!r}, but there are no weights.")
+    beside = {}
+    if weights is not None:
+        kind = choice("weight_kind", kind or "precision", WEIGHT_KINDS)
+        if not isinstance(weights, str):
+            weights, beside[WEIGHTS] = WEIGHTS, as_vector(weights, "weights")
+        else:
+            reserved = (*reserved, weights)
+    where, intercept = _condition(options.get("where")), bool(options.get("intercept", True))
+    wanted = (*reserved, *(where.columns() if where else ()))
+
+    opened: Source
+    if isinstance(data, str) and ("~" in data or is_table(source)):
+        named, not_in_dot = mentions(data)
+        opened = open_table(source, tuple(dict.fromkeys((*named, *wanted))), options)
+        dot: tuple[str, ...] = ()
+        if not_in_dot is not None:
+            left_out = {*not_in_dot, *reserved}
+            dot = tuple(name for name in opened.names if name not in left_out)
+        formula, table = resolve(data if intercept else f"{data} - 1", dot), source
+    elif is_table(data):
+        opened, table = open_table(data, wanted, options), data
+        responses = _apart_from(as_responses(source), opened.names)
+        dot = tuple(name for name in opened.names if name not in reserved)
+        formula, beside = _all_columns(tuple(responses), dot, intercept), beside | responses
+    else:
+        matrix = as_array(data, "X")
+        dot = predictor_names(matrix.shape[1] if matrix.ndim == 2 else 1)
+        responses = _apart_from(as_responses(source), dot)
+        opened = ArraySource(matrix, beside := beside | responses)
+        if absent := [name for name in wanted if name not in opened.names]:
+            raise unknown_name("column", absent[0], opened.names, "the arrays")
+        formula, table = _all_columns(tuple(responses), dot, intercept), data
+    _require_aligned(table, beside)
+    bare = isinstance(opened, ArraySource)
+    if beside and not bare:
+        opened = Beside(opened, beside)
+
+    missing = options.get("missing") or ("error" if bare else "drop")
+    refuse_missing = choice("missing", missing, ("drop", "error")) == "error"
+    limit = whole("max_columns", options.get("max_columns", MAX_COLUMNS))
+    encoder = Encoder(formula, weights, kind, refuse_missing, where, limit)
+    return Rows(encoder, opened, executor_of(options))
+
+
+def _ones_as_intercept(gram: Gram, bare: bool) -> Gram:
+    """In (X, y), a leading column that proves to hold only ones is the intercept."""
+    sums, dot = gram.sums, gram.formula.dot
+    if sums is None or not dot or sums.layout.variable_numbers.get(column(dot[0]).text) != 1:
+        return gram
+    if sums.moments[0, 1, 1] or sums.frame[ORIGIN, 1] != 1 or sums.frame[ORIGIN_LOW, 1]:
+        return gram
+    if gram.counts.rows == 1 and len(dot) == 1:
+        return gram  # a lone x = 1 is far more likely one row of a predictor
+    responses = tuple(node.value for node in gram.formula.responses)
+    sums = sums.reduced_to(_all_columns(responses, dot[1:], True))
+    if bare:
+        renamed = _all_columns(responses, predictor_names(len(dot) - 1), True)
+        sums = sums._replace(layout=layout_of(renamed, sums.layout.kinds, sums.layout.max_columns))
+    return replace(gram, formula=sums.layout.formula, sums=sums)
+
+
+def summarized(rows: Rows, data: Any, options: Mapping[str, Any]) -> Gram:
+    gram = summarize_rows(rows, bool(options.get("exact")))
+    if isinstance(data, str):
+        return gram
+    return _ones_as_intercept(gram, isinstance(rows.source, ArraySource))
+
+
+def gram_of(data: Any, source: Any, options: Mapping[str, Any], several: bool = False) -> Gram:
+    """The Gram of data given in any of the three ways; with `several` responses, if allowed."""
+    check_options(options)
+    if not isinstance(data, Gram):
+        gram = summarized(rows_of(data, source, options), data, options)
+    elif source is not None:
+        raise GramianError("A Gram already holds its rows; give no source with it.")
+    elif given := [k for k, v in options.items() if k not in _GRAM_OPTIONS and v is not None]:
+        raise GramianError(
+            f"{given[0]}= applies to rows, so give it to summarize, not with a Gram."
+        )
+    else:
+        gram = data
+    if not gram.formula.responses:
+        raise GramianError(f"The formula {gram.formula} has no response left of the ~.")
+    if len(gram.formula.responses) > 1 and not several:
+        raise GramianError(
+            f"This takes one response, but there are {len(gram.formula.responses)}. To read "
+            "the rows once, summarize them and pass gram.for_response(0), and so on."
+        )
+    return gram
+
+
+def _matrix_for(formula: Formula, new: Any) -> Any:
+    """A bare array's columns stand for x1, x2, ..., perhaps after a column of ones."""
+    wanted = formula.dot if formula.dot == predictor_names(len(formula.dot)) else ()
+    if not set(formula.predictor_columns) <= set(wanted):
+        raise GramianError(
+            "This model matches columns by name, so it needs a table or a dict, not an array. "
+            f"It uses: {listed(formula.predictor_columns)}."
+        )
+    matrix, count = as_array(new, "X"), len(wanted)
+    if matrix.ndim == 1:
+        matrix = matrix[:, None] if count <= 1 else matrix[None]
+    if matrix.shape[1] == count + 1 and formula.intercept and (matrix[:, 0] == 1).all():
+        return matrix[:, 1:]
+    if matrix.shape[1] != count:
+        raise GramianError(f"The model has {count} predictors, but X has shape {np.shape(new)}.")
+    return matrix
+
+
+def new_rows(
+    formula: Formula,
+    known: Known | None,
+    new: Any,
+    options: Mapping[str, Any],
+    response: Any = None,
+    with_response: bool = False,
+    keep: Sequence[str] = (),
+) -> Rows:
+    """Open rows that a fitted model is applied to. `response` is y, if it is given apart."""
+    weights, beside = options.get("weights"), {}
+    if weights is not None and not isinstance(weights, str):
+        weights, beside[WEIGHTS] = WEIGHTS, as_vector(weights, "weights")
+    if response is not None:
+        if formula.responses[0].kind != "name":
+            raise GramianError(f"Give the columns of {formula.responses[0].text} in the table.")
+        beside[formula.responses[0].value] = as_vector(response, "y")
+    encoder = Encoder(
+        formula,
+        weights,
+        None if weights is None else options.get("weight_kind") or "precision",
+        options.get("missing") == "error",
+        _condition(options.get("where")),
+        known.layout.max_columns if known else MAX_COLUMNS,
+        with_response,
+        known,
+    )
+    wanted = [name for name in (*encoder.request().columns, *keep) if name not in beside]
+    _require_aligned(new, beside)
+    opened: Source
+    if is_table(new):
+        opened = open_table(_as_columns(new), tuple(dict.fromkeys(wanted)), options)
+        opened = Beside(opened, beside) if beside else opened
+    else:
+        opened = ArraySource(_matrix_for(formula, new), beside)
+        if absent := set(wanted) - set(opened.names):
+            raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
+    return Rows(encoder, opened, executor_of(options))
+
+
+def _as_columns(new: Any) -> Any:
+    """A dict of single values is one row."""
+    if isinstance(new, Mapping) and all(
+        isinstance(value, str) or not hasattr(value, "__len__") for value in new.values()
+    ):
+        return {name: [value] for name, value in new.items()}
+    return new

@@ -1,0 +1,82 @@
+"""Least squares for several responses, which share one pass and one factorisation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from gramian.errors import unknown_name
+from gramian.gram import storage
+from gramian.gram.algebra import Floats
+from gramian.gram.gram import Gram
+from gramian.models.inputs import SourceOptions
+from gramian.sources import fork
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from gramian.models.least_squares import Fit
+
+_SHARED = ("names", "nobs", "dropped", "dropped_by", "rank", "df_resid", "condition", "aliased")
+_STACKED = ("coef", "stderr", "t", "p", "sse", "sigma", "sigma2_ml", "r2", "r2_adj", "f", "f_p")
+_STACKED += ("loglik", "aic", "bic")  # type: ignore[assignment]
+
+
+class Fits(Mapping[str, "Fit"]):
+    """A `Fit` for each response, by name.
+
+    The attributes of a `Fit` are here too: `coef` has a column for each response, `r2` an entry.
+    """
+
+    estimator = "least_squares"
+
+    def __init__(self, gram: Gram, make: Callable[[int], Fit]) -> None:
+        self.gram, self._make = gram, make
+        self.responses = tuple(node.label for node in gram.formula.responses)
+        self._made: dict[str, Fit] = {}
+
+    def __getitem__(self, response: str) -> Fit:
+        if response not in self.responses:
+            raise KeyError(str(unknown_name("response", response, self.responses, "this fit")))
+        if response not in self._made:
+            self._made[response] = self._make(self.responses.index(response))
+        return self._made[response]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.responses)
+
+    def __len__(self) -> int:
+        return len(self.responses)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _SHARED:
+            return getattr(self[self.responses[0]], name)
+        if name in _STACKED:
+            return np.stack([getattr(fit, name) for fit in self.values()], axis=-1)
+        raise AttributeError(f"Several fits have no {name}; pick one response, as in fits['y1'].")
+
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """Every response's table, under one another, with the column `response` in front."""
+        polars = fork.polars()
+        frame: pl.DataFrame = polars.concat(
+            fit.table(level).select(polars.lit(name).alias("response"), polars.all())
+            for name, fit in self.items()
+        )
+        return frame
+
+    def predict(
+        self, new: Any, *, unseen: str = "error", **options: Unpack[SourceOptions]
+    ) -> Floats:
+        """A row for each row of `new`, and a column for each response."""
+        return np.stack([f.predict(new, unseen=unseen, **options) for f in self.values()], axis=1)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: fit.to_dict() for name, fit in self.items()}
+
+    def save(self, path: storage.StrPath) -> None:
+        storage.write(path, self.estimator, self.gram, self[self.responses[0]]._settings())
+
+    def __repr__(self) -> str:
+        return "\n\n\n".join(map(repr, self.values()))

@@ -1,0 +1,30 @@
+"""A source's rows, bound to the way they enter a model and to what runs the passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from gramian.design.encoding import Encoder
+from gramian.passes.threads import Threads
+from gramian.sources.chunk import Chunk, Partition, Source
+
+Result = TypeVar("Result")
+
+
+class Rows(NamedTuple):
+    encoder: Encoder
+    source: Source
+    executor: Threads
+
+    def partitions(self, verbatim: tuple[str, ...] = ()) -> Iterator[Partition]:
+        return self.source.partitions(self.encoder.request(verbatim))
+
+    def map(
+        self, step: Callable[[Chunk], Result], verbatim: tuple[str, ...] = ()
+    ) -> Iterator[Result]:
+        return self.executor.map(step, self.partitions(verbatim))
+
+    def reduce(self, step: Callable[[Chunk], Result], start: Result) -> Result:
+        """Add up the chunks' results."""
+        return self.executor.reduce(step, self.partitions(), start)

@@ -1,0 +1,173 @@
+"""Least squares by a Cholesky factor of the working columns' Gram, in formula order."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.gram.algebra import Floats, mapped, product, sparse_rows, transposed, widened
+from gramian.gram.factor import Factor, factorize
+from gramian.gram.gram import Gram
+from gramian.kernels.cholesky import KEPT, NOISE, PIVOT, TOLERANCE, read_solution
+from gramian.kernels.double_double import add
+from gramian.kernels.maps import rounding_norms
+from gramian.passes import Threads
+
+PERFECT_FIT = 1e-13
+_PLAIN_FROM = 128
+_PLAIN_INFLATION = 1e5
+"""A factor in doubles keeps 10 digits while the variance inflations add up to less than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The factor, and what follows from it. Sums of squares are in the Gram's scaled units."""
+
+    gram: Gram
+    factor: Factor
+    squares: Floats
+    """Each working column's sum of squares."""
+
+    @property
+    def size(self) -> int:
+        return len(self.gram.names)
+
+    @property
+    def response(self) -> int:
+        """The response's working column."""
+        return self.size
+
+    def for_response(self, number: int) -> Solution:
+        """The solution for one of several responses, cut from the factor that they share."""
+        rows, half, verdict = self.factor
+        columns = np.append(np.arange(self.size), self.size + number)
+        own = np.ascontiguousarray(rows[:, np.append(columns, half + columns)[:, None], columns])
+        factor = Factor(own, len(columns), np.ascontiguousarray(verdict[:, columns]))
+        return Solution(self.gram.for_response(number), factor, self.squares[columns])
+
+    @cached_property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.factor.verdict[KEPT]))
+
+    @cached_property
+    def root(self) -> Floats:
+        """The factor's inverse for the model's own columns, in double-double.
+
+        Kept columns K give the unscaled covariance K K'. Each other column is a dependency.
+        """
+        root = mapped(self.gram.design.back, self.factor.inverse)
+        # A working column can hold a multiple of an aliased one: put that one's dependency for it.
+        for column in np.flatnonzero(~self.factor.kept[: self.size]):
+            if root[0, column, column + 1 :].any():
+                later = root[:, :, column + 1 :]
+                parts = product(root[:, :, column : column + 1], later[:, column : column + 1])
+                later[:] = add(*later, *-parts)
+        return root
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """The coefficients, and their standard errors at a scaled residual variance of 1."""
+        design, (rows, half, verdict) = self.gram.design, self.factor
+        back = design.back
+        if self.rank < self.size:
+            back, rows, half = sparse_rows(widened(np.eye(self.size))), self.root, 0
+        both: Floats = read_solution(back, rows, half, verdict, design.exponents, self.response)
+        both = both[:, : self.size]
+        if self.rank < self.size:
+            both[:, verdict[KEPT, : self.size] == 0] = np.nan
+        return both
+
+    @property
+    def spreads(self) -> Floats:
+        """Each working column's norm, about its mean if there is an intercept."""
+        squares = self.squares
+        if self.gram.formula.intercept:
+            squares = np.abs(squares - self.factor.rows[0, : len(squares), 0] ** 2)
+        return np.sqrt(squares)
+
+    @cached_property
+    def sse(self) -> float:
+        """The sum of squared errors; 0 if the fit is perfect but for rounding."""
+        left = float(self.factor.verdict[PIVOT, self.response])
+        dependency = self.factor.inverse[0, :, self.response]
+        scale = float((np.abs(dependency) * self.spreads).sum())
+        perfect = left <= (PERFECT_FIT * scale) ** 2 or self.rank == self.gram.counts.rows
+        return 0.0 if perfect else left
+
+    @cached_property
+    def lower(self) -> Floats:
+        """The Cholesky factor of the model's own columns. A response's row holds its effects."""
+        return mapped(self.gram.design.forward, self.factor.lower)
+
+    @property
+    def explained(self) -> float:
+        """The sum of squares that the terms explain, beyond the intercept if there is one."""
+        if self.gram.formula.intercept and not self.gram.formula.offsets:
+            effects = self.factor.rows[0, self.response, 1 : self.size]
+        else:
+            effects = self.lower[0, self.response, int(self.gram.formula.intercept) : self.size]
+        return math.fsum(effects * effects)
+
+    @cached_property
+    def inflation(self) -> float:
+        return _inflation(self.factor, self.squares)
+
+    @property
+    def aliased(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.factor.verdict[KEPT, : self.size] == 0)
+
+
+def _inflation(factor: Factor, squares: Floats) -> float:
+    """The trace of the inverse correlation matrix: at least 1 over its least eigenvalue."""
+    inverse = factor.inverse[0]
+    by_column = np.einsum("ij,ij,i->j", inverse, inverse, squares)
+    return float(by_column[factor.kept].sum())
+
+
+def _rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
+    sums, design = gram.filled, gram.design
+    steps = sums.layout.numbering(tuple(map(len, sums.levels))).steps
+    noise = rounding_norms(sums.moments, sums.frame, steps)
+    if design.basis is not None:
+        starts, indices, values = design.basis
+        noise = np.add.reduceat(noise[:, indices] * np.abs(values[0]), starts[:-1], axis=1)
+    rules = np.zeros((3, working.shape[1]))
+    if rank_tol is None:
+        np.hypot(noise[0], noise[1], out=rules[NOISE])
+    else:
+        squares = working[0].diagonal()
+        if gram.formula.intercept:
+            squares = squares - working[0, 0] ** 2 / working[0, 0, 0]
+        rules[NOISE], rules[TOLERANCE] = noise[0], rank_tol**2 * np.abs(squares)
+    rules[NOISE, len(design.names) :] = -1.0
+    return rules
+
+
+def _refine(factor: Factor, working: Floats, size: int) -> None:
+    """One Newton step, on a double-double gradient, squares the error of a plain solution."""
+    inverse = factor.inverse[0, :size, :size]
+    for response in range(size, working.shape[1]):
+        dependency = factor.inverse[:, :, response]
+        gradient = product(dependency[:, None], working)
+        whitened = np.einsum("ij,i->j", inverse, gradient[0, 0, :size])
+        squares = product(dependency[:, None], transposed(gradient))[0, 0, 0]
+        factor.verdict[PIVOT, response] = squares - (whitened * whitened).sum()
+        step = np.einsum("ij,j->i", inverse, whitened)
+        dependency[:, :size] = add(*dependency[:, :size], -step, 0.0)
+
+
+def solve(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Solution:
+    """Wide, well-conditioned Grams are factored in doubles and refined; all others exactly."""
+    working, size = gram.working, len(gram.names)
+    rules, squares = _rules(gram, working, rank_tol), working[0].diagonal().copy()
+    if size >= _PLAIN_FROM and not exact:
+        factor = factorize(working, rules, threads, exact=False)
+        if factor.kept[:size].all() and _inflation(factor, squares) < _PLAIN_INFLATION + size:
+            _refine(factor, working, size)
+            return Solution(gram, factor, squares)
+        del factor
+    return Solution(gram, factorize(working, rules, threads), squares)

@@ -1,0 +1,183 @@
+"""Bare arrays as a source, and arrays that stand beside a table's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.errors import GramianError, unknown_name
+from gramian.kernels.columns import ABSENT, FIELDS, TYPE_CODES, entries, entry
+from gramian.sources.chunk import Chunk, Column, Numbers, Partition, Request, Source
+from gramian.sources.columns import Field, to_column
+from gramian.sources.cuts import row_cuts
+from gramian.sources.tables import Table, as_table
+
+RESPONSE, WEIGHTS = "y", "(weights)"
+Array = NDArray[Any]
+
+
+@lru_cache(maxsize=64)
+def predictor_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(1, count + 1))
+
+
+def as_array(values: Any, name: str) -> Array:
+    """An array of one or two dimensions, not copied if it is one already."""
+    if type(values) is not np.ndarray and not isinstance(values, np.ma.MaskedArray):
+        try:
+            values = np.asarray(values)
+        except (ValueError, TypeError) as error:
+            raise GramianError(f"{name} is not a rectangular array: {error}") from None
+    if values.ndim not in (1, 2):
+        raise GramianError(f"{name} must have one or two dimensions, but has shape {values.shape}.")
+    array: Array = values
+    return array
+
+
+def as_vector(values: Any, name: str) -> Any:
+    """One column: a Series as it is, or an array of shape (m,) or (m, 1)."""
+    if getattr(values, "ndim", 1) == 1 and hasattr(values, "dtype"):
+        return values
+    array = as_array(values, name)
+    if array.ndim == 2 and array.shape[1] != 1:
+        raise GramianError(f"{name} must be one column, but has shape {array.shape}.")
+    return array.reshape(-1) if array.ndim == 2 else array
+
+
+def as_responses(values: Any) -> dict[str, Any]:
+    """y as named columns: a frame's or a Series' own names, or else y, or y1, y2, ..."""
+    if type(values) is not np.ndarray and (table := as_table(values)) is not None:
+        return {name: table.array(number) for number, name in enumerate(table.names)}
+    if getattr(values, "ndim", 1) == 1 and hasattr(values, "dtype"):
+        return {str(getattr(values, "name", None) or RESPONSE): values}
+    array = as_array(values, "y")
+    if array.ndim == 1 or array.shape[1] < 2:
+        return {RESPONSE: as_vector(array, "y")}
+    return {f"{RESPONSE}{number}": vector for number, vector in enumerate(array.T, 1)}
+
+
+def _readable(array: Array, name: str, first_row: int) -> Array:
+    """The same values in a type that kernels read."""
+    if type(array) is np.ndarray and array.dtype in TYPE_CODES:
+        return array
+    kind = array.dtype.kind
+    if kind in "iub" and not np.ma.is_masked(array):
+        return np.asarray(array, array.dtype.newbyteorder("="))
+    if kind not in "fiub":
+        for index, value in np.ndenumerate(array):
+            real = hasattr(value, "__float__") and not np.iscomplexobj(value)
+            if kind != "O" or isinstance(value, str) or not (real or value is None):
+                what = {"c": "complex", "M": "a date", "m": "a duration"}.get(kind, "not a number")
+                column = f", column {index[1]}" if len(index) == 2 else ""
+                raise GramianError(
+                    f"{name} must hold real numbers, but {str(value)!r} at row "
+                    f"{first_row + index[0]}{column} is {what}. For text and dates, use a table."
+                )
+    single = kind == "f" and array.itemsize <= 4
+    filled: Array = np.ma.filled(array.astype(np.float32 if single else np.float64), np.nan)
+    return filled
+
+
+class ArrayColumns(Mapping[str, Column]):
+    """Rows from `start` of X, with y and the weights if given, read without a view per column."""
+
+    def __init__(self, matrix: Array, beside: dict[str, Array], start: int) -> None:
+        self.matrix, self.beside, self.start = _readable(matrix, "X", start), beside, start
+        for name, vector in beside.items():
+            beside[name] = _readable(vector, name, start)
+
+    def table(self, weights: str | None, responses: Sequence[str | None]) -> NDArray[np.int64]:
+        """The weights, X and the responses, as `kernels.columns` describes them."""
+        fields = [*(entry(self.beside[weights]) if weights else ABSENT), *entries(self.matrix)]
+        for name in responses:
+            fields += entry(self.beside[name]) if name else ABSENT
+        return np.array(fields, np.int64).reshape(-1, FIELDS)
+
+    def __getitem__(self, name: str) -> Column:
+        vector = self.beside.get(name)
+        return Numbers(self.matrix[:, int(name[1:]) - 1] if vector is None else vector)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((*predictor_names(self.matrix.shape[1]), *self.beside))
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[1]) + len(self.beside)
+
+
+def _place(start: int, row: int) -> str:
+    return f"row {start + row}"
+
+
+def _array_chunk(matrix: Array, beside: dict[str, Array], start: int, share: float) -> Chunk:
+    columns = ArrayColumns(matrix, beside, start)
+    return Chunk(columns, len(matrix), "the arrays", partial(_place, start), None, share)
+
+
+class ArraySource:
+    """A matrix whose columns are x1, x2, ..., and named vectors beside it."""
+
+    repeatable = True
+    paths: tuple[str, ...] = ()
+
+    def __init__(self, matrix: Array, beside: Mapping[str, Any]) -> None:
+        self.matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        self.beside = {name: as_array(vector, name) for name, vector in beside.items()}
+        for name, vector in self.beside.items():
+            if len(vector) != len(matrix):
+                raise GramianError(f"X has {len(matrix):,} rows, but {name} has {len(vector):,}.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*predictor_names(self.matrix.shape[1]), *self.beside)
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        if request.verbatim:
+            raise unknown_name("column to keep", request.verbatim[0], ["none"], "a bare array")
+        rows, columns = self.matrix.shape
+        for start, stop in pairwise(row_cuts(rows, columns + 1)):
+            beside = {name: vector[start:stop] for name, vector in self.beside.items()}
+            share = (stop - start) / max(rows, 1)
+            yield partial(_array_chunk, self.matrix[start:stop], beside, start, share)
+
+
+class Beside:
+    """A source with further columns, which are matched to its rows by position."""
+
+    def __init__(self, source: Source, vectors: Mapping[str, Any]) -> None:
+        self._source, self.repeatable, self.paths = source, source.repeatable, source.paths
+        self._tables: dict[str, Table] = {}
+        for name, vector in vectors.items():
+            table = as_table({name: vector})
+            assert table is not None
+            self._tables[name] = table
+        self.names = (*source.names, *vectors)
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        own = tuple(name for name in request.columns if name not in self._tables)
+        inner = Request(own, request.categories, request.verbatim)
+        vectors = {name: table.array(0) for name, table in self._tables.items()}
+        start = 0
+        # Only a chunk that has been read says how many rows it takes.
+        for chunk in (partition() for partition in self._source.partitions(inner)):
+            stop = start + chunk.rows
+            if all(stop <= table.rows for table in self._tables.values()):
+                parts = {name: vector[start:stop] for name, vector in vectors.items()}
+                yield partial(_joined, chunk, parts, request.categories)
+            start = stop
+        for name, table in self._tables.items():
+            if table.rows != start:
+                raise GramianError(f"The table has {start:,} rows, but {name} has {table.rows:,}.")
+
+
+def _joined(chunk: Chunk, vectors: dict[str, Any], categories: frozenset[str]) -> Chunk:
+    added = {
+        name: to_column(vector, Field(name, name in categories, chunk.place))
+        for name, vector in vectors.items()
+    }
+    chunk.columns = {**chunk.columns, **added}
+    return chunk
