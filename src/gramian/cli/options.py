@@ -52,8 +52,8 @@ class Reading:
 class Selection:
     weights: str | None = None
     """A column of weights."""
-    weight_kind: Literal["precision", "frequency"] | None = None
-    """Precision weights (the default, as in R), or counts of repeated rows."""
+    weight_kind: Literal["precision", "frequency", "sampling"] | None = None
+    """Precisions (the default, as in R), counts of repeated rows, or survey weights."""
     where: str | None = None
     """Use only rows that meet a condition, such as 'year >= 2020'."""
     missing: Literal["drop", "error"] | None = None

@@ -23,7 +23,7 @@ from gramian.kernels.frame import EXPONENT, ROUNDING
 from gramian.sources.writing import atomic_path
 
 FORMAT, VERSION = "gramian-model", 1
-WEIGHT_KINDS = ("precision", "frequency")
+WEIGHT_KINDS = ("precision", "frequency", "sampling")
 StrPath = str | os.PathLike[str]
 
 
