@@ -71,6 +71,8 @@ class Layout:
         self.monomials = {m: number for number, m in enumerate(sorted(dense, key=len))}
         parents = [(self.monomials[m[:-1]], m[-1]) for m in self.monomials if len(m) > 1]
         self.parents: Indices = np.array(parents, np.int64).reshape(-1, 2)
+        self.trailing_responses = len(self.monomials) if parents else self.first_response
+        """From this monomial on, all are responses. Their products with each other are not kept."""
         self.linear = (
             formula.intercept
             and not (formula.offsets or factors or parents)

@@ -64,21 +64,38 @@ def factorize(
     return Factor(rows[0], half, verdict[0])
 
 
-def certifies(moments: Floats, responses: slice, threads: Threads) -> bool:
+def certifies(moments: Floats, predictors: int, threads: Threads) -> bool:
     """Whether plain rounding is small beside these moments in every direction.
 
     That is so if their correlation matrix has no small eigenvalue, which a Cholesky factor of the
-    matrix less a small diagonal shows. Constant columns are exactly zero, and do not count.
+    matrix less a small diagonal shows. Constant columns are exactly zero, and do not count. Each
+    column after the predictors is a response, tested with them alone and to a lower floor.
     """
     rules = np.zeros((3, moments.shape[1]))
-    rules[NOISE, responses] = -1.0
+    rules[NOISE, predictors:] = -1.0
     varies = moments[0].diagonal() > 0
     for floor in (PREDICTOR_FLOOR, RESPONSE_FLOOR):
         rules[FLOOR] = floor
-        failed = varies & ~(factorize(moments, rules, threads, False, False).verdict[PIVOT] > 0)
-        if not failed.any():
+        pivots = factorize(moments, rules, threads, False, False).verdict[PIVOT]
+        failed = ((pivots > 0) != varies).nonzero()[0]
+        if not len(failed):
             return True
-        failed[responses] = False
-        if failed.any():
+        if floor == RESPONSE_FLOOR or failed[0] < predictors:
             break
+        if _pass_at_own_floor(moments[0], predictors, failed, pivots[failed]):
+            return True
     return False
+
+
+def _pass_at_own_floor(
+    moments: Floats, predictors: int, responses: NDArray[np.intp], pivots: Floats
+) -> bool:
+    """Whether responses with these pivots at the predictors' floor surely pass at their own.
+
+    A pivot grows, as the floor falls, at the rate 1 + |b|², where b holds the coefficients. Were
+    it still not positive, c'b >= 1 - floor for the correlations c, which bounds |b| from below.
+    """
+    squares = moments.diagonal()
+    shares = moments[responses, :predictors] ** 2 / np.where(squares > 0, squares, 1)[:predictors]
+    rate = 1 + (1 - RESPONSE_FLOOR) ** 2 * squares[responses] / shares.sum(axis=1)
+    return bool((pivots + (PREDICTOR_FLOOR - RESPONSE_FLOOR) * rate * squares[responses] > 0).all())

@@ -39,8 +39,8 @@ def _sweep(
     numbering = layout.numbering(tuple(map(len, block.levels)))
     size, columns = numbering.size, len(layout.monomials)
     totals, tally = np.zeros((2, size, round_up(size, LINE))), np.zeros(3)
-    run = partial(sweep, block.table, frame, layout.parents, numbering.entries, block.cells)
-    rows = block_rows(columns)
+    functions = (block.table, frame, layout.parents, numbering.entries, block.cells)
+    run, rows = partial(sweep, *functions, layout.trailing_responses), block_rows(columns)
     if columns < WIDE or layout.factors or probe_step:
         span = (0, block.rows, probe_step or rows, _PROBE_RUN if probe_step else rows)
         run(span, exact, _NO_SLOTS, (0, columns), totals, tally)
@@ -74,7 +74,7 @@ def sums_of(block: Block, exact: bool, threads: Threads) -> tuple[Sums | None, F
     layout, table, rows = block.layout, block.table, block.rows
     assert layout is not None
     columns, sample_step = len(layout.monomials), max(rows // _SURVEY_ROWS, 1)
-    responses = slice(layout.first_response, len(table))
+    predictors = layout.trailing_responses
     attempts = [(sample_step, True), (1, True)]
     # The certificate cannot see a column that a factor nearly explains.
     if not (exact or layout.factors or rows < max(_SMALL_ROWS, 4 * columns)):
@@ -88,7 +88,7 @@ def sums_of(block: Block, exact: bool, threads: Threads) -> tuple[Sums | None, F
             probed, moments, _ = _sweep(block, frame, False, threads, rows // probe_runs)
             if probed == NOT_FINITE:
                 state = probed
-            elif not certifies(moments, responses, threads):
+            elif not certifies(moments, predictors, threads):
                 continue
         if state == SOUND:
             state, moments, tally = _sweep(block, frame, exact, threads)
@@ -98,6 +98,6 @@ def sums_of(block: Block, exact: bool, threads: Threads) -> tuple[Sums | None, F
             raise GramianError(f"The products of the terms of {layout.formula} overflow.")
         if last and not tally[COUNT]:
             return None, tally
-        if last or (state == SOUND and (exact or certifies(moments, responses, threads))):
+        if last or (state == SOUND and (exact or certifies(moments, predictors, threads))):
             break
     return Sums(layout, block.levels, block.declared, frame, moments).tidied(), tally

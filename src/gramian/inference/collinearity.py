@@ -27,9 +27,9 @@ def explaining(solution: Solution, columns: list[int]) -> dict[int, list[int]]:
 
 def nearly_explained(solution: Solution) -> list[int]:
     """Kept columns of which earlier ones leave very little. Distance from zero does not count."""
-    size, verdict = solution.size, solution.factor.verdict
-    if not (verdict[PIVOT, :size] < NEAR_DEPENDENCY**2 * solution.squares[:size]).any():
+    if solution.least_share >= NEAR_DEPENDENCY**2:
         return []
+    verdict = solution.factor.verdict
     near = (verdict[KEPT] == 1) & (verdict[PIVOT] < (NEAR_DEPENDENCY * solution.spreads) ** 2)
     return [int(column) for column in np.flatnonzero(near)]
 

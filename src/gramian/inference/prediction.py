@@ -19,6 +19,8 @@ from gramian.gram.algebra import Floats, mapped, quadratic, sparse_transposed, t
 from gramian.gram.gram import Gram
 from gramian.gram.sums import Sums
 from gramian.kernels.cholesky import PIVOT, THRESHOLD
+from gramian.kernels.columns import TYPE
+from gramian.kernels.dots import dot_rows
 from gramian.kernels.double_double import add
 from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING
 from gramian.kernels.projection import project
@@ -90,6 +92,27 @@ class Predictor:
         mean[:, 0, 0] = add(*mean[:, 0, 0], origin[ORIGIN], origin[ORIGIN_LOW])
         return mean
 
+    @cached_property
+    def _line(self) -> tuple[Floats, Floats, float] | None:
+        """Origins, slopes and a constant, if the mean is just that and doubles can hold it."""
+        layout, frame, predictors = self.sums.layout, self.sums.frame, slice(1, self.response)
+        if self.exact or layout.factors or len(layout.parents) or self.response == 1:
+            return None
+        with np.errstate(all="ignore"):
+            slopes = np.ldexp(self.mean[0, 0, predictors], -frame[EXPONENT, predictors].astype(int))
+            constant = self.mean[0, 0, 0] - (slopes * frame[ORIGIN_LOW, predictors]).sum()
+        in_range = np.abs(frame[EXPONENT]).max() < 500
+        return (frame[ORIGIN, predictors].copy(), slopes, float(constant)) if in_range else None
+
+    def _fill(self, block: Block, rows: Floats, out: Floats, at: int) -> bool:
+        """Apply the combinations, and say whether every result is finite."""
+        table = block.table[1 : self.response]
+        if rows is self.mean and self._line and not table[:, TYPE:].any():
+            finite = dot_rows(table, *self._line, out[0, at : at + block.rows])
+            if finite >= 0:
+                return bool(finite)
+        return combine(block, self.sums.frame, rows, 1, self.exact, out, at)
+
     def undetermined(self, block: Block) -> Mask | None:
         if self.nulls is None:
             return None
@@ -110,7 +133,7 @@ class Predictor:
             if block.layout is None:
                 values[:] = np.nan
                 return Predictions(values, 0, values[0] if encoder.weights else None)
-            if combine(block, self.sums.frame, rows, 1, self.exact, out, at) or block.screened:
+            if self._fill(block, rows, out, at) or block.screened:
                 break
         usable, undetermined = block.screening.usable, self.undetermined(block)
         if usable is not None:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.kernels.compiling import Pointer, helper, kernel
-from gramian.kernels.double_double import add, add_multiple, divide, multiply, square_root
+from gramian.kernels.double_double import add, add_multiple, divide, multiply, square_root, two_sum
 from gramian.kernels.lanes import at, keep_alive
 from gramian.kernels.maps import Sparse, combine_rows
 
@@ -42,6 +42,18 @@ def _subtract(
 
 
 @helper
+def _subtract_four(
+    target: Pointer, sources: Pointer, width: int, by: int, half: int, size: int
+) -> None:
+    """A plain `_subtract` of four columns in one sweep, over the inverse too unless `half` is 0."""
+    to, a = at(target, by), at(sources, by)
+    b, c, d = at(a, width), at(a, 2 * width), at(a, 3 * width)
+    by_a, by_b, by_c, by_d = a[0], b[0], c[0], d[0]
+    for i in range(half if half else size - by):
+        to[i] -= (by_a * a[i] + by_b * b[i]) + (by_c * c[i] + by_d * d[i])
+
+
+@helper
 def factor_panel(
     matrix: Pointer,
     size: int,
@@ -58,17 +70,22 @@ def factor_panel(
     half, width = panel.shape[2] // 2, panel.shape[2]
     low, last = panel.shape[1] * width, min(first + panel.shape[1], size)
     for j in range(first, last):
-        column, given = at(panel, (j - first) * width), at(matrix, j * size)
-        for i in range(j, size):
-            column[i], column[low + i] = add(
-                given[i], given[size * size + i], -column[i], -column[low + i]
-            )
-        column[j] -= rules[FLOOR * size + j] * given[j]
+        column, given = at(panel, (j - first) * width), at(matrix, j * size + j)
+        rest = at(column, j)
+        for i in range(size - j):
+            given_low = given[size * size + i] if exact else 0.0
+            rest[i], rest[low + i] = add(given[i], given_low, -rest[i], -rest[low + i])
+        column[j] -= rules[FLOOR * size + j] * given[0]
         if invert:
-            for i in range(half, half + first):
-                column[i], column[low + i] = add(-column[i], 0.0, -column[low + i], 0.0)
+            above = at(column, half)
+            for i in range(first):
+                above[i], above[low + i] = two_sum(-above[i], -above[low + i])
             column[half + j] = 1.0
-        for c in range(first, j):
+        done = first
+        while not exact and done + 4 <= j:
+            _subtract_four(column, at(panel, (done - first) * width), width, j, half * invert, size)
+            done += 4
+        for c in range(done, j):
             earlier = at(panel, (c - first) * width)
             if earlier[j] != 0.0:
                 _subtract(column, earlier, low, j, j, size, exact)
@@ -86,8 +103,8 @@ def factor_panel(
         if kept:
             root, root_low = square_root(column[j], column[low + j])
             by, by_low = divide(1.0, 0.0, root, root_low)
-            for i in range(j, half + j + 1 if invert else size):
-                column[i], column[low + i] = multiply(column[i], column[low + i], by, by_low)
+            for i in range(half + 1 if invert else size - j):
+                rest[i], rest[low + i] = multiply(rest[i], rest[low + i], by, by_low)
         else:
             for i in range(j, size):
                 column[i] = column[low + i] = 0.0
@@ -102,6 +119,16 @@ def factor_panel(
             rows[i * stride + j] = panel[0, j - first, i]
             if exact:
                 rows[row_low + i * stride + j] = panel[1, j - first, i]
+
+
+@helper
+def _clear(panel: NDArray[np.float64], first: int) -> None:
+    """Zero what this panel used: its part of L, and of the inverse, which follows it."""
+    width = panel.shape[2]
+    for row in range(2 * panel.shape[1]):
+        used = at(panel, row * width + first)
+        for i in range(min(width // 2 + PANEL, width - first)):
+            used[i] = 0.0
 
 
 @kernel
@@ -131,9 +158,29 @@ def factor_panels(
             shape,
             at(verdicts, item * 3 * size),
         )
-        used = at(panel, 0)
-        for i in range(panel.size):
-            used[i] = 0.0
+        _clear(panel, first)
+
+
+@kernel
+def assess(
+    rows: NDArray[np.float64],
+    half: int,
+    verdict: NDArray[np.float64],
+    squares: NDArray[np.float64],
+    centred: bool,
+    response: int,
+) -> tuple[int, float, float, float]:
+    """The rank; the response's pivot; the size of its residual before anything cancels; and the
+    smallest share of a kept column's sum of squares, about its mean if `centred`, that is left."""
+    rank, scale, least_share = 0, 0.0, 1.0
+    for j in range(response + 1):
+        spread = abs(squares[j] - centred * rows[0, j, 0] ** 2)
+        scale += abs(rows[0, half + j, response]) * math.sqrt(spread)
+        if verdict[KEPT, j]:
+            rank += 1
+            if verdict[PIVOT, j] < least_share * spread:
+                least_share = verdict[PIVOT, j] / spread
+    return rank, verdict[PIVOT, response], scale, least_share
 
 
 @kernel

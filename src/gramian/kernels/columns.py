@@ -127,6 +127,11 @@ _transpose_float64 = _transposer(_DTYPES[FLOAT64])
 _transpose_float32 = _transposer(_DTYPES[FLOAT32])
 
 
+@intrinsic
+def doubles_at(_: Any, address: Any) -> Any:
+    return doubles(types.intp), lambda c, b, s, args: b.inttoptr(args[0], DOUBLE.as_pointer())
+
+
 @helper
 def has_low(column: Pointer) -> bool:
     """Whether a double may not hold all of this column's values."""

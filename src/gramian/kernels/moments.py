@@ -87,6 +87,7 @@ def sweep(
     parents: NDArray[np.int64],
     entries: NDArray[np.int64],
     cells: NDArray[np.int32],
+    responses: int,
     span: tuple[int, int, int, int],
     exact: bool,
     slots: NDArray[np.float64],
@@ -98,7 +99,8 @@ def sweep(
 
     `span` is (start, stop, step, run): `run` rows are taken every `step`, and packed and multiplied
     while in cache. For threads to share wide blocks, give `slots` a row for each block. A call
-    with an empty `band` then only packs, and any other only multiplies.
+    with an empty `band` then only packs, and any other only multiplies. Columns from `responses`
+    on may be left unmultiplied by each other.
     """
     start, stop, step, run = span
     variables, columns = len(table), len(table) + len(parents)
@@ -139,7 +141,17 @@ def sweep(
             mode = measure(packed, reach, layout, norms) if exact else PLAIN
             both, coming = (packed, norms), 0 if shared or step != run else variables
             add_products(
-                both, band[0], band[1], both, band[1], layout, out, mode, True, at(ahead, 0), coming
+                both,
+                band[0],
+                band[1],
+                both,
+                band[1],
+                layout,
+                out,
+                mode,
+                responses,
+                at(ahead, 0),
+                coming,
             )
         if len(entries):
             codes = at(cells, first)

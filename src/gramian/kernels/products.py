@@ -57,14 +57,15 @@ def add_products(
     layout: tuple[int, int, int],
     out: tuple[Pointer, int, int],
     mode: int,
-    lower_only: bool,
+    diagonal_from: int,
     ahead: Pointer,
     stretches: int,
 ) -> None:
     """out[i, j] += a[i] @ b[j], with the arguments as tiles take them.
 
-    `b` and the rows of `out` are padded with zeros to a multiple of four. The stretches of memory
-    in `ahead` are prefetched at an even pace, so that reading overlaps arithmetic.
+    Unless `diagonal_from` is 0, only the lower triangle is wanted, and from that column on only
+    its diagonal. `b` and the rows of `out` are padded with zeros to a multiple of four. The
+    stretches of memory in `ahead` are prefetched evenly, so that reading overlaps arithmetic.
     """
     stride, down = layout[0], PLAIN_DOWN if mode == PLAIN else EXACT_DOWN
     tiles = (a_stop // down + 1) * (b_count // ACROSS + 1) // 2
@@ -73,8 +74,10 @@ def add_products(
         for i in range(a_start, a_stop, down):
             rows = min(down, a_stop - i)
             left = (at(a[0], i * stride), at(a[1], i))
-            stop = min(panel + _PANEL, i + rows if lower_only else b_count)
+            stop = min(panel + _PANEL, i + rows if diagonal_from else b_count)
             for j in range(panel, stop, ACROSS):
+                if (0 < diagonal_from <= j) & (j + ACROSS <= i):
+                    continue
                 credit += stretches
                 first = second = first_size = second_size = 0
                 if stretches:
@@ -125,5 +128,5 @@ def add_row_products(
         mode = PLAIN
         if exact:
             mode = max(measure(a[0], a_count, layout, a[1]), measure(b[0], b_count, layout, b[1]))
-        add_products(a, 0, a_count, b, b_count, layout, totals, mode, False, at(nothing, 0), 0)
+        add_products(a, 0, a_count, b, b_count, layout, totals, mode, 0, at(nothing, 0), 0)
     keep_alive((norms, nothing))

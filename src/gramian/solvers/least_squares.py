@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gramian.gram.algebra import Floats, mapped, product, sparse_rows, transposed, widened
 from gramian.gram.factor import Factor, factorize
 from gramian.gram.gram import Gram
-from gramian.kernels.cholesky import KEPT, NOISE, PIVOT, TOLERANCE, read_solution
+from gramian.kernels.cholesky import KEPT, NOISE, PIVOT, TOLERANCE, assess, read_solution
 from gramian.kernels.double_double import add
 from gramian.kernels.maps import rounding_norms
 from gramian.passes import Threads
@@ -23,7 +23,7 @@ _PLAIN_INFLATION = 1e5
 """A factor in doubles keeps 10 digits while the variance inflations add up to less than this."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Solution:
     """The factor, and what follows from it. Sums of squares are in the Gram's scaled units."""
 
@@ -31,10 +31,13 @@ class Solution:
     factor: Factor
     squares: Floats
     """Each working column's sum of squares."""
-
-    @property
-    def size(self) -> int:
-        return len(self.gram.names)
+    size: int
+    """The number of coefficients, aliased or not."""
+    rank: int
+    sse: float
+    """The sum of squared errors; 0 if the fit is perfect but for rounding."""
+    least_share: float
+    """The smallest share of a kept column's spread, squared, that earlier ones leave."""
 
     @property
     def response(self) -> int:
@@ -47,11 +50,7 @@ class Solution:
         columns = np.append(np.arange(self.size), self.size + number)
         own = np.ascontiguousarray(rows[:, np.append(columns, half + columns)[:, None], columns])
         factor = Factor(own, len(columns), np.ascontiguousarray(verdict[:, columns]))
-        return Solution(self.gram.for_response(number), factor, self.squares[columns])
-
-    @cached_property
-    def rank(self) -> int:
-        return int(np.count_nonzero(self.factor.verdict[KEPT]))
+        return _solution(self.gram.for_response(number), factor, self.squares[columns])
 
     @cached_property
     def root(self) -> Floats:
@@ -90,15 +89,6 @@ class Solution:
         return np.sqrt(squares)
 
     @cached_property
-    def sse(self) -> float:
-        """The sum of squared errors; 0 if the fit is perfect but for rounding."""
-        left = float(self.factor.verdict[PIVOT, self.response])
-        dependency = self.factor.inverse[0, :, self.response]
-        scale = float((np.abs(dependency) * self.spreads).sum())
-        perfect = left <= (PERFECT_FIT * scale) ** 2 or self.rank == self.gram.counts.rows
-        return 0.0 if perfect else left
-
-    @cached_property
     def lower(self) -> Floats:
         """The Cholesky factor of the model's own columns. A response's row holds its effects."""
         return mapped(self.gram.design.forward, self.factor.lower)
@@ -119,6 +109,13 @@ class Solution:
     @property
     def aliased(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.factor.verdict[KEPT, : self.size] == 0)
+
+
+def _solution(gram: Gram, factor: Factor, squares: Floats) -> Solution:
+    size = len(gram.design.names)
+    rank, left, scale, least_share = assess(*factor, squares, gram.formula.intercept, size)
+    perfect = left <= (PERFECT_FIT * scale) ** 2 or rank == gram.counts.rows
+    return Solution(gram, factor, squares, size, rank, 0.0 if perfect else left, least_share)
 
 
 def _inflation(factor: Factor, squares: Floats) -> float:
@@ -148,7 +145,7 @@ def _rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
 
 
 def _refine(factor: Factor, working: Floats, size: int) -> None:
-    """One Newton step, on a double-double gradient, squares the error of a plain solution."""
+    """One Newton step, on a double-double gradient, gives a plain solution its last digits."""
     inverse = factor.inverse[0, :size, :size]
     for response in range(size, working.shape[1]):
         dependency = factor.inverse[:, :, response]
@@ -156,8 +153,7 @@ def _refine(factor: Factor, working: Floats, size: int) -> None:
         whitened = np.einsum("ij,i->j", inverse, gradient[0, 0, :size])
         squares = product(dependency[:, None], transposed(gradient))[0, 0, 0]
         factor.verdict[PIVOT, response] = squares - (whitened * whitened).sum()
-        step = np.einsum("ij,j->i", inverse, whitened)
-        dependency[:, :size] = add(*dependency[:, :size], -step, 0.0)
+        dependency[0, :size] -= np.einsum("ij,j->i", inverse, whitened)
 
 
 def solve(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Solution:
@@ -168,6 +164,6 @@ def solve(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> 
         factor = factorize(working, rules, threads, exact=False)
         if factor.kept[:size].all() and _inflation(factor, squares) < _PLAIN_INFLATION + size:
             _refine(factor, working, size)
-            return Solution(gram, factor, squares)
+            return _solution(gram, factor, squares)
         del factor
-    return Solution(gram, factorize(working, rules, threads), squares)
+    return _solution(gram, factorize(working, rules, threads), squares)
