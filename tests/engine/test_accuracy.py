@@ -84,7 +84,7 @@ def test_weight_ratios_of_1e20(rows, heavy, unit):
     rng = np.random.default_rng([rows, heavy])
     X = rng.standard_normal((rows, 1 if heavy < 5 else 3)) + 1000
     y = X.sum(axis=1) + rng.standard_normal(rows)
-    weights = np.full(rows, unit)
+    weights = np.full(rows, float(unit))
     weights[rng.choice(rows, heavy, replace=False)] *= 1e20
     exact = Exact(X, y, weights)
     exact.assert_matches(gr.fit(X, y, weights=weights))
@@ -126,17 +126,16 @@ def test_nanosecond_timestamps(rows, dtype):
 @pytest.mark.parametrize("levels", [(0.1, 0.7), (0, 1), (1 / 3, 2 / 3, 1.7), None])
 @pytest.mark.parametrize("seed", range(3))
 def test_just_inside_the_plain_modes_test(levels, seed, modes):
-    rng, rows = np.random.default_rng(seed), 20_011
+    rng, rows = np.random.default_rng(seed), 16_011
     if levels is None:
         X = rng.standard_normal((rows, 4))
         X[:, 1] = X[:, 0] + 0.048 * X[:, 1]
     else:
         X = rng.choice(levels, (rows, 4))
-        differing = int(1.2e-3 * rows / (1 - 1 / len(levels)) * 0.6 * len(levels) / 2) + 12 * len(
-            levels
-        )
-        X[differing:, 1] = X[differing:, 0]
-        X = X[rng.permutation(rows)]
+        differing = rng.choice(rows, 12 * len(levels) - 8, replace=False)
+        X[differing, 1] = [levels[0] if x != levels[0] else levels[1] for x in X[differing, 0]]
+        alike = np.setdiff1d(np.arange(rows), differing)
+        X[alike, 1] = X[alike, 0]
     signal = X @ [1.0, 1.0, 0.3, -0.7]
     y = signal + 0.0135 * signal.std() * rng.choice([-1.0, 1.0], rows)
     fit = gr.fit(X, y)
@@ -184,6 +183,7 @@ def test_a_factor_that_nearly_explains_a_column_and_the_response(left, weighted)
     ("formula", "columns"),
     [
         ("y ~ poly(t, 3, raw=TRUE)", lambda t, z, g: [t, t**2, t**3]),
+        ("y ~ t + I(t^2)", lambda t, z, g: [t, t**2]),
         ("y ~ t * z", lambda t, z, g: [t, z, t * z]),
         ("y ~ t * g", lambda t, z, g: [t, g, t * g]),
         ("y ~ g / t", lambda t, z, g: [g, t * (1 - g), t * g]),

@@ -18,6 +18,7 @@ _COMMANDS = {
     "fit": ("fit:fit", "Fit by least squares, and print the regression table."),
     "predict": ("saved:predict", "Apply a saved model to rows."),
     "merge": ("saved:merge", "Combine saved models into one fit on all their rows."),
+    "compare": ("comparing:compare", "Test saved fits against each other, or show them together."),
     "ridge": ("estimators:ridge", "Fit with a ridge penalty."),
     "lasso": ("penalized:lasso", "Fit with a lasso or elastic-net penalty."),
     "bounded": ("penalized:bounded", "Fit with bounds on the coefficients."),

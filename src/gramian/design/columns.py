@@ -99,7 +99,7 @@ def model_columns(
             else:
                 number = layout.variable_numbers[atom.input.text]
                 names = [f"{atom.label}[{d + 1}]" for d in range(atom.degree)]
-                names = names if atom.degree > 1 else [atom.label]
+                names = names if atom.degree > atom.lowest else [atom.label]
                 choices.append([(name, number, d) for d, name in enumerate(names)])
         label, expansions = term_label(term), {}
         for backwards in product(*choices[::-1]):

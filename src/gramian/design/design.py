@@ -105,7 +105,7 @@ class _LinearDesign(Design):
         return np.array([0, *range(1, 2 * size, 2)], np.int64), indices, values
 
 
-class _Span:
+class Span:
     """Writes functions in terms of the earlier working columns that are one function each."""
 
     def __init__(self, levels: Levels) -> None:
@@ -171,7 +171,7 @@ class _GeneralDesign(Design):
         columns += _response_columns(layout, frame)
         self.exponents = np.array([column.exponent for column in columns], np.float64)
 
-        firsts, span = layout.numbering(tuple(map(len, levels))).firsts, _Span(levels)
+        firsts, span = layout.numbering(tuple(map(len, levels))).firsts, Span(levels)
         basis: list[Combination] = []
         working: list[Combination] = []  # each working column in terms of the model's columns
         self._forward: list[Combination] = []

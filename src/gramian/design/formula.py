@@ -37,6 +37,8 @@ class Atom:
     """One of plain, category, center, scale, poly, powers and offset."""
     degree: int = 1
     reference: str | None = None
+    lowest: int = 1
+    """The atom has a column for each degree from this one up."""
 
 
 Term = tuple[Atom, ...]
@@ -141,9 +143,18 @@ def _input(node: Node, within: Node) -> Node:
     return node
 
 
+def _whole_power(node: Node) -> Atom | None:
+    """I(x^3) is summed about a centre, as poly's powers are, so that it is never rounded."""
+    if node.value == "I" and node.kind == "call" and node.children[0].kind == "power":
+        base, exponent = node.children[0].children
+        if exponent.kind == "number" and exponent.value in range(2, MAX_DEGREE + 1):
+            return Atom(node.text, base, "powers", int(exponent.value), lowest=int(exponent.value))
+    return None
+
+
 def _atom(node: Node) -> Atom:
     if node.kind != "call" or node.value not in _PARAMETERS:
-        return Atom(node.label, _input(node, node))
+        return _whole_power(_input(node, node)) or Atom(node.label, node)
     arguments = _arguments(node)
     inner = _input(arguments["x"], node)
     if node.value == "poly":

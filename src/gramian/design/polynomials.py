@@ -65,7 +65,9 @@ def columns_of(atom: Atom, origin: Fraction, unit: Fraction, sums: PowerSums) ->
     if atom.use == "plain":
         return [[origin, unit]]
     if atom.use == "powers":
-        powers = ([Fraction(0)] * degree + [Fraction(1)] for degree in range(1, atom.degree + 1))
+        powers = (
+            [Fraction(0)] * degree + [Fraction(1)] for degree in range(atom.lowest, atom.degree + 1)
+        )
         return [_substitute(power, origin, unit) for power in powers]
     totals, their_origin, their_unit = sums(atom.degree)
     columns = []

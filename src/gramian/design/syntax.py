@@ -66,8 +66,9 @@ class Node:
 
     def walk(self) -> Iterator[Node]:
         yield self
-        for child in self.children:
-            yield from child.walk()
+        if self.kind != "keyword" or self.value == "x":  # as in ref=north, which names no column
+            for child in self.children:
+                yield from child.walk()
 
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))

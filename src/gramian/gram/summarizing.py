@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -79,19 +80,22 @@ def describe_dropped(gram: Gram) -> str:
     return listed(f"{name} ({count:,})" for name, count in gram.counts.dropped_by)
 
 
+def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> None:
+    """Warn if a tenth of the rows went, or all of those in the files `lost`."""
+    if gram.dropped and gram.sums is not None:
+        seen, missing = gram.dropped + gram.counts.rows, f"Missing: {describe_dropped(gram)}."
+        if lost:
+            warn(f"Every row of {listed(lost)} was dropped. {missing}")
+        elif 10 * gram.dropped > seen:
+            warn(f"{gram.dropped:,} of {seen:,} rows were dropped. {missing}")
+
+
 def summarize_rows(rows: Rows, exact: bool) -> Gram:
     encoder, inner = rows.encoder, _ONE_THREAD
     if len(encoder.formula.terms) >= WIDE:
         rows, inner = rows._replace(executor=_ONE_THREAD), rows.executor
     nothing = _Part(Gram(encoder.formula, recipe_of(encoder)), {})
     total = rows.reduce(partial(_part, encoder, exact, inner), nothing)
-    gram = total.gram
-    if gram.dropped and gram.sums is not None:
-        seen, missing = gram.dropped + gram.counts.rows, f"Missing: {describe_dropped(gram)}."
-        if lost := [
-            name for name, (used, dropped) in total.origins.items() if dropped and not used
-        ]:
-            warn(f"Every row of {listed(lost)} was dropped. {missing}")
-        elif 10 * gram.dropped > seen:
-            warn(f"{gram.dropped:,} of {seen:,} rows were dropped. {missing}")
-    return gram
+    lost = [name for name, (used, dropped) in total.origins.items() if dropped and not used]
+    warn_of_dropped(total.gram, lost)
+    return total.gram

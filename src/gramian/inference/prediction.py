@@ -40,15 +40,22 @@ def on_functions(gram: Gram, columns: Floats) -> Floats:
 
 
 def combine(
-    block: Block, frame: Floats, rows: Floats, written: int, exact: bool, out: Floats, at: int = 0
+    block: Block,
+    frame: Floats,
+    rows: Floats,
+    written: int,
+    exact: bool,
+    out: Floats,
+    at: int = 0,
+    span: tuple[int, int] | None = None,
 ) -> bool:
-    """`kernels.projection.project` for a whole block, whose weights are passed over."""
+    """`kernels.projection.project` for a block, or a `span` of its rows. Its weights are unused."""
     assert block.layout is not None
     table, frame = block.table.copy(), frame.copy()
     table[0], frame[EXPONENT, 0], frame[ROUNDING] = 0, 0, 1
     entries = block.layout.numbering(tuple(map(len, block.levels))).entries
     functions = (table, frame, block.layout.parents, entries, block.cells)
-    return bool(project(*functions, 0, block.rows, rows, written, exact, out, at))
+    return bool(project(*functions, *(span or (0, block.rows)), rows, written, exact, out, at))
 
 
 class Predictions(NamedTuple):

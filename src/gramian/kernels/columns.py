@@ -123,7 +123,7 @@ def _transposer(dtype: np.dtype[Any]) -> Compiled:
     return intrinsic(lambda _, address, stride, target, target_stride: (signature, emit))
 
 
-_transpose_float64 = _transposer(_DTYPES[FLOAT64])
+transpose_float64 = _transposer(_DTYPES[FLOAT64])
 _transpose_float32 = _transposer(_DTYPES[FLOAT32])
 
 
@@ -194,7 +194,7 @@ def fetch(
                     i = min(group, run - 4)
                     address, target = first + r * step + i * size, at(packed, (j + i) * stride + r)
                     if code == FLOAT64:
-                        _transpose_float64(address, step, target, stride)
+                        transpose_float64(address, step, target, stride)
                     else:
                         _transpose_float32(address, step, target, stride)
         for i in range(run):

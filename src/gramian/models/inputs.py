@@ -123,7 +123,7 @@ def _condition(where: Any) -> Node | None:
     return tree
 
 
-def _require_aligned(table: Any, vectors: Mapping[str, Any]) -> None:
+def require_aligned(table: Any, vectors: Mapping[str, Any]) -> None:
     indexed = [
         (name, item.index)
         for name, item in (("the table", table), *vectors.items())
@@ -190,7 +190,7 @@ def rows_of(
         if absent := [name for name in wanted if name not in opened.names]:
             raise unknown_name("column", absent[0], opened.names, "the arrays")
         formula, table = _all_columns(tuple(responses), dot, intercept), data
-    _require_aligned(table, beside)
+    require_aligned(table, beside)
     bare = isinstance(opened, ArraySource)
     if beside and not bare:
         opened = Beside(opened, beside)
@@ -202,7 +202,7 @@ def rows_of(
     return Rows(encoder, opened, executor_of(options))
 
 
-def _ones_as_intercept(gram: Gram, bare: bool) -> Gram:
+def ones_as_intercept(gram: Gram, bare: bool) -> Gram:
     """In (X, y), a leading column that proves to hold only ones is the intercept."""
     sums, dot = gram.sums, gram.formula.dot
     if sums is None or not dot or sums.layout.variable_numbers.get(column(dot[0]).text) != 1:
@@ -223,7 +223,7 @@ def summarized(rows: Rows, data: Any, options: Mapping[str, Any]) -> Gram:
     gram = summarize_rows(rows, bool(options.get("exact")))
     if isinstance(data, str):
         return gram
-    return _ones_as_intercept(gram, isinstance(rows.source, ArraySource))
+    return ones_as_intercept(gram, isinstance(rows.source, ArraySource))
 
 
 def gram_of(data: Any, source: Any, options: Mapping[str, Any], several: bool = False) -> Gram:
@@ -239,14 +239,18 @@ def gram_of(data: Any, source: Any, options: Mapping[str, Any], several: bool = 
         )
     else:
         gram = data
-    if not gram.formula.responses:
-        raise GramianError(f"The formula {gram.formula} has no response left of the ~.")
-    if len(gram.formula.responses) > 1 and not several:
+    require_responses(gram.formula, several)
+    return gram
+
+
+def require_responses(formula: Formula, several: bool = False) -> None:
+    if not formula.responses:
+        raise GramianError(f"The formula {formula} has no response left of the ~.")
+    if len(formula.responses) > 1 and not several:
         raise GramianError(
-            f"This takes one response, but there are {len(gram.formula.responses)}. To read "
+            f"This takes one response, but there are {len(formula.responses)}. To read "
             "the rows once, summarize them and pass gram.for_response(0), and so on."
         )
-    return gram
 
 
 def _matrix_for(formula: Formula, new: Any) -> Any:
@@ -295,7 +299,7 @@ def new_rows(
         known,
     )
     wanted = [name for name in (*encoder.request().columns, *keep) if name not in beside]
-    _require_aligned(new, beside)
+    require_aligned(new, beside)
     opened: Source
     if is_table(new):
         opened = open_table(_as_columns(new), tuple(dict.fromkeys(wanted)), options)

@@ -18,7 +18,7 @@ from gramian.gram.algebra import Floats, congruent, mapped, product, sparse_tran
 from gramian.gram.gram import Gram
 from gramian.kernels.cholesky import NOISE
 from gramian.kernels.double_double import add
-from gramian.solvers.least_squares import _rules
+from gramian.solvers.least_squares import rank_rules
 
 _CANCELLATION = 1e4
 
@@ -144,7 +144,7 @@ class Centred:
 def centred_of(gram: Gram, profile: bool = True) -> Centred:
     """Unless `profile`, an intercept stays in as the first of the slopes."""
     working, forward = gram.working, gram.design.forward
-    first, noise = int(profile and gram.formula.intercept), _rules(gram, working, None)[NOISE]
+    first, noise = int(profile and gram.formula.intercept), rank_rules(gram, working, None)[NOISE]
     means, noise[-1] = np.zeros((2, 1, working.shape[1])), 0.0
     if first:
         # Centre the working columns, whose means are small, and only then map them.

@@ -125,7 +125,7 @@ def _inflation(factor: Factor, squares: Floats) -> float:
     return float(by_column[factor.kept].sum())
 
 
-def _rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
+def rank_rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
     sums, design = gram.filled, gram.design
     steps = sums.layout.numbering(tuple(map(len, sums.levels))).steps
     noise = rounding_norms(sums.moments, sums.frame, steps)
@@ -156,14 +156,20 @@ def _refine(factor: Factor, working: Floats, size: int) -> None:
         dependency[0, :size] -= np.einsum("ij,j->i", inverse, whitened)
 
 
-def solve(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Solution:
-    """Wide, well-conditioned Grams are factored in doubles and refined; all others exactly."""
-    working, size = gram.working, len(gram.names)
-    rules, squares = _rules(gram, working, rank_tol), working[0].diagonal().copy()
+def factored(matrix: Floats, rules: Floats, size: int, exact: bool, threads: Threads) -> Factor:
+    """Wide, well-conditioned matrices are factored in doubles and refined; all others exactly."""
     if size >= _PLAIN_FROM and not exact:
-        factor = factorize(working, rules, threads, exact=False)
+        factor = factorize(matrix, rules, threads, exact=False)
+        squares = matrix[0].diagonal()
         if factor.kept[:size].all() and _inflation(factor, squares) < _PLAIN_INFLATION + size:
-            _refine(factor, working, size)
-            return _solution(gram, factor, squares)
+            _refine(factor, matrix, size)
+            return factor
         del factor
-    return _solution(gram, factorize(working, rules, threads), squares)
+    return factorize(matrix, rules, threads)
+
+
+def solve(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Solution:
+    working = gram.working
+    rules = rank_rules(gram, working, rank_tol)
+    factor = factored(working, rules, len(gram.design.names), exact, threads)
+    return _solution(gram, factor, working[0].diagonal().copy())
