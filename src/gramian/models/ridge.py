@@ -34,7 +34,7 @@ def _as_plain(name: str, value: Any) -> Any:
     return None if value is None else numbers(name, value).tolist()
 
 
-def _not_negative(name: str, value: Any) -> Floats:
+def not_negative(name: str, value: Any) -> Floats:
     values = numbers(name, list(value.values()) if isinstance(value, Mapping) else value)
     if (values < 0).any():
         raise GramianError(f"{name} cannot be negative, but holds {values.min():g}.")
@@ -133,7 +133,7 @@ class Ridge(CentredModel):
 
 def _checked(penalty: Any, prior_mean: Any, standardize: bool | None) -> dict[str, Any]:
     if penalty is not None:
-        _not_negative("penalty", penalty)
+        not_negative("penalty", penalty)
     return {
         "penalty": _as_plain("penalty", penalty),
         "prior_mean": _as_plain("prior_mean", prior_mean),
@@ -164,6 +164,26 @@ def ridge(
     return result
 
 
+def penalties_of(penalties: Any) -> Floats | None:
+    """The penalties of a path, checked."""
+    if penalties is None:
+        return None
+    values = np.atleast_1d(not_negative("penalties", penalties))
+    if values.ndim != 1 or not len(values):
+        raise GramianError(f"penalties must be a list of numbers, not of shape {values.shape}.")
+    return values
+
+
+def path_table(names: tuple[str, ...], penalties: Floats, coef: Floats) -> pl.DataFrame:
+    columns = {
+        "penalty": np.repeat(penalties, len(names)),
+        "term": names * len(penalties),
+        "estimate": coef.ravel(),
+    }
+    frame: pl.DataFrame = fork.polars().DataFrame(columns)
+    return frame
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class RidgePath:
     """Ridge fits at many penalties. Each array has a row for each penalty."""
@@ -178,14 +198,7 @@ class RidgePath:
 
     def table(self) -> pl.DataFrame:
         """A row for each penalty and term, as a Polars frame."""
-        count = len(self.names)
-        columns = {
-            "penalty": np.repeat(self.penalties, count),
-            "term": self.names * len(self.penalties),
-            "estimate": self.coef.ravel(),
-        }
-        frame: pl.DataFrame = fork.polars().DataFrame(columns)
-        return frame
+        return path_table(self.names, self.penalties, self.coef)
 
     def to_dict(self) -> dict[str, Any]:
         values: dict[str, Any] = plain(vars(self))
@@ -219,11 +232,7 @@ def ridge_path(
     on standardised columns by default.
     """
     standardize = penalties is None if standardize is None else bool(standardize)
-    count = whole("count", count)
-    if penalties is not None:
-        penalties = np.atleast_1d(_not_negative("penalties", penalties))
-        if penalties.ndim != 1 or not len(penalties):
-            raise GramianError(f"penalties must be a list of numbers, not shape {penalties.shape}.")
+    count, penalties = whole("count", count), penalties_of(penalties)
     centred = centred_of(gram_of(data, source, options))
     mean = _scaled_mean(prior_mean, centred)
     spectrum = spectrum_of(centred, standardize, mean, executor_of(options))

@@ -81,7 +81,8 @@ class Centred:
 
         Without an intercept they are root mean squares.
         """
-        return np.sqrt(self.matrix[0].diagonal() / self.weight)
+        spreads: Floats = np.sqrt(self.matrix[0].diagonal() / self.weight)
+        return spreads
 
     def residuals(self, slopes: Floats) -> Floats:
         """The columns (-slopes, 1), shaped (2, p + 1, m)."""
@@ -113,12 +114,13 @@ class Centred:
 
     def cancels(self, slopes: Floats) -> bool:
         """Whether a prediction's terms are so much larger than it that doubles will not do."""
-        terms = np.abs(self.dependency(slopes)[0]) * np.sqrt(self._working_squares)
+        terms = np.abs(self.dependency(slopes)[0]) * np.sqrt(self.working_squares)
         return bool(terms.sum() > _CANCELLATION * terms[-1])
 
     @cached_property
-    def _working_squares(self) -> Floats:
-        return np.abs(self.gram.working[0].diagonal())
+    def working_squares(self) -> Floats:
+        squares: Floats = np.abs(self.gram.working[0].diagonal())
+        return squares
 
     def coef(self, slopes: Floats) -> Floats:
         """Raw coefficients in the order of the Gram's names; for columns of slopes, a row each."""

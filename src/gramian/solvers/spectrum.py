@@ -25,7 +25,7 @@ _BELOW, _ABOVE = 1e-12, 1e6
 """How far a search goes past the squared singular values; beyond that the fit no longer changes."""
 
 Criterion = Callable[[Floats], tuple[Floats, Floats]]
-"""For each penalty, a value to minimise, and a number with the sign of its derivative."""
+"""For each penalty, a value to minimise, and a number without units that has its slope's sign."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +67,9 @@ class Spectrum:
         """Generalised cross-validation, n SSE / (n - df)², as a `Criterion`."""
         (taken, left), sse = self._shares(penalties), self.sse(penalties)
         free = self._spare_rows + taken.sum(axis=1)
-        rise = ((taken * self.effects) ** 2 * left).sum(axis=1) * free
+        rise = ((taken * self.effects) ** 2 * left).sum(axis=1) / np.maximum(sse, 1e-300)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self.centred.gram.nobs * sse / free**2, rise - (taken * left).sum(axis=1) * sse
+            return self.centred.gram.nobs * sse / free**2, rise - (taken * left).sum(axis=1) / free
 
     def evidence(self, penalties: Floats) -> tuple[Floats, Floats]:
         """-2 log evidence, but for a constant, under p(σ²) ∝ 1/σ², as a `Criterion`."""
@@ -77,7 +77,7 @@ class Spectrum:
         parts = taken * self.effects**2
         minimum = np.maximum(self.least_sse + parts.sum(axis=1), 1e-300)
         value = degrees * np.log(minimum) - np.log(taken).sum(axis=1)
-        return value, degrees * (parts * left).sum(axis=1) - left.sum(axis=1) * minimum
+        return value, degrees * (parts * left).sum(axis=1) / minimum - left.sum(axis=1)
 
     def span(self, below: float, above: float) -> tuple[float, float]:
         """Penalties at these multiples of the least and the greatest squared singular value."""
@@ -89,13 +89,17 @@ class Spectrum:
         low, high = map(math.log, self.span(_BELOW, _ABOVE))
         grid = np.linspace(low, high, round(4 * (high - low)))
         values, rises = criterion(np.exp(grid))
+        if (
+            not np.abs(rises).max() > 1e-9
+        ):  # as with two rows, the data prefer no penalty to another
+            return float(f"{self.span(1, 1)[0]:.6g}")
         # A criterion is too flat at its minimum to place it, so follow its derivative's sign.
         turns = np.flatnonzero(np.diff(np.concatenate([[False], rises > 0, [True]]) * 1) == 1)
         turn = turns[np.argmin(values[np.minimum(turns, len(grid) - 1)])]
         low, high = grid[max(turn - 1, 0)], grid[min(turn, len(grid) - 1)]
         for _ in range(6):
             grid = low + (high - low) / 32 * np.arange(33)
-            turn = min(max(np.count_nonzero(criterion(np.exp(grid))[1] <= 0), 1), 32)
+            turn = min(max(int((criterion(np.exp(grid))[1] <= 0).sum()), 1), 32)
             low, high = grid[turn - 1], grid[turn]
         return float(f"{math.exp(low):.6g}")
 
