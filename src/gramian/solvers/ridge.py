@@ -15,7 +15,7 @@ from gramian.kernels.maps import GRAM_ROUNDING
 from gramian.passes import Threads
 from gramian.solvers.centred import Centred, rescaled
 
-_HEAVIEST = 1e280
+HEAVIEST = 1e280
 """A scaled penalty past this holds its slope at the prior mean as well as infinity would."""
 
 
@@ -30,12 +30,12 @@ def penalty_units(centred: Centred, standardize: bool) -> Floats:
     if standardize:
         variances = rescaled(centred.spreads[:-1] ** 2, -2 * centred.gram.weight_exponent)
         units = np.where(variances > 0, variances, units)
-    return np.minimum(units, _HEAVIEST)
+    return np.minimum(units, HEAVIEST)
 
 
 def scaled_penalties(centred: Centred, raw: Floats | float, standardize: bool) -> Floats:
     with np.errstate(over="ignore"):
-        return np.minimum(raw * penalty_units(centred, standardize), _HEAVIEST)
+        return np.minimum(raw * penalty_units(centred, standardize), HEAVIEST)
 
 
 @dataclass(frozen=True, eq=False)
