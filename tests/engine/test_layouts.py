@@ -85,7 +85,10 @@ def test_memory_maps_frames_and_files_agree(tmp_path):
     assert named.names == ("Intercept", "a", "b", "c")
 
 
-def test_a_generator_may_refill_its_buffer():
+@pytest.mark.parametrize(
+    "wrap", [dict, pl.DataFrame, pa.table, lambda d: pd.DataFrame(d, copy=False)]
+)
+def test_a_generator_may_refill_its_buffer(wrap):
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((2, 20, 50))
 
@@ -93,7 +96,7 @@ def test_a_generator_may_refill_its_buffer():
         buffer = {"x": np.empty(50), "y": np.empty(50)}
         for part in range(20):
             buffer["x"][:], buffer["y"][:] = x[part], y[part]
-            yield buffer
+            yield wrap(buffer)
 
     Exact([x.ravel()], y.ravel()).assert_matches(gr.fit("y ~ x", refilled()))
 

@@ -85,7 +85,11 @@ class Encoder:
         if chunk.rows == 0:
             return Block(None, 0)
         careful = careful or formula.transforms or self.where is not None
-        if isinstance(columns, ArrayColumns) and not careful and self._reads_in_order(columns):
+        if (
+            isinstance(columns, ArrayColumns)
+            and not careful
+            and self.reads_in_order(columns.matrix.shape[1])
+        ):
             layout = layout_of(formula, (NUMBER,) * len(formula.inputs), self.max_columns)
             responses = [node.value if self.with_response else None for node in formula.responses]
             table = columns.table(self.weights, responses)
@@ -134,11 +138,12 @@ class Encoder:
         screening = screening._replace(usable=usable) if self.known else screening
         return Block(layout, chunk.rows, screening, careful, table, held, cells, levels, declared)
 
-    def _reads_in_order(self, columns: ArrayColumns) -> bool:
-        """Whether the variables are just the matrix's columns, in their order."""
+    def reads_in_order(self, count: int) -> bool:
+        """Whether the variables are just a matrix's `count` columns, in their order."""
         formula, layout = self.formula, self.known and self.known.layout
         return (
-            formula.predictor_columns == predictor_names(columns.matrix.shape[1])
+            formula.predictor_columns == predictor_names(count)
+            and self.where is None
             and len(formula.terms) == len(formula.inputs)
             and self.weights in (None, WEIGHTS)
             and (not layout or not (layout.factors or len(layout.parents) or TIME in layout.kinds))

@@ -71,6 +71,10 @@ class Formula:
         right = formula_tree(self.text).children[-1]
         return resolve(f"{self.responses[number].text} ~ {right.text}", self.dot)
 
+    def without_terms(self) -> Formula:
+        """The formula of the responses' means."""
+        return resolve(f"{formula_tree(self.text).children[0].text} ~ 1")
+
     @cached_property
     def atoms(self) -> tuple[Atom, ...]:
         return tuple(dict.fromkeys(atom for term in self.terms for atom in term))

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
 
 from gramian.design.encoding import Block, Encoder
+from gramian.design.screening import UNSCREENED, Screening
 from gramian.errors import listed, warn
+from gramian.gram.algebra import Floats
 from gramian.gram.filling import WIDE, UnscreenedError, sums_of
 from gramian.gram.gram import Counts, Gram, Recipe
+from gramian.gram.sparse import sparse_sums
+from gramian.gram.sums import Sums
 from gramian.kernels.columns import entry
 from gramian.kernels.frame import ROUNDING
 from gramian.passes import Rows, Threads
 from gramian.sources.chunk import Chunk
+from gramian.sources.sparse import SparseColumns, SparseSource
 
 _ONE_THREAD = Threads(1)
 
@@ -24,23 +32,36 @@ def recipe_of(encoder: Encoder) -> Recipe:
     )
 
 
+def _gram(encoder: Encoder, sums: Sums | None, tally: Floats, screening: Screening) -> Gram:
+    counted = encoder.weight_kind == "frequency"
+    if sums and counted and sums.frame[ROUNDING, 0] and screening is UNSCREENED:
+        raise UnscreenedError  # a count that is not whole
+    rows, weight, log_weight = tally.tolist()
+    counts = Counts(int(rows), weight, log_weight, screening.dropped, screening.dropped_by)
+    return Gram(encoder.formula, recipe_of(encoder), counts, sums)
+
+
 def _gram_of_block(encoder: Encoder, block: Block, exact: bool, threads: Threads) -> Gram:
-    formula, sums, unweighted, counted = encoder.formula, None, None, [0.0, 0.0, 0.0]
-    if block.layout is not None:
-        sums, tally = sums_of(block, exact, threads)
-        counted = tally.tolist()
-    if sums and encoder.weight_kind == "frequency":
-        if sums.frame[ROUNDING, 0] and not block.screened:
-            raise UnscreenedError  # a count that is not whole
-    elif sums and encoder.weights and formula.needs_centres:
+    sums, tally = sums_of(block, exact, threads) if block.layout else (None, np.zeros(3))
+    gram = _gram(encoder, sums, tally, block.screening)
+    if sums and encoder.weight_kind not in (None, "frequency") and encoder.formula.needs_centres:
         table, positive = block.table.copy(), block.held[0] > 0
         table[0] = entry(positive)
-        unweighted, _ = sums_of(block._replace(table=table), exact, threads)
-    counts = Counts(int(counted[0]), counted[1], counted[2], *block.screening[1:])
-    return Gram(formula, recipe_of(encoder), counts, sums, unweighted)
+        return replace(gram, unweighted=sums_of(block._replace(table=table), exact, threads)[0])
+    return gram
+
+
+def _gram_of_sparse(encoder: Encoder, threads: Threads, columns: SparseColumns) -> Gram:
+    try:
+        return _gram(encoder, *sparse_sums(encoder, columns), UNSCREENED)
+    except UnscreenedError:
+        dense = columns.source.dense_partitions(columns.start, columns.stop)
+        return reduce(add, (gram_of_chunk(encoder, True, threads, part()) for part in dense))
 
 
 def gram_of_chunk(encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk) -> Gram:
+    if type(chunk.columns) is SparseColumns:
+        return _gram_of_sparse(encoder, threads, chunk.columns)
     try:
         return _gram_of_block(encoder, encoder.encode(chunk, False), exact, threads)
     except UnscreenedError:
@@ -82,7 +103,7 @@ def describe_dropped(gram: Gram) -> str:
 
 def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> None:
     """Warn if a tenth of the rows went, or all of those in the files `lost`."""
-    if gram.dropped and gram.sums is not None:
+    if gram.dropped and gram.counts.rows:
         seen, missing = gram.dropped + gram.counts.rows, f"Missing: {describe_dropped(gram)}."
         if lost:
             warn(f"Every row of {listed(lost)} was dropped. {missing}")
@@ -92,10 +113,14 @@ def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> None:
 
 def summarize_rows(rows: Rows, exact: bool) -> Gram:
     encoder, inner = rows.encoder, _ONE_THREAD
-    if len(encoder.formula.terms) >= WIDE:
+    sparse = type(rows.source) is SparseSource and encoder.reads_in_order(
+        rows.source.matrix.shape[1]
+    )
+    if len(encoder.formula.terms) >= WIDE and not sparse:
         rows, inner = rows._replace(executor=_ONE_THREAD), rows.executor
     nothing = _Part(Gram(encoder.formula, recipe_of(encoder)), {})
-    total = rows.reduce(partial(_part, encoder, exact, inner), nothing)
+    step = partial(_part, encoder, exact, inner)
+    total = rows.executor.reduce(step, rows.partitions(sparse=sparse), nothing)
     lost = [name for name, (used, dropped) in total.origins.items() if dropped and not used]
     warn_of_dropped(total.gram, lost)
     return total.gram

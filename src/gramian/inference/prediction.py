@@ -26,6 +26,7 @@ from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING
 from gramian.kernels.projection import project
 from gramian.solvers.least_squares import Solution
 from gramian.sources.chunk import Chunk, Mask, Numbers
+from gramian.sources.sparse import SparseSource
 
 EXACT_FROM_INFLATION = 1e8
 """A condition number of about 1e4."""
@@ -110,6 +111,20 @@ class Predictor:
             constant = self.mean[0, 0, 0] - (slopes * frame[ORIGIN_LOW, predictors]).sum()
         in_range = np.abs(frame[EXPONENT]).max() < 500
         return (frame[ORIGIN, predictors].copy(), slopes, float(constant)) if in_range else None
+
+    def sparse_means(self, source: SparseSource) -> Floats | None:
+        """The means of a sparse matrix's rows, unless that would lose digits or need screening."""
+        if (
+            self._line is None
+            or self.nulls is not None
+            or len(self._line[0]) != source.matrix.shape[1]
+        ):
+            return None
+        origins, slopes, constant = self._line
+        if np.abs(origins * slopes).sum() > 1e3 * np.abs(self.mean[0]).sum():
+            return None
+        means: Floats = source.matrix @ slopes + (constant - math.fsum(origins * slopes))
+        return means if np.isfinite(means).all() else None
 
     def _fill(self, block: Block, rows: Floats, out: Floats, at: int) -> bool:
         """Apply the combinations, and say whether every result is finite."""

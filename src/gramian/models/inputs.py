@@ -26,12 +26,12 @@ from gramian.sources.arrays import (
     WEIGHTS,
     ArraySource,
     Beside,
-    as_array,
     as_responses,
     as_vector,
     predictor_names,
 )
 from gramian.sources.chunk import Source
+from gramian.sources.sparse import as_matrix, is_sparse, matrix_source
 from gramian.sources.tables import is_a
 
 
@@ -108,7 +108,7 @@ def is_table(data: Any) -> bool:
         return data.dtype.names is not None
     if isinstance(data, list | tuple):
         return len(data) > 0 and is_table(data[0])
-    if is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
+    if is_sparse(data) or is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
         return False
     named = hasattr(data, "__arrow_c_stream__") or is_a(data, "polars", "LazyFrame")
     return named or isinstance(data, str | PathLike | Mapping | Iterator)
@@ -183,10 +183,10 @@ def rows_of(
         dot = tuple(name for name in opened.names if name not in reserved)
         formula, beside = _all_columns(tuple(responses), dot, intercept), beside | responses
     else:
-        matrix = as_array(data, "X")
+        matrix = as_matrix(data)
         dot = predictor_names(matrix.shape[1] if matrix.ndim == 2 else 1)
         responses = _apart_from(as_responses(source), dot)
-        opened = ArraySource(matrix, beside := beside | responses)
+        opened = matrix_source(matrix, beside := beside | responses)
         if absent := [name for name in wanted if name not in opened.names]:
             raise unknown_name("column", absent[0], opened.names, "the arrays")
         formula, table = _all_columns(tuple(responses), dot, intercept), data
@@ -261,13 +261,17 @@ def _matrix_for(formula: Formula, new: Any) -> Any:
             "This model matches columns by name, so it needs a table or a dict, not an array. "
             f"It uses: {listed(formula.predictor_columns)}."
         )
-    matrix, count = as_array(new, "X"), len(wanted)
+    matrix, count = as_matrix(new), len(wanted)
     if matrix.ndim == 1:
         matrix = matrix[:, None] if count <= 1 else matrix[None]
-    if matrix.shape[1] == count + 1 and formula.intercept and (matrix[:, 0] == 1).all():
+    if (
+        matrix.shape[1] == count + 1
+        and formula.intercept
+        and (matrix[:, :1] == 1).sum() == matrix.shape[0]
+    ):
         return matrix[:, 1:]
     if matrix.shape[1] != count:
-        raise GramianError(f"The model has {count} predictors, but X has shape {np.shape(new)}.")
+        raise GramianError(f"The model has {count} predictors, but X has shape {matrix.shape}.")
     return matrix
 
 
@@ -305,7 +309,7 @@ def new_rows(
         opened = open_table(_as_columns(new), tuple(dict.fromkeys(wanted)), options)
         opened = Beside(opened, beside) if beside else opened
     else:
-        opened = ArraySource(_matrix_for(formula, new), beside)
+        opened = matrix_source(_matrix_for(formula, new), beside)
         if absent := set(wanted) - set(opened.names):
             raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
     return Rows(encoder, opened, executor_of(options))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from gramian.design.encoding import Encoder
@@ -17,8 +18,11 @@ class Rows(NamedTuple):
     source: Source
     executor: Threads
 
-    def partitions(self, verbatim: tuple[str, ...] = ()) -> Iterator[Partition]:
-        return self.source.partitions(self.encoder.request(verbatim))
+    def partitions(
+        self, verbatim: tuple[str, ...] = (), sparse: bool = False
+    ) -> Iterator[Partition]:
+        request = self.encoder.request(verbatim)
+        return self.source.partitions(replace(request, sparse=True) if sparse else request)
 
     def map(
         self, step: Callable[[Chunk], Result], verbatim: tuple[str, ...] = ()

@@ -61,7 +61,7 @@ def as_responses(values: Any) -> dict[str, Any]:
     return {f"{RESPONSE}{number}": vector for number, vector in enumerate(array.T, 1)}
 
 
-def _readable(array: Array, name: str, first_row: int) -> Array:
+def readable(array: Array, name: str, first_row: int) -> Array:
     """The same values in a type that kernels read."""
     if type(array) is np.ndarray and array.dtype in TYPE_CODES:
         return array
@@ -87,9 +87,9 @@ class ArrayColumns(Mapping[str, Column]):
     """Rows from `start` of X, with y and the weights if given, read without a view per column."""
 
     def __init__(self, matrix: Array, beside: dict[str, Array], start: int) -> None:
-        self.matrix, self.beside, self.start = _readable(matrix, "X", start), beside, start
+        self.matrix, self.beside, self.start = readable(matrix, "X", start), beside, start
         for name, vector in beside.items():
-            beside[name] = _readable(vector, name, start)
+            beside[name] = readable(vector, name, start)
 
     def table(self, weights: str | None, responses: Sequence[str | None]) -> NDArray[np.int64]:
         """The weights, X and the responses, as `kernels.columns` describes them."""
@@ -113,7 +113,7 @@ def _place(start: int, row: int) -> str:
     return f"row {start + row}"
 
 
-def _array_chunk(matrix: Array, beside: dict[str, Array], start: int, share: float) -> Chunk:
+def array_chunk(matrix: Array, beside: dict[str, Array], start: int, share: float) -> Chunk:
     columns = ArrayColumns(matrix, beside, start)
     return Chunk(columns, len(matrix), "the arrays", partial(_place, start), None, share)
 
@@ -124,12 +124,12 @@ class ArraySource:
     repeatable = True
     paths: tuple[str, ...] = ()
 
-    def __init__(self, matrix: Array, beside: Mapping[str, Any]) -> None:
-        self.matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
+        self.matrix, self.rows = matrix[:, None] if matrix.ndim == 1 else matrix, matrix.shape[0]
         self.beside = {name: as_array(vector, name) for name, vector in beside.items()}
         for name, vector in self.beside.items():
-            if len(vector) != len(matrix):
-                raise GramianError(f"X has {len(matrix):,} rows, but {name} has {len(vector):,}.")
+            if len(vector) != self.rows:
+                raise GramianError(f"X has {self.rows:,} rows, but {name} has {len(vector):,}.")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -142,7 +142,7 @@ class ArraySource:
         for start, stop in pairwise(row_cuts(rows, columns + 1)):
             beside = {name: vector[start:stop] for name, vector in self.beside.items()}
             share = (stop - start) / max(rows, 1)
-            yield partial(_array_chunk, self.matrix[start:stop], beside, start, share)
+            yield partial(array_chunk, self.matrix[start:stop], beside, start, share)
 
 
 class Beside:

@@ -69,6 +69,8 @@ class Request:
     """Those to be used only as categories: text in them is never a stray word among numbers."""
     verbatim: tuple[str, ...] = ()
     """Columns to copy to an output untouched, in `Chunk.verbatim`."""
+    sparse: bool = False
+    """Whether the pass can take a sparse matrix's rows as they are."""
 
 
 @dataclass(slots=True)

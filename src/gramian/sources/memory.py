@@ -10,7 +10,7 @@ from gramian.errors import GramianError
 from gramian.sources.chunk import Partition, Request, Source
 from gramian.sources.fork import polars
 from gramian.sources.names import locate, respelled
-from gramian.sources.tables import Table, as_table, is_a, table_partitions
+from gramian.sources.tables import Table, as_table, is_a, snapshot, table_partitions
 
 _BATCH_VALUES = 1_000_000
 
@@ -174,6 +174,7 @@ class SeveralTables:
             if table is None:
                 yield open_memory(data, self._wanted, f"table {number}")
             elif table.rows:
+                table = snapshot(table) if self._once else table
                 yield TableSource(table, self._wanted, f"table {number}")
 
     def partitions(self, request: Request) -> Iterator[Partition]:

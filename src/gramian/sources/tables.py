@@ -85,6 +85,21 @@ def _as_array(values: Any) -> Any:
     return np.fromiter(values, object, len(values))
 
 
+def snapshot(table: Table) -> Table:
+    """A table whose arrays are copied as they are taken: a generator may refill its buffers."""
+
+    def array(position: int) -> Any:
+        values = table.array(position)
+        if is_a(values, "polars", "Series"):
+            numeric = values.dtype.is_numeric()  # only these can share NumPy's memory
+            return values.gather(np.arange(len(values))) if numeric else values
+        if is_a(values, "pyarrow", "Array", "ChunkedArray"):
+            return sys.modules["pyarrow"].concat_arrays(getattr(values, "chunks", [values]))
+        return values.copy()
+
+    return table._replace(array=array)
+
+
 def _cuts(arrays: Sequence[Any], rows: int) -> list[int]:
     """Cuts that follow the large pieces in which Polars and Arrow store a column."""
     plain = row_cuts(rows, len(arrays))

@@ -1,0 +1,84 @@
+"""A SciPy sparse matrix as a source."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gramian.errors import GramianError
+from gramian.kernels.columns import TYPE_CODES
+from gramian.sources.arrays import Array, ArrayColumns, ArraySource, array_chunk, as_array, readable
+from gramian.sources.chunk import Chunk, Partition, Request
+
+_DENSE_VALUES = 2_000_000
+_PRODUCTS = 40_000_000
+
+
+def is_sparse(data: Any) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
+
+
+def as_matrix(data: Any) -> Any:
+    return data if type(data) is not np.ndarray and is_sparse(data) else as_array(data, "X")
+
+
+def matrix_source(matrix: Any, beside: Mapping[str, Any]) -> ArraySource:
+    return (ArraySource if isinstance(matrix, np.ndarray) else SparseSource)(matrix, beside)
+
+
+def _dense_chunk(matrix: Any, beside: dict[str, Array], start: int, share: float) -> Chunk:
+    return array_chunk(matrix.toarray(), beside, start, share)
+
+
+class SparseColumns(ArrayColumns):
+    """Rows `start:stop` of a matrix in canonical CSR form, which only a sparse kernel reads."""
+
+    def __init__(self, source: SparseSource, start: int, stop: int) -> None:
+        self.source, self.matrix, self.start, self.stop = source, source.matrix, start, stop
+        self.beside = {n: readable(v[start:stop], n, start) for n, v in source.beside.items()}
+
+
+class SparseSource(ArraySource):
+    """Passes with no sparse kernel get the rows a few at a time, as small dense blocks."""
+
+    def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
+        if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
+            raise GramianError(f"A sparse X must be a matrix of real numbers, not {matrix!r}.")
+        rows = matrix.tocsr()
+        if rows.dtype not in TYPE_CODES:
+            rows = rows.astype(np.float64)
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+        indices = rows.indices[: rows.nnz]
+        if rows.nnz and (indices.min() < 0 or indices.max() >= rows.shape[1]):
+            raise GramianError("The sparse X has column indices outside its shape.")
+        super().__init__(rows, beside)
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        rows, columns = self.matrix.shape
+        if not request.sparse or request.verbatim:
+            return self.dense_partitions(0, rows)
+        # Each piece costs a Gram to merge, so there are few, and each has many products.
+        products = rows * (self.matrix.nnz / max(rows, 1) + 2) ** 2 / 2
+        pairs = products / (2 * max(_PRODUCTS, 40 * columns**2))
+        pieces = 2 * int(pairs + 1) if products > max(4 * columns**2, 1e6) else 1
+        cuts = [rows * piece // pieces for piece in range(pieces + 1)]
+        return (partial(self._sparse_chunk, start, stop) for start, stop in pairwise(cuts))
+
+    def _sparse_chunk(self, start: int, stop: int) -> Chunk:
+        columns, share = SparseColumns(self, start, stop), (stop - start) / max(self.rows, 1)
+        return Chunk(columns, stop - start, "the arrays", str, None, share)
+
+    def dense_partitions(self, first: int, last: int) -> Iterator[Partition]:
+        step = max(_DENSE_VALUES // max(self.matrix.shape[1], 1), 1)
+        for start in range(first, last, step):
+            stop = min(start + step, last)
+            beside = {name: vector[start:stop] for name, vector in self.beside.items()}
+            share = (stop - start) / self.rows
+            yield partial(_dense_chunk, self.matrix[start:stop], beside, start, share)
