@@ -1,0 +1,157 @@
+"""The pass for many small fits: each chunk becomes a piece, its rows as records in order of group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gramian.design.encoding import Block, Encoder
+from gramian.design.keys import Runs, runs_of
+from gramian.design.layout import Layout, Levels
+from gramian.design.levels import in_order, joined_order
+from gramian.design.screening import screen
+from gramian.errors import GramianError
+from gramian.gram.algebra import Floats
+from gramian.gram.gram import Counts
+from gramian.kernels.columns import FLOAT32, FLOAT64, INT64, LOW, TYPE, UINT64
+from gramian.kernels.lanes import LINE, WIDTH, round_up
+from gramian.kernels.packing import FLOAT32_ROUNDING, FLOAT64_ROUNDING
+from gramian.kernels.records import fill_records
+from gramian.kernels.running import Records
+from gramian.passes import Rows
+from gramian.sources.chunk import Chunk, Request
+
+
+def blank_records(rows: int, width: int) -> Floats:
+    """Room for records, to be filled, with the spare doubles that follow them."""
+    flat = np.empty(rows * width + LINE)
+    flat[-LINE:] = 0.0
+    return flat[:-LINE].reshape(rows, width)
+
+
+@dataclass(frozen=True, slots=True)
+class Functions:
+    """A layout, with the levels that have occurred."""
+
+    layout: Layout
+    levels: Levels
+    declared: Levels
+
+    def joined(self, other: Functions, origin: str) -> Functions:
+        for text, kind in self.layout.kind_of.items():
+            if (theirs := other.layout.kind_of[text]) != kind:
+                raise GramianError(f"{text} is a {theirs} in {origin}, but was a {kind} before.")
+        declared = tuple(map(joined_order, self.declared, other.declared))
+        both = zip(self.levels, other.levels, declared, strict=True)
+        return Functions(self.layout, tuple(in_order(a + b, d) for a, b, d in both), declared)
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """`functions` and `records` are None if no row can be used."""
+
+    chunk: Chunk
+    runs: Runs
+    counts: Counts
+    functions: Functions | None = None
+    records: Records | None = None
+
+    def renumber_cells(self, levels: Levels) -> None:
+        """Recode the records' cells, once and in place, for levels that include this piece's."""
+        if self.functions is not None and self.records is not None:
+            _recode(self.functions.layout, self.records.values, self.functions.levels, levels)
+
+
+def _cell_levels(layout: Layout, values: Floats, levels: Levels) -> Iterator[tuple[Floats, ...]]:
+    """For each set of factors, the records' level of each."""
+    for number, group in enumerate(layout.groups, len(layout.variables) + 1):
+        counts = [len(levels[factor]) for factor in group]
+        yield np.unravel_index(values[:, number].astype(np.intp), counts, order="F")  # type: ignore[misc]
+
+
+def _recode(layout: Layout, values: Floats, old: Levels, new: Levels) -> None:
+    if old == new:
+        return
+    lookups = []
+    for before, after in zip(old, new, strict=True):
+        position = {name: code for code, name in enumerate(after)}
+        lookups.append(np.array([position.get(name, 0) for name in before], np.intp))
+    found = zip(layout.groups, _cell_levels(layout, values, old), strict=True)
+    for number, (group, codes) in enumerate(found, len(layout.variables) + 1):
+        moved = [lookups[factor][code] for factor, code in zip(group, codes, strict=True)]
+        values[:, number] = np.ravel_multi_index(moved, [len(new[f]) for f in group], order="F")
+
+
+def _used_levels(layout: Layout, block: Block, values: Floats, used: np.ndarray) -> Levels:
+    values[~used, len(block.table) : len(block.table) + len(layout.groups)] = 0.0
+    seen = [np.zeros(len(names), bool) for names in block.levels]
+    for group, codes in zip(layout.groups, _cell_levels(layout, values, block.levels), strict=True):
+        for factor, code in zip(group, codes, strict=True):
+            seen[factor][code[used]] = True
+    return tuple(
+        in_order((names[code] for code in np.flatnonzero(marks)), declared)
+        for names, marks, declared in zip(block.levels, seen, block.declared, strict=True)
+    )
+
+
+def _records(block: Block, runs: Runs, wide: bool, counted: bool) -> Records | None:
+    """None if the block must be screened first."""
+    kinds, lows = block.table[:, TYPE], block.table[:, LOW] != 0
+    variables, narrow = len(kinds), len(kinds) + len(block.cells)
+    wide = wide or bool((lows | (kinds == INT64) | (kinds == UINT64))[1:].any())
+    values = blank_records(len(runs.order), narrow + variables * wide)
+    if not (fill_records(block.table, block.cells, runs.places, values) or block.screened):
+        return None
+    roundings = np.zeros(round_up(variables, WIDTH))
+    roundings[1:variables] = (
+        ~lows * (FLOAT64_ROUNDING * (kinds == FLOAT64) + FLOAT32_ROUNDING * (kinds == FLOAT32))
+    )[1:]
+    return Records(values, narrow * wide, roundings, counted)
+
+
+def _piece(encoder: Encoder, by: tuple[str, ...], wide: bool, chunk: Chunk) -> Piece | None:
+    if not chunk.rows:
+        return None
+    runs = runs_of(chunk, by, encoder.where, encoder.refuse_missing)
+    counted = encoder.weight_kind == "frequency"
+    for careful in (counted, True):
+        block, records = encoder.encode(chunk, careful), None
+        if block.layout is None or (records := _records(block, runs, wide, counted)):
+            break
+    screening = block.screening
+    if runs.screening.dropped:
+        screening = screen(chunk, dict.fromkeys((*encoder.columns, *by)), encoder.where, False)
+    counts = Counts(0, 0.0, 0.0, *screening[1:])
+    if block.layout is None or records is None:
+        return Piece(chunk, runs, counts)
+    rows, levels = len(runs.order), block.levels
+    if block.held[0] is not None or levels:
+        rows = int(np.count_nonzero(used := records.values[:, 0] > 0))
+        if rows and levels:
+            levels = _used_levels(block.layout, block, records.values, used)
+            _recode(block.layout, records.values, block.levels, levels)
+    if not rows:
+        return Piece(chunk, runs, counts)
+    functions = Functions(block.layout, levels, block.declared)
+    return Piece(chunk, runs, counts._replace(rows=rows), functions, records)
+
+
+def pieces_of(
+    rows: Rows,
+    by: tuple[str, ...],
+    wide: bool = False,
+    others: tuple[str, ...] = (),
+    verbatim: tuple[str, ...] = (),
+) -> Iterator[Piece]:
+    """The pieces, in order. Their chunks also hold the `others` columns."""
+    request: Request = rows.encoder.request(verbatim)
+    request = replace(
+        request,
+        columns=tuple(dict.fromkeys((*request.columns, *by, *others))),
+        categories=request.categories | (set(by) - {*request.columns, *others}),
+    )
+    step = partial(_piece, rows.encoder, by, wide)
+    return filter(None, rows.executor.map(step, rows.source.partitions(request)))

@@ -1,0 +1,83 @@
+"""A small Gram for each of many groups, each in a frame of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gramian.design.layout import Indices
+from gramian.gram.algebra import Floats
+from gramian.gram.pieces import Functions
+from gramian.kernels.lanes import LINE, WIDTH, round_up
+from gramian.kernels.running import HEADER, ROUNDINGS, Shape
+from gramian.passes import Threads
+
+_SHARED_FROM = 4096
+
+
+def shape_of(functions: Functions) -> Shape:
+    layout = functions.layout
+    size, _, entries, steps = layout.numbering(tuple(map(len, functions.levels)))
+    variables = len(layout.variables) + 1
+    span = round_up(variables, WIDTH)
+    first = HEADER + (ROUNDINGS + 1) * span
+    *starts, end = accumulate((round_up(i + 1, WIDTH) for i in range(size)), initial=first)
+    rows, low = np.array(starts, np.int64), end - first
+    return Shape(variables, span, size, low, end + low, rows, layout.parents, entries, steps)
+
+
+def empty_states(shape: Shape, count: int) -> Floats:
+    """At least `count` states, in whole lanes and starting on a cache line."""
+    size = round_up(count, WIDTH) * shape.length
+    flat = np.zeros(size + LINE)
+    start = -flat.ctypes.data // 8 % LINE
+    return flat[start : start + size].reshape(-1, shape.length)
+
+
+def share_rows(threads: Threads, work: Callable[[int, int], object], start: int, stop: int) -> None:
+    """Call `work` on ranges that cover these rows. Each starts whole lanes after `start`."""
+    parts = max(1, min(4 * threads.count, (stop - start) // _SHARED_FROM))
+    step = max(round_up(-(-(stop - start) // parts), WIDTH), 1)
+    threads.each(lambda first: work(first, min(first + step, stop)), range(start, stop, step))
+
+
+def share_runs(
+    threads: Threads, work: Callable[[Indices, Indices], object], groups: Indices, bounds: Indices
+) -> None:
+    """Call `work` on the groups and bounds of some whole runs at a time."""
+    parts = max(1, min(threads.count, int(bounds[-1]) // _SHARED_FROM))
+    cuts = np.unique(np.searchsorted(bounds, np.linspace(0, bounds[-1], parts + 1))).tolist()
+    threads.each(lambda cut: work(groups[slice(*cut)], bounds[cut[0] : cut[1] + 1]), pairwise(cuts))
+
+
+class States:
+    """The groups' running sums, which grow as groups and levels appear."""
+
+    def __init__(self, functions: Functions) -> None:
+        self.functions, self.shape = functions, shape_of(functions)
+        self.values = empty_states(self.shape, 0)
+
+    def reserve(self, groups: int) -> None:
+        if groups > len(self.values):
+            larger = empty_states(self.shape, max(groups, 2 * len(self.values)))
+            larger[: len(self.values)] = self.values
+            self.values = larger
+
+    def widen(self, functions: Functions) -> None:
+        """Make room for more levels, in whose cells all sums so far are zero."""
+        before, old = self.functions, self.shape
+        self.functions = functions
+        if functions.levels == before.levels:
+            return
+        new = self.shape = shape_of(functions)
+        places = before.layout.places(before.levels, functions.layout, functions.levels)
+        i, j = np.tril_indices(old.size)
+        source = old.starts[i] + j
+        target = new.starts[np.maximum(places[i], places[j])] + np.minimum(places[i], places[j])
+        wider = empty_states(new, len(self.values))
+        wider[:, : old.starts[0]] = self.values[:, : old.starts[0]]
+        wider[:, target] = self.values[:, source]
+        wider[:, target + new.low] = self.values[:, source + old.low]
+        self.values = wider

@@ -1,0 +1,158 @@
+"""A least-squares fit for each group of rows, from one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from gramian.design.keys import GroupNumbers, values_at
+from gramian.design.layout import Indices
+from gramian.errors import GramianError
+from gramian.gram.algebra import Floats
+from gramian.gram.gram import Counts
+from gramian.gram.pieces import Piece, pieces_of
+from gramian.gram.states import States, share_rows, share_runs
+from gramian.inference import distributions
+from gramian.kernels.lane_fits import DF_RESID, R2
+from gramian.kernels.many import add_runs, solve_states
+from gramian.kernels.running import NOBS
+from gramian.models.inputs import Options
+from gramian.models.many import (
+    account_for,
+    checked_tolerance,
+    column_names,
+    open_rows,
+    require_distinct,
+)
+from gramian.passes import Rows, Threads
+from gramian.solvers.many import plan_of
+from gramian.sources.chunk import Times
+from gramian.sources.fork import polars
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+
+
+def _keys_at(piece: Piece, by: tuple[str, ...], rows: Indices) -> pl.DataFrame:
+    """Keys with the types that they were stored in. Text is taken as it was understood."""
+    pl, stored = polars(), piece.chunk.verbatim
+    assert stored is not None
+    keys = []
+    for name in by:
+        column = piece.chunk.columns[name]
+        parsed = stored[name].dtype == pl.String and not isinstance(column, Times)
+        keys.append(pl.Series(name, values_at(column, rows)) if parsed else stored[name][rows])
+    frame: pl.DataFrame = pl.DataFrame(keys)
+    return frame
+
+
+def _joined_keys(parts: list[pl.DataFrame], from_text: bool) -> pl.DataFrame:
+    pl = polars()
+    for name in parts[0].columns:
+        kinds = {part[name].dtype for part in parts}
+        if len({"number" if kind.is_numeric() else kind.base_type() for kind in kinds}) > 1:
+            found = " and ".join(sorted(map(str, kinds)))
+            raise GramianError(f"The key {name} has the types {found}. Give it one type.")
+    keys: pl.DataFrame = pl.concat(parts, how="vertical_relaxed", rechunk=True)
+    for text in keys.select(pl.col(pl.String)) if from_text else ():
+        numbers = text.cast(pl.Int64, strict=False)
+        if numbers.cast(pl.String).equals(text):  # so 007 stays text
+            keys = keys.with_columns(numbers)
+    return keys
+
+
+def _may_be_text(source: Any, rows: Rows) -> bool:
+    """Whether the rows come from files that store no types, so that a key's must be guessed."""
+    typed = (".parquet", ".pq", ".arrow", ".feather", ".ipc")
+    piped = isinstance(source, str | list) and source in ("-", ["-"])
+    return piped or any(not path.lower().endswith(typed) for path in rows.source.paths)
+
+
+def _summarize(rows: Rows, by: tuple[str, ...], from_text: bool) -> tuple[States, pl.DataFrame]:
+    """Each group's sums and key. A group's rows are added in their order, by one thread."""
+    numbers, counts, states, keys = GroupNumbers(), Counts(), None, []
+    for piece in pieces_of(rows, by, verbatim=by):
+        known, counts = len(numbers), counts.plus(piece.counts)
+        groups = numbers.of(piece.runs.keys)
+        if len(numbers) > known:
+            keys.append(_keys_at(piece, by, piece.runs.first_rows[groups >= known]))
+        if piece.functions is not None:
+            states = states or States(piece.functions)
+            states.widen(states.functions.joined(piece.functions, piece.chunk.origin))
+            states.reserve(len(numbers))
+            piece.renumber_cells(states.functions.levels)
+            add = partial(add_runs, states.shape, states.values, piece.records)
+            share_runs(rows.executor, add, groups, piece.runs.bounds)
+    account_for(rows, counts)
+    assert states is not None
+    states.reserve(len(numbers))
+    return states, _joined_keys(keys, from_text)
+
+
+def _fill_statistics(fits: Floats, half_widths: Floats, out: Floats, start: int, stop: int) -> None:
+    """Fill some groups' rows of `out`, which is shaped (statistic, group, term)."""
+    estimate, stderr, statistic, p_value, low, high = out[:, start:stop]
+    terms = out.shape[2]
+    estimate[:], stderr[:] = fits[:terms, start:stop].T, fits[terms : 2 * terms, start:stop].T
+    np.divide(estimate, np.where(stderr > 0, stderr, np.nan), out=statistic)
+    p_value[:] = distributions.two_sided_p(statistic, fits[DF_RESID, start:stop, None])
+    half = stderr * half_widths[start:stop, None]
+    np.subtract(estimate, half, out=low)
+    np.add(estimate, half, out=high)
+
+
+def _table(
+    states: States, keys: pl.DataFrame, level: float, rank_tol: float | None, threads: Threads
+) -> pl.DataFrame:
+    pl, count = polars(), keys.height
+    names, plan = plan_of(states.functions.layout, states.functions.levels, rank_tol)
+    order = keys.with_row_index("term").sort(keys.get_columns())["term"].to_numpy()
+    targets, fits = np.empty(count, np.int64), np.empty((2 * len(names) + 2, count))
+    targets[order] = np.arange(count)
+
+    def solve(start: int, stop: int) -> None:
+        solve_states(states.shape, plan, states.values[start:], targets[start:stop], fits)
+
+    share_rows(threads, solve, 0, count)
+    nobs = states.values[order, NOBS].astype(np.int64)
+    states.values = states.values[:0].copy()  # free them before the table is built
+    degrees, which = np.unique(fits[DF_RESID], return_inverse=True)
+    critical = np.array([distributions.critical_value(level, df) for df in degrees.tolist()])
+    statistics = np.empty((len(_STATISTICS), count, len(names)))
+    share_rows(threads, partial(_fill_statistics, fits, critical[which], statistics), 0, count)
+    columns = {
+        "term": pl.Series(names).gather(np.tile(np.arange(len(names), dtype=np.uint32), count)),
+        **dict(zip(_STATISTICS, statistics.reshape(len(_STATISTICS), -1), strict=True)),
+        "nobs": nobs.repeat(len(names)),
+        "r2": fits[R2].repeat(len(names)),
+    }
+    return keys[order.repeat(len(names))].hstack(pl.DataFrame(columns, nan_to_null=True))
+
+
+def fit_groups(
+    formula: str,
+    source: Any,
+    /,
+    by: str | Sequence[str],
+    *,
+    level: float = 0.95,
+    rank_tol: float | None = None,
+    **options: Unpack[Options],
+) -> pl.DataFrame:
+    """Fit each group of rows that agree in the columns `by`. The rows may come in any order.
+
+    The result has a row for each group and term, sorted by key: the keys, the columns of a fit's
+    `table()`, `nobs` and `r2`. Whatever a group's rows do not determine is null.
+    """
+    if not (keys := column_names("by", by)):
+        raise GramianError("by must name at least one column to group the rows by.")
+    require_distinct((*keys, "term", *_STATISTICS, "nobs", "r2"))
+    distributions.critical_value(level, 1)  # refuse a bad level before the rows are read
+    rank_tol = checked_tolerance(rank_tol)
+    rows = open_rows(formula, source, options, keys)
+    return _table(*_summarize(rows, keys, _may_be_text(source, rows)), level, rank_tol, rows.executor)
