@@ -57,7 +57,9 @@ def race_groups(work: str, table: pl.DataFrame, source=None, peers_read=None):
 def race_windows(work: str, table: pl.DataFrame, by=None):
     rows = np.linspace(table.height // 2, table.height - 1, CHECKED).astype(int).tolist()
     earlier = (table[: row + 1] for row in rows)
-    truth = [by_svd((past.filter(g=past["g"][-1]) if by else past).tail(WINDOW)) for past in earlier]
+    truth = [
+        by_svd((past.filter(g=past["g"][-1]) if by else past).tail(WINDOW)) for past in earlier
+    ]
 
     def ours():
         return np.roll(gr.rolling(FORMULA, table, WINDOW, by=by)[rows].to_numpy(), -1, axis=1)

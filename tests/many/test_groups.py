@@ -120,7 +120,9 @@ def test_the_rank_rule_sees_each_groups_own_rounding():
     assert gr.fit_groups("y ~ x", table, "g")["estimate"][[1, 3]].to_list() == [1.1, None]
     near = TABLE.with_columns(z=pl.col("x") + 1e-9 * pl.col("z"))
     assert gr.fit_groups("y ~ x + z", near, "g")["estimate"].null_count() == 0
-    loose = gr.fit_groups("y ~ x + z", near, "g", rank_tol=1e-7).filter(pl.col("term") != "Intercept")
+    loose = gr.fit_groups("y ~ x + z", near, "g", rank_tol=1e-7).filter(
+        pl.col("term") != "Intercept"
+    )
     assert loose["estimate"].null_count() == 6
 
 

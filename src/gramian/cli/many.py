@@ -1,5 +1,7 @@
 """The commands that fit many small models, and write a table of them."""
 
+from typing import Any
+
 import gramian as gr
 from gramian.cli.options import (
     READING,
@@ -95,9 +97,18 @@ def rolling(
     rank_tol
         Leave out a column if earlier ones explain all but this share of its spread.
     """
-    options = {
-        "window": int(window) if window and window.isdecimal() else window,
-        **{"forgetting": forgetting, "min_rows": min_rows, "by": by, "time": time},
-        **{"stderr": stderr, "keep": keep, "out": out, "rank_tol": rank_tol},
-    }
-    gr.rolling(formula, source_of(files), **options, **given(selection, reading))
+    length: Any = int(window) if window and window.isdecimal() else window
+    gr.rolling(
+        formula,
+        source_of(files),
+        length,
+        forgetting=forgetting,
+        min_rows=min_rows,
+        by=by,
+        time=time,
+        stderr=stderr,
+        keep=keep,
+        out=out,
+        rank_tol=rank_tol,
+        **given(selection, reading),
+    )

@@ -1,4 +1,4 @@
-"""The columns that rows are grouped by: each chunk's rows sorted by them, and the groups' numbers."""
+"""Group keys: each chunk's rows sorted by them, and the groups' numbers."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def runs_of(chunk: Chunk, by: tuple[str, ...], where: Node | None, refuse_missin
         screening = Screening(decide(where, chunk.columns, chunk.rows)[0])
     if screening.usable is not None:
         codes = np.where(screening.usable, codes, np.int32(-1))
-    places, order, bounds = sort_by_code(np.require(codes, np.int32, "CW"), count)
+    places, order, bounds = sort_by_code(np.require(codes, np.int32, ["C", "W"]), count)
     values = [values_at(column, order[bounds[:-1]]) for column in columns]
     keys = values[0] if len(by) == 1 else list(zip(*values, strict=True))
     return Runs(places, order, bounds, keys if by else [()] * (len(bounds) - 1), screening)

@@ -1,10 +1,11 @@
-"""The pass for many small fits: each chunk becomes a piece, its rows as records in order of group."""
+"""The pass for many small fits: each chunk becomes a piece, its records in order of group."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from gramian.kernels.packing import FLOAT32_ROUNDING, FLOAT64_ROUNDING
 from gramian.kernels.records import fill_records
 from gramian.kernels.running import Records
 from gramian.passes import Rows
-from gramian.sources.chunk import Chunk, Request
+from gramian.sources.chunk import Chunk, Mask
 
 
 def blank_records(rows: int, width: int) -> Floats:
@@ -65,11 +66,11 @@ class Piece:
             _recode(self.functions.layout, self.records.values, self.functions.levels, levels)
 
 
-def _cell_levels(layout: Layout, values: Floats, levels: Levels) -> Iterator[tuple[Floats, ...]]:
+def _cell_levels(layout: Layout, values: Floats, levels: Levels) -> Iterator[Sequence[Any]]:
     """For each set of factors, the records' level of each."""
     for number, group in enumerate(layout.groups, len(layout.variables) + 1):
         counts = [len(levels[factor]) for factor in group]
-        yield np.unravel_index(values[:, number].astype(np.intp), counts, order="F")  # type: ignore[misc]
+        yield np.unravel_index(values[:, number].astype(np.intp), counts, order="F")
 
 
 def _recode(layout: Layout, values: Floats, old: Levels, new: Levels) -> None:
@@ -85,7 +86,7 @@ def _recode(layout: Layout, values: Floats, old: Levels, new: Levels) -> None:
         values[:, number] = np.ravel_multi_index(moved, [len(new[f]) for f in group], order="F")
 
 
-def _used_levels(layout: Layout, block: Block, values: Floats, used: np.ndarray) -> Levels:
+def _used_levels(layout: Layout, block: Block, values: Floats, used: Mask) -> Levels:
     values[~used, len(block.table) : len(block.table) + len(layout.groups)] = 0.0
     seen = [np.zeros(len(names), bool) for names in block.levels]
     for group, codes in zip(layout.groups, _cell_levels(layout, values, block.levels), strict=True):
@@ -147,7 +148,7 @@ def pieces_of(
     verbatim: tuple[str, ...] = (),
 ) -> Iterator[Piece]:
     """The pieces, in order. Their chunks also hold the `others` columns."""
-    request: Request = rows.encoder.request(verbatim)
+    request = rows.encoder.request(verbatim)
     request = replace(
         request,
         columns=tuple(dict.fromkeys((*request.columns, *by, *others))),

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gramian.design.expressions import missing_rows
 from gramian.design.keys import GroupNumbers
 from gramian.design.layout import Indices
 from gramian.errors import GramianError
-from gramian.gram.algebra import Floats
 from gramian.gram.pieces import Functions, Piece, blank_records
 from gramian.kernels.lanes import WIDTH, round_up
 from gramian.kernels.records import sort_by_code
@@ -111,12 +111,12 @@ class Series:
         if backwards.any():
             raise GramianError(
                 f"{name} goes back in time at {piece.chunk.place(int(order[backwards].min()))}. "
-                f"Sort the rows by {name}, or if they hold several series, name them with by (--by)."
+                f"Sort the rows by {name}, or tell their series apart with by (--by)."
             )
         self._latest[series] = times[piece.runs.bounds[1:] - 1] / per_unit
 
 
-def _times(name: str, chunk: Chunk, rows: Indices) -> tuple[Floats, int]:
+def _times(name: str, chunk: Chunk, rows: Indices) -> tuple[NDArray[Any], int]:
     """Some rows' times as they are stored, and how many of those make a day."""
     column = chunk.columns[name]
     if (missing := missing_rows(column)) is not None and missing[rows].any():

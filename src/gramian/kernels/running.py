@@ -207,7 +207,9 @@ def _shift(
         counts_to = where_positive(level - splat(FLOAT64_ROUNDING), splat(2.0**24), splat(2.0**53))
         beyond = larger_magnitude(zero, value) - counts_to
         found = where_positive(larger_magnitude(beyond, value - truncate(value)), level, zero)
-        store(frame, ROUNDINGS * span + j, larger_magnitude(load(frame, ROUNDINGS * span + j), found))
+        store(
+            frame, ROUNDINGS * span + j, larger_magnitude(load(frame, ROUNDINGS * span + j), found)
+        )
 
 
 @helper

@@ -33,12 +33,12 @@ from gramian.sources.chunk import Times
 from gramian.sources.fork import polars
 
 if TYPE_CHECKING:
-    import polars as pl
+    from polars import DataFrame
 
 _STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 
 
-def _keys_at(piece: Piece, by: tuple[str, ...], rows: Indices) -> pl.DataFrame:
+def _keys_at(piece: Piece, by: tuple[str, ...], rows: Indices) -> DataFrame:
     """Keys with the types that they were stored in. Text is taken as it was understood."""
     pl, stored = polars(), piece.chunk.verbatim
     assert stored is not None
@@ -47,18 +47,18 @@ def _keys_at(piece: Piece, by: tuple[str, ...], rows: Indices) -> pl.DataFrame:
         column = piece.chunk.columns[name]
         parsed = stored[name].dtype == pl.String and not isinstance(column, Times)
         keys.append(pl.Series(name, values_at(column, rows)) if parsed else stored[name][rows])
-    frame: pl.DataFrame = pl.DataFrame(keys)
+    frame: DataFrame = pl.DataFrame(keys)
     return frame
 
 
-def _joined_keys(parts: list[pl.DataFrame], from_text: bool) -> pl.DataFrame:
+def _joined_keys(parts: list[DataFrame], from_text: bool) -> DataFrame:
     pl = polars()
     for name in parts[0].columns:
         kinds = {part[name].dtype for part in parts}
         if len({"number" if kind.is_numeric() else kind.base_type() for kind in kinds}) > 1:
             found = " and ".join(sorted(map(str, kinds)))
             raise GramianError(f"The key {name} has the types {found}. Give it one type.")
-    keys: pl.DataFrame = pl.concat(parts, how="vertical_relaxed", rechunk=True)
+    keys: DataFrame = pl.concat(parts, how="vertical_relaxed", rechunk=True)
     for text in keys.select(pl.col(pl.String)) if from_text else ():
         numbers = text.cast(pl.Int64, strict=False)
         if numbers.cast(pl.String).equals(text):  # so 007 stays text
@@ -73,7 +73,7 @@ def _may_be_text(source: Any, rows: Rows) -> bool:
     return piped or any(not path.lower().endswith(typed) for path in rows.source.paths)
 
 
-def _summarize(rows: Rows, by: tuple[str, ...], from_text: bool) -> tuple[States, pl.DataFrame]:
+def _summarize(rows: Rows, by: tuple[str, ...], from_text: bool) -> tuple[States, DataFrame]:
     """Each group's sums and key. A group's rows are added in their order, by one thread."""
     numbers, counts, states, keys = GroupNumbers(), Counts(), None, []
     for piece in pieces_of(rows, by, verbatim=by):
@@ -100,15 +100,16 @@ def _fill_statistics(fits: Floats, half_widths: Floats, out: Floats, start: int,
     terms = out.shape[2]
     estimate[:], stderr[:] = fits[:terms, start:stop].T, fits[terms : 2 * terms, start:stop].T
     np.divide(estimate, np.where(stderr > 0, stderr, np.nan), out=statistic)
-    p_value[:] = distributions.two_sided_p(statistic, fits[DF_RESID, start:stop, None])
+    degrees: Any = fits[DF_RESID, start:stop, None]
+    p_value[:] = distributions.two_sided_p(statistic, degrees)
     half = stderr * half_widths[start:stop, None]
     np.subtract(estimate, half, out=low)
     np.add(estimate, half, out=high)
 
 
 def _table(
-    states: States, keys: pl.DataFrame, level: float, rank_tol: float | None, threads: Threads
-) -> pl.DataFrame:
+    states: States, keys: DataFrame, level: float, rank_tol: float | None, threads: Threads
+) -> DataFrame:
     pl, count = polars(), keys.height
     names, plan = plan_of(states.functions.layout, states.functions.levels, rank_tol)
     order = keys.with_row_index("term").sort(keys.get_columns())["term"].to_numpy()
@@ -143,7 +144,7 @@ def fit_groups(
     level: float = 0.95,
     rank_tol: float | None = None,
     **options: Unpack[Options],
-) -> pl.DataFrame:
+) -> DataFrame:
     """Fit each group of rows that agree in the columns `by`. The rows may come in any order.
 
     The result has a row for each group and term, sorted by key: the keys, the columns of a fit's
@@ -155,4 +156,6 @@ def fit_groups(
     distributions.critical_value(level, 1)  # refuse a bad level before the rows are read
     rank_tol = checked_tolerance(rank_tol)
     rows = open_rows(formula, source, options, keys)
-    return _table(*_summarize(rows, keys, _may_be_text(source, rows)), level, rank_tol, rows.executor)
+    return _table(
+        *_summarize(rows, keys, _may_be_text(source, rows)), level, rank_tol, rows.executor
+    )

@@ -52,7 +52,8 @@ def plan_of(layout: Layout, levels: Levels, rank_tol: float | None) -> tuple[tup
     ]
     columns.append(((), _response(layout)))
     firsts, span = layout.numbering(tuple(map(len, levels))).firsts, Span(levels)
-    own, removed = [], []
+    own: list[tuple[int, ...]] = []
+    removed: list[tuple[int, ...]] = []
     for number, (cell, parts) in enumerate(columns):
         factors, place, before = tuple(factor for factor, _ in cell), 0, len(own)
         for factor, level in reversed(cell):
