@@ -49,6 +49,15 @@ def test_missing_values_and_several_responses():
     Exact(DENSE, Y**2).assert_matches(gr.fit(sparse.csr_array(DENSE), np.c_[Y, Y**2])["y2"])
 
 
+@pytest.mark.parametrize("noise", [1, 1e-6])
+def test_many_products_go_plainly_where_that_is_certified(noise):
+    X = sparse.random_array((60_000, 12), density=0.6, format="csr", rng=0).ceil() * 0.7
+    y = X @ np.arange(12.0) + noise * RNG.standard_normal(60_000)
+    ours, dense = gr.fit(X, y), gr.fit(X.toarray(), y, exact=True)
+    np.testing.assert_allclose(ours.coef, dense.coef, atol=1e-11)
+    np.testing.assert_allclose(ours.stderr, dense.stderr, rtol=1e-10)
+
+
 def test_a_large_matrix_is_never_dense():
     X = sparse.random_array((400_000, 200), density=0.01, format="csr", rng=0)
     y = X @ np.arange(200.0) + 3

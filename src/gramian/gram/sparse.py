@@ -7,16 +7,19 @@ import numpy as np
 from gramian.design.encoding import Block, Encoder
 from gramian.design.layout import NUMBER, layout_of
 from gramian.gram.algebra import Floats
+from gramian.gram.factor import certifies
 from gramian.gram.filling import UnscreenedError, sums_of
 from gramian.gram.sums import Sums
 from gramian.kernels.columns import ABSENT, entry
-from gramian.kernels.sparse import sparse_moments
+from gramian.kernels.sparse import PLAIN_TERMS, sparse_moments, survey_sparse
 from gramian.passes import Threads
 from gramian.sources.sparse import SparseColumns
 
 
-def sparse_sums(encoder: Encoder, columns: SparseColumns) -> tuple[Sums | None, Floats]:
-    """As `sums_of`, always in the exact mode."""
+def sparse_sums(
+    encoder: Encoder, columns: SparseColumns, exact: bool = False
+) -> tuple[Sums | None, Floats]:
+    """What `sums_of` gives for a dense block."""
     formula, matrix, rows = encoder.formula, columns.source.matrix, columns.stop - columns.start
     layout = layout_of(formula, (NUMBER,) * len(formula.inputs), encoder.max_columns)
     weights = entry(columns.beside[encoder.weights]) if encoder.weights else ABSENT
@@ -28,11 +31,20 @@ def sparse_sums(encoder: Encoder, columns: SparseColumns) -> tuple[Sums | None, 
     dense, tally = sums_of(block, True, Threads(1))
     if dense is None:
         return None, tally
-    size = len(layout.monomials)
+    size, shared = len(layout.monomials), np.array(alone.variable_places(layout))
     frame, moments = np.zeros((4, size)), np.empty((2, size, size))
-    frame[:, alone.variable_places(layout)] = dense.frame
-    table = np.array([weights, entry(matrix.data), *responses], np.int64)
-    starts, indices = matrix.indptr[columns.start : columns.stop + 1], matrix.indices
-    if not sparse_moments(starts, indices, table, frame, moments):
+    frame[:, shared] = dense.frame
+    values = np.ascontiguousarray(matrix.data)
+    table = np.array([weights, entry(values), *responses], np.int64)
+    stored = (matrix.indptr[columns.start : columns.stop + 1], matrix.indices, table, frame)
+    if (longest := survey_sparse(*stored)) < 0:
         raise UnscreenedError
+    # Plain sums pay only if moving them to the totals takes less time than making them.
+    products = (stored[0][-1] - stored[0][0]).item() ** 2 / rows
+    plain = not exact and products > max(size**2 * (1 + longest / PLAIN_TERMS) / 2, 1e6)
+    for exact in (False, True)[not plain :]:
+        sparse_moments(*stored, exact, moments)
+        moments[:, shared[:, None], shared] = dense.moments
+        if exact or certifies(moments, layout.first_response, Threads(1)):
+            break
     return Sums(layout, (), (), frame, moments), tally

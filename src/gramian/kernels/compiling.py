@@ -10,6 +10,7 @@ from typing import Any, ClassVar, cast
 
 from numba import extending, njit
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 Compiled = Callable[..., Any]
 Pointer = Any
@@ -48,7 +49,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         self._cache_file._source_stamp = _package_stamp()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        loaded = super().load_overload(signature, context)
+        # Numba would first import every lowering rule, a third of a short run. Loading needs none.
+        rtsys.initialize(context)
+        loaded = None
+        with contextlib.suppress(OSError):
+            loaded = self._load_overload(signature, context)
         if loaded is None:
             _announce_compiling()
         return loaded

@@ -70,11 +70,21 @@ class Solution:
     @cached_property
     def estimates(self) -> Floats:
         """The coefficients, and their standard errors at a scaled residual variance of 1."""
+        return self._estimates(self.response)
+
+    def every_response(self) -> tuple[Floats, Floats]:
+        """Coefficients and classical standard errors, with a column for each response."""
+        responses, df = range(self.size, len(self.squares)), self.gram.nobs - self.rank
+        coef, unit_errors = np.stack([self._estimates(column) for column in responses], axis=2)
+        sse = [_assessed(self.gram, self.factor, self.squares, column)[1] for column in responses]
+        return coef, unit_errors * np.sqrt(np.array(sse) / df if df > 0 else np.nan)
+
+    def _estimates(self, response: int) -> Floats:
         design, (rows, half, verdict) = self.gram.design, self.factor
         back = design.back
         if self.rank < self.size:
             back, rows, half = sparse_rows(widened(np.eye(self.size))), self.root, 0
-        both: Floats = read_solution(back, rows, half, verdict, design.exponents, self.response)
+        both: Floats = read_solution(back, rows, half, verdict, design.exponents, response)
         both = both[:, : self.size]
         if self.rank < self.size:
             both[:, verdict[KEPT, : self.size] == 0] = np.nan
@@ -111,11 +121,17 @@ class Solution:
         return np.flatnonzero(self.factor.verdict[KEPT, : self.size] == 0)
 
 
+def _assessed(
+    gram: Gram, factor: Factor, squares: Floats, response: int
+) -> tuple[int, float, float]:
+    rank, left, scale, least_share = assess(*factor, squares, gram.formula.intercept, response)
+    perfect = left <= (PERFECT_FIT * scale) ** 2 or rank == gram.counts.rows
+    return rank, 0.0 if perfect else left, least_share
+
+
 def _solution(gram: Gram, factor: Factor, squares: Floats) -> Solution:
     size = len(gram.design.names)
-    rank, left, scale, least_share = assess(*factor, squares, gram.formula.intercept, size)
-    perfect = left <= (PERFECT_FIT * scale) ** 2 or rank == gram.counts.rows
-    return Solution(gram, factor, squares, size, rank, 0.0 if perfect else left, least_share)
+    return Solution(gram, factor, squares, size, *_assessed(gram, factor, squares, size))
 
 
 def _inflation(factor: Factor, squares: Floats) -> float:
