@@ -1,0 +1,175 @@
+"""A Gram for each fold of the rows, in one pass, and the Grams that the folds leave to fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.design.expressions import as_labels
+from gramian.design.levels import in_order
+from gramian.errors import GramianError
+from gramian.gram.filling import WIDE
+from gramian.gram.gram import Gram
+from gramian.gram.summarizing import gram_of_chunk, recipe_of
+from gramian.passes import Rows, Threads
+from gramian.sources.chunk import Blank, Chunk, Labels, Partition, Request
+from gramian.sources.sparse import SparseSource
+from gramian.sources.taking import taken
+
+MAX_FOLDS = 10_000
+_MAX_BYTES = 8 * 2**30
+
+
+class Seeded(NamedTuple):
+    """Each run of `count` rows goes to the folds in turn, from a random one.
+
+    So the folds are of equal size, and a row's fold depends on the seed and its position alone.
+    """
+
+    count: int  # type: ignore[assignment]
+    seed: int
+
+    def labels(self, first: int, rows: int) -> Labels:
+        count = self.count
+        key = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
+        runs = np.arange(first // count, (first + rows) // count + 1, dtype=np.uint64)
+        mixed = runs * 0x9E3779B97F4A7C15 + key  # SplitMix64
+        mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9
+        mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB
+        starts = ((mixed >> 32) * count >> 32).astype(np.intp)
+        turns = np.tile(np.arange(count, dtype=np.int32), 2)
+        codes = np.lib.stride_tricks.sliding_window_view(turns, count)[starts].ravel()
+        return Labels(codes[first % count :][:rows], tuple(map(str, range(1, count + 1))))
+
+
+Assignment = Seeded | Labels | str
+"""Rows go to folds by a seed, by a label for each row, or by the column of that name."""
+
+
+@dataclass(slots=True)
+class _Numbered(Chunk):
+    first: int = 0
+    """The position of the chunk's first row in the whole source."""
+
+
+@dataclass(slots=True)
+class _Part:
+    grams: dict[str, Gram]
+    rows: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return sum(gram.nbytes for gram in self.grams.values())
+
+    def __add__(self, other: _Part) -> _Part:
+        for label, gram in other.grams.items():
+            self.grams[label] = self.grams[label] + gram if label in self.grams else gram
+            _require_room(len(self.grams), gram.nbytes)
+        return _Part(self.grams, self.rows + other.rows)
+
+
+def _require_room(folds: int, gram_bytes: int) -> None:
+    if folds > MAX_FOLDS:
+        raise GramianError(
+            f"There are {folds:,} folds or more, past the limit of {MAX_FOLDS:,}. "
+            "Do the labels name folds, and not single rows?"
+        )
+    if folds > 10 and folds * gram_bytes > _MAX_BYTES:
+        raise GramianError(f"{folds:,} folds of so wide a model need over 8 GB. Use fewer.")
+
+
+def _labels(folds: Assignment, chunk: Chunk) -> Labels:
+    if isinstance(folds, str):
+        column = chunk.columns[folds]
+        if isinstance(column, Blank):
+            return Labels(np.full(chunk.rows, -1, np.int32), ())
+        return as_labels(column)
+    assert isinstance(chunk, _Numbered)
+    if isinstance(folds, Seeded):
+        return folds.labels(chunk.first, chunk.rows)
+    return folds._replace(codes=folds.codes[chunk.first : chunk.first + chunk.rows])
+
+
+def _part(summarize: Callable[[Chunk], Gram], folds: Assignment, chunk: Chunk) -> _Part:
+    part = _Part({}, chunk.rows)
+    if not chunk.rows:
+        return part
+    codes, levels, _ = _labels(folds, chunk)
+    shifted = (codes + 1).astype(np.min_scalar_type(len(levels)))  # small types sort by radix
+    order = np.argsort(shifted, kind="stable")
+    ends = np.searchsorted(shifted, np.arange(len(levels) + 1, dtype=shifted.dtype), "right", order)
+    used = np.flatnonzero(sizes := np.diff(ends, prepend=0)).tolist()
+    _require_room(len(used), 0)
+    for code in used:
+        positions = order[ends[code] - sizes[code] : ends[code]]
+        try:
+            gram = summarize(taken(chunk, positions))
+        except GramianError:
+            summarize(chunk)  # which names the first bad row, by its place in the source
+            raise
+        if not code and gram.counts.rows:
+            name = f" ({folds})" if isinstance(folds, str) else ""
+            raise GramianError(
+                f"The fold{name} is missing at {chunk.place(int(positions[0]))}. "
+                "Every row that is used needs one."
+            )
+        part.grams[levels[code - 1] if code else ""] = gram
+        _require_room(len(used), gram.nbytes)
+    return part
+
+
+def _number(first: int, chunk: Chunk) -> tuple[int, Partition]:
+    fields = (chunk.columns, chunk.rows, chunk.origin, chunk.place, None, chunk.share)
+    return first + chunk.rows, partial(_Numbered, *fields, first)
+
+
+def _partitions(rows: Rows, folds: Assignment, sparse: bool) -> Iterator[Partition]:
+    if not isinstance(folds, str):
+        return rows.executor.scan(_number, rows.partitions(sparse=sparse), 0)
+    request = rows.encoder.request()
+    if folds not in request.columns:
+        request = Request((*request.columns, folds), request.categories | {folds})
+    return rows.source.partitions(request)
+
+
+def summarize_folds(rows: Rows, folds: Assignment, exact: bool) -> dict[str, Gram]:
+    """Each fold's Gram, by label. Folds that have no usable row are left out."""
+    encoder, inner = rows.encoder, Threads(1)
+    sparse = type(rows.source) is SparseSource and encoder.where is None
+    if len(encoder.formula.terms) >= WIDE and not sparse:
+        rows, inner = rows._replace(executor=inner), rows.executor
+    step = partial(_part, partial(gram_of_chunk, encoder, exact, inner), folds)
+    total = rows.executor.reduce(step, _partitions(rows, folds, sparse), _Part({}))
+    if isinstance(folds, Labels) and len(folds.codes) != total.rows:
+        raise GramianError(f"There are {total.rows:,} rows, but folds has {len(folds.codes):,}.")
+    grams = {
+        label: total.grams[label] for label in in_order(total.grams) if total.grams[label].sums
+    }
+    unused = (gram for gram in total.grams.values() if not gram.sums)
+    first = next(iter(grams), "")
+    grams[first] = sum(unused, grams.get(first) or Gram(encoder.formula, recipe_of(encoder)))
+    return grams
+
+
+def with_levels_of(gram: Gram, whole: Gram) -> Gram:
+    """The same rows with all of another Gram's levels, so that the two have the same columns."""
+    own, full = gram.filled, whole.filled
+    if own.levels == full.levels and own.layout is full.layout:
+        return gram
+    frame = own.frame[:, full.layout.variable_places(own.layout)].copy()
+    sums = full._replace(frame=frame).emptied()
+    own.add_to(sums)
+    return replace(gram, formula=whole.formula, sums=sums)
+
+
+def complements(grams: Sequence[Gram]) -> Iterator[Gram]:
+    """For each Gram, the sum of the others. Subtracting it would leave its rounding behind."""
+    after = list(accumulate(grams[:0:-1]))
+    yield after.pop()
+    for before in accumulate(grams[:-1]):
+        yield before + after.pop() if after else before

@@ -1,0 +1,91 @@
+"""The lasso, the elastic net and bounded least squares, in the Gram's scaled units."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.errors import GramianError
+from gramian.gram.algebra import Floats
+from gramian.kernels.active_set import minimize_along
+from gramian.solvers.centred import Centred, rescaled
+from gramian.solvers.ridge import HEAVIEST, shrink
+
+_MOST_PENALTIES = 500
+
+
+def minimize(
+    centred: Centred, l1: Floats, l2: Floats, lower: Floats | float, upper: Floats | float
+) -> Floats:
+    """Columns of slopes that minimise SSE / 2 + Σ l1 |w| + Σ l2 w² / 2, for each row of l1 and l2.
+
+    It is quickest if the penalties fall from row to row.
+    """
+    limits, out = np.empty((3, centred.size)), np.empty((2, *l1.shape))
+    limits[0], limits[1], limits[2] = lower, upper, centred.noise[:-1]
+    if not minimize_along(centred.matrix, l1, l2, limits, out):
+        raise GramianError(
+            "No solution met the optimality conditions: the columns are too nearly collinear. "
+            "Leave some out, or raise the penalty."
+        )
+    return out.transpose(0, 2, 1)
+
+
+def undetermined(centred: Centred, held: np.ndarray) -> list[str]:
+    """The columns that earlier ones explain, among those that nothing else holds in place."""
+    return [] if held.all() else shrink(centred, held * HEAVIEST).undetermined
+
+
+class ElasticNet(NamedTuple):
+    """SSE / 2n + penalty * (l1_ratio Σ |w| + (1 - l1_ratio) Σ w² / 2), n being the total weight."""
+
+    l1_ratio: float = 1.0
+    standardize: bool = False
+    positive: bool = False
+
+    def _units(self, centred: Centred) -> tuple[Floats | float, np.ndarray | int]:
+        """A scaled slope is penalised as if multiplied by the first, and by 2 to the second."""
+        return (centred.spreads[:-1], 0) if self.standardize else (1.0, -centred.exponents[:-1])
+
+    def slopes(self, centred: Centred, penalties: Floats) -> Floats:
+        """A column for each row of raw penalties, which has one for all slopes or for each."""
+        order = np.argsort(-penalties.max(axis=1, initial=0.0), kind="stable")
+        falling = np.broadcast_to(penalties[order], (len(order), centred.size))
+        factor, exponents = self._units(centred)
+        with np.errstate(over="ignore"):
+            l1 = np.ldexp(falling * self.l1_ratio * factor, exponents - centred.exponents[-1])
+            l2 = np.ldexp(falling * (1 - self.l1_ratio) * factor * factor, 2 * exponents)
+            l1, l2 = (np.minimum(each * centred.weight, HEAVIEST, order="C") for each in (l1, l2))
+        slopes = minimize(centred, l1, l2, 0.0 if self.positive else -np.inf, np.inf)
+        return slopes[:, :, np.argsort(order)]
+
+    def largest(self, centred: Centred) -> float:
+        """The least penalty at which every slope is zero."""
+        if not self.l1_ratio:
+            raise GramianError(
+                "With l1_ratio 0 no penalty makes all slopes zero, so there is no default range. "
+                "Give the penalties, or use ridge."
+            )
+        (factor, exponents), products = self._units(centred), centred.matrix[0, -1, :-1]
+        pulls = (products if self.positive else np.abs(products)) / centred.weight
+        pulls = np.divide(pulls, factor, out=np.zeros_like(pulls), where=pulls > 0)
+        largest = float(rescaled(pulls, centred.exponents[-1] - exponents).max(initial=0.0))
+        return min(largest / self.l1_ratio, 1e308)
+
+    def grid(self, centred: Centred, count: int | None = None) -> Floats:
+        """Falling penalties, evenly spaced in their logarithms, from the largest that matters.
+
+        They span three decades, and one more for each that the columns' spreads differ by: a column
+        in small units is held at zero long after the others.
+        """
+        decades, spreads = 3, centred.spreads[:-1]
+        if not self.standardize and spreads.any():
+            logs = np.log10(spreads[spreads > 0]) + centred.exponents[:-1][
+                spreads > 0
+            ] * math.log10(2)
+            decades += int(np.ptp(logs))
+        count = count or min(33 * decades + 1, _MOST_PENALTIES)
+        penalties: Floats = (self.largest(centred) or 1.0) * np.logspace(0, -decades, count)
+        return penalties
