@@ -22,19 +22,23 @@ def _along_rows(
     """The last lanes of a row overlap the ones before, so their repeated factors are zero."""
     count = len(table)
     whole = (count - 1) // WIDTH * WIDTH
-    last_origins, last_factors = load(origins, count - WIDTH), load(factors, count)
-    stride, half = table[0, STRIDE], (rows + 1) // 2
+    stride, quarter = table[0, STRIDE], (rows + 3) // 4
     first = table[0, ADDRESS] + start * stride
-    for r in range(half):  # two streams keep more reads in flight
-        other = min(r + half, rows - 1)
-        a, b = doubles_at(first + r * stride), doubles_at(first + other * stride)
-        sum_a = (load(a, count - WIDTH) - last_origins) * last_factors
-        sum_b = (load(b, count - WIDTH) - last_origins) * last_factors
-        for j in range(0, whole, WIDTH):
-            origin, factor = load(origins, j), load(factors, j)
-            sum_a = multiply_add(load(a, j) - origin, factor, sum_a)
-            sum_b = multiply_add(load(b, j) - origin, factor, sum_b)
-        out[r], out[other] = lane_sum(sum_a), lane_sum(sum_b)
+    for r in range(quarter):  # four streams keep more reads in flight
+        s, t = min(r + quarter, rows - 1), min(r + 2 * quarter, rows - 1)
+        u = min(r + 3 * quarter, rows - 1)
+        a, b = doubles_at(first + r * stride), doubles_at(first + s * stride)
+        c, d = doubles_at(first + t * stride), doubles_at(first + u * stride)
+        sum_a = sum_b = sum_c = sum_d = splat(0.0)
+        for j in range(0, count, WIDTH):
+            i = min(j, count - WIDTH)
+            origin, factor = load(origins, i), load(factors, j if j < whole else count)
+            sum_a = multiply_add(load(a, i) - origin, factor, sum_a)
+            sum_b = multiply_add(load(b, i) - origin, factor, sum_b)
+            sum_c = multiply_add(load(c, i) - origin, factor, sum_c)
+            sum_d = multiply_add(load(d, i) - origin, factor, sum_d)
+        out[r], out[s] = lane_sum(sum_a), lane_sum(sum_b)
+        out[t], out[u] = lane_sum(sum_c), lane_sum(sum_d)
 
 
 @helper

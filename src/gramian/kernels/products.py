@@ -12,10 +12,12 @@ from gramian.kernels.tiles import (
     EXACT,
     EXACT_DOWN,
     EXACT_WITH_LOW,
+    MIDDLE_DOWN,
     PLAIN,
     PLAIN_DOWN,
     exact_tile,
     exact_tile_with_low,
+    middle_plain_tile,
     plain_tile,
     short_plain_tile,
 )
@@ -95,8 +97,10 @@ def add_products(
                     exact_tile(left, right, layout, totals, coming, rows)
                 elif mode == EXACT_WITH_LOW:
                     exact_tile_with_low(left, right, layout, totals, coming, rows)
-                elif rows > 2:
+                elif rows > MIDDLE_DOWN:
                     plain_tile(left, right, layout, totals, coming, rows)
+                elif rows > 2:
+                    middle_plain_tile(left, right, layout, totals, coming, rows)
                 else:
                     short_plain_tile(left, right, layout, totals, coming, rows)
 

@@ -29,7 +29,8 @@ from gramian.kernels.lanes import (
 
 PLAIN, EXACT, EXACT_WITH_LOW = range(3)
 ACROSS = 4
-PLAIN_DOWN, EXACT_DOWN = (4, 2) if WIDTH == 8 else (3, 1)  # what 32 or 16 registers hold
+# What 32 or 16 registers hold. The last rows of a plain product take a shorter tile.
+PLAIN_DOWN, MIDDLE_DOWN, EXACT_DOWN = (6, 4, 2) if WIDTH == 8 else (3, 2, 1)
 _WORD = cgutils.intp_t
 _FOUR = ir.VectorType(DOUBLE, ACROSS)
 
@@ -139,6 +140,7 @@ def _tile(down: int, mode: int) -> Compiled:
 
 
 plain_tile = _tile(PLAIN_DOWN, PLAIN)
+middle_plain_tile = _tile(MIDDLE_DOWN, PLAIN)
 short_plain_tile = _tile(2, PLAIN)
 exact_tile = _tile(EXACT_DOWN, EXACT)
 exact_tile_with_low = _tile(EXACT_DOWN, EXACT_WITH_LOW)
