@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -92,8 +92,8 @@ class _Part:
             raise
 
 
-def _part(encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk) -> _Part:
-    gram = gram_of_chunk(encoder, exact, threads, chunk)
+def _part(summarize: Callable[[Chunk], Gram], chunk: Chunk) -> _Part:
+    gram = summarize(chunk)
     return _Part(gram, {chunk.origin: (gram.sums is not None, gram.counts.dropped > 0)})
 
 
@@ -111,16 +111,22 @@ def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> None:
             warn(f"{gram.dropped:,} of {seen:,} rows were dropped. {missing}")
 
 
-def summarize_rows(rows: Rows, exact: bool) -> Gram:
+def gram_step(rows: Rows, exact: bool) -> tuple[Rows, Callable[[Chunk], Gram], bool]:
+    """The rows with the executor to use, a chunk's Gram, and `sparse` for their partitions."""
     encoder, inner = rows.encoder, _ONE_THREAD
     sparse = type(rows.source) is SparseSource and encoder.reads_in_order(
         rows.source.matrix.shape[1]
     )
     if len(encoder.formula.terms) >= WIDE and not sparse:
-        rows, inner = rows._replace(executor=_ONE_THREAD), rows.executor
-    nothing = _Part(Gram(encoder.formula, recipe_of(encoder)), {})
-    step = partial(_part, encoder, exact, inner)
-    total = rows.executor.reduce(step, rows.partitions(sparse=sparse), nothing)
+        outer, inner = rows.executor.for_wide()
+        rows = rows._replace(executor=outer)
+    return rows, partial(gram_of_chunk, encoder, exact, inner), sparse
+
+
+def summarize_rows(rows: Rows, exact: bool) -> Gram:
+    rows, step, sparse = gram_step(rows, exact)
+    nothing = _Part(Gram(rows.encoder.formula, recipe_of(rows.encoder)), {})
+    total = rows.executor.reduce(partial(_part, step), rows.partitions(sparse=sparse), nothing)
     lost = [name for name, (used, dropped) in total.origins.items() if dropped and not used]
     warn_of_dropped(total.gram, lost)
     return total.gram

@@ -24,10 +24,10 @@ from gramian.passes import Rows, Threads
 from gramian.sources import ReadOptions, open_source
 from gramian.sources.arrays import (
     WEIGHTS,
-    ArraySource,
     Beside,
     as_responses,
     as_vector,
+    is_bare,
     predictor_names,
 )
 from gramian.sources.chunk import Source
@@ -191,7 +191,7 @@ def rows_of(
             raise unknown_name("column", absent[0], opened.names, "the arrays")
         formula, table = _all_columns(tuple(responses), dot, intercept), data
     require_aligned(table, beside)
-    bare = isinstance(opened, ArraySource)
+    bare = is_bare(opened)
     if beside and not bare:
         opened = Beside(opened, beside)
 
@@ -223,7 +223,7 @@ def summarized(rows: Rows, data: Any, options: Mapping[str, Any]) -> Gram:
     gram = summarize_rows(rows, bool(options.get("exact")))
     if isinstance(data, str):
         return gram
-    return ones_as_intercept(gram, isinstance(rows.source, ArraySource))
+    return ones_as_intercept(gram, is_bare(rows.source))
 
 
 def gram_of(data: Any, source: Any, options: Mapping[str, Any], several: bool = False) -> Gram:

@@ -24,6 +24,10 @@ class Rows(NamedTuple):
         request = self.encoder.request(verbatim)
         return self.source.partitions(replace(request, sparse=True) if sparse else request)
 
+    def in_sequence(self) -> Rows:
+        """For a pass that is sequential by nature, and so runs in this process."""
+        return self._replace(executor=Threads(self.executor.count))
+
     def map(
         self, step: Callable[[Chunk], Result], verbatim: tuple[str, ...] = ()
     ) -> Iterator[Result]:

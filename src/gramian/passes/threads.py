@@ -7,7 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -40,6 +40,15 @@ def _run(step: Callable[[Chunk], Result], partition: Partition) -> tuple[Result,
     return step(chunk), chunk.rows, chunk.share
 
 
+def _placed(chunk: Chunk, first: int) -> Chunk:
+    chunk.first = first
+    return chunk
+
+
+def _number(first: int, chunk: Chunk) -> tuple[int, Partition]:
+    return first + chunk.rows, partial(_placed, chunk, first)
+
+
 class Threads:
     """Runs steps on `count` threads, by default one for each core."""
 
@@ -58,6 +67,22 @@ class Threads:
         if self.count == 1 or len(pieces) < 2:
             return list(map(work, pieces))
         return list(_pool(self.count).map(work, pieces))
+
+    def for_wide(self) -> tuple[Threads, Threads]:
+        """For steps with large results: what runs the pass, and the threads within each step."""
+        return Threads(1), self
+
+    def numbered(self, partitions: Iterable[Partition], first: int = 0) -> Iterator[Partition]:
+        """The same partitions, whose chunks know their `first` row."""
+        return self.scan(_number, partitions, first)
+
+    def in_parts(
+        self,
+        work: Callable[[Threads, Iterable[Partition]], Result],
+        partitions: Iterable[Partition],
+    ) -> Result:
+        """Run a whole pass. A cluster runs it on each part of the rows, and adds the results."""
+        return work(self, partitions)
 
     def map(
         self, step: Callable[[Chunk], Result], partitions: Iterable[Partition]

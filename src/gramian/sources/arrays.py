@@ -121,7 +121,7 @@ def array_chunk(matrix: Array, beside: dict[str, Array], start: int, share: floa
 class ArraySource:
     """A matrix whose columns are x1, x2, ..., and named vectors beside it."""
 
-    repeatable = True
+    repeatable = bare = True
     paths: tuple[str, ...] = ()
 
     def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
@@ -143,6 +143,11 @@ class ArraySource:
             beside = {name: vector[start:stop] for name, vector in self.beside.items()}
             share = (stop - start) / max(rows, 1)
             yield partial(array_chunk, self.matrix[start:stop], beside, start, share)
+
+
+def is_bare(source: Source) -> bool:
+    """Whether the columns are an array's, and so have no names of their own."""
+    return getattr(source, "bare", False)
 
 
 class Beside:

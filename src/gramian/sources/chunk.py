@@ -70,7 +70,7 @@ class Request:
     verbatim: tuple[str, ...] = ()
     """Columns to copy to an output untouched, in `Chunk.verbatim`."""
     sparse: bool = False
-    """Whether the pass can take a sparse matrix's rows as they are."""
+    """Whether the pass can take the rows of a sparse matrix or a device's array as they are."""
 
 
 @dataclass(slots=True)
@@ -86,6 +86,8 @@ class Chunk:
     verbatim: pl.DataFrame | None = None
     share: float | None = None
     """How much of the whole source this chunk is, where that is known."""
+    first: int = -1
+    """The position of its first row in the whole source, in a pass that numbers the rows."""
 
 
 Partition = Callable[[], Chunk]
