@@ -1,5 +1,6 @@
 import datetime
 import io
+import pickle
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 import gramian as gr
 from gramian import cli
+from gramian.passes import Threads
 
 TABLE = simulated(600)
 
@@ -66,6 +68,22 @@ def test_an_unsorted_stream_may_bring_new_groups_and_levels_late():
     parts = [gone, *table.iter_slices(7), table.clear()]
     result = gr.fit_groups("y ~ x * f + h", iter(parts), "g")
     assert_matches_fresh_fits(result, "y ~ x * f + h", table)
+
+
+def test_the_groups_of_several_parts_add(monkeypatch):
+    def in_parts(threads, work, partitions):
+        parts = [[], *([partition] for partition in partitions), []]
+        results = [pickle.loads(pickle.dumps(work(threads, part), 5)) for part in parts]
+        while len(results) > 1:
+            results = [*results[2:], results[0] + results[1]]
+        return results[0]
+
+    monkeypatch.setattr(Threads, "in_parts", in_parts)
+    table = TABLE.sort("f").with_columns(g=pl.col("g") + 3 * (pl.col("w") > 2))
+    table = table.with_columns(w=pl.col("w") * 10.0 ** (pl.int_range(pl.len()) // 50 % 3))
+    parts = [table.head(5).with_columns(x=pl.lit(None, pl.Float64)), *table.iter_slices(50)]
+    result = gr.fit_groups("y ~ x * f", parts, "g", weights="w")
+    assert_matches_fresh_fits(result, "y ~ x * f", table, weights="w")
 
 
 def test_bits_do_not_depend_on_threads_or_chunks():

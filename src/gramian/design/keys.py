@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,12 +85,22 @@ def runs_of(chunk: Chunk, by: tuple[str, ...], where: Node | None, refuse_missin
     return Runs(places, order, bounds, keys if by else [()] * (len(bounds) - 1), screening)
 
 
-class GroupNumbers(dict[Any, int]):
+class GroupNumbers:
     """Numbers the groups as they come."""
 
-    def __missing__(self, key: Any) -> int:
-        self[key] = len(self)
-        return len(self) - 1
+    def __init__(self) -> None:
+        self.by_key: dict[Any, int] = {}
+        self._last: tuple[list[Any], Indices] = [], np.zeros(0, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.by_key)
 
     def of(self, keys: list[Any]) -> Indices:
-        return np.fromiter(map(self.__getitem__, keys), np.int64, len(keys))
+        """The numbers of distinct keys."""
+        if keys != self._last[0]:  # chunks often hold the same groups
+            numbers = np.fromiter(map(self.by_key.get, keys, repeat(-1)), np.int64, len(keys))
+            new = numbers < 0
+            numbers[new] = fresh = np.arange(len(self), len(self) + np.count_nonzero(new))
+            self.by_key.update(zip(compress(keys, new.tolist()), fresh.tolist(), strict=True))
+            self._last = keys, numbers
+        return self._last[1]

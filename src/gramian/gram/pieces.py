@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,8 +22,8 @@ from gramian.kernels.lanes import LINE, WIDTH, round_up
 from gramian.kernels.packing import FLOAT32_ROUNDING, FLOAT64_ROUNDING
 from gramian.kernels.records import fill_records
 from gramian.kernels.running import Records
-from gramian.passes import Rows
-from gramian.sources.chunk import Chunk, Mask
+from gramian.passes import Rows, Threads
+from gramian.sources.chunk import Chunk, Mask, Partition
 
 
 def blank_records(rows: int, width: int) -> Floats:
@@ -140,19 +140,22 @@ def _piece(encoder: Encoder, by: tuple[str, ...], wide: bool, chunk: Chunk) -> P
     return Piece(chunk, runs, counts._replace(rows=rows), functions, records)
 
 
-def pieces_of(
-    rows: Rows,
-    by: tuple[str, ...],
-    wide: bool = False,
-    others: tuple[str, ...] = (),
-    verbatim: tuple[str, ...] = (),
-) -> Iterator[Piece]:
-    """The pieces, in order. Their chunks also hold the `others` columns."""
+def partitions_of(
+    rows: Rows, by: tuple[str, ...], others: tuple[str, ...] = (), verbatim: tuple[str, ...] = ()
+) -> Iterator[Partition]:
+    """Partitions that hold the keys and the `others` beside the model's columns."""
     request = rows.encoder.request(verbatim)
-    request = replace(
-        request,
-        columns=tuple(dict.fromkeys((*request.columns, *by, *others))),
-        categories=request.categories | (set(by) - {*request.columns, *others}),
-    )
-    step = partial(_piece, rows.encoder, by, wide)
-    return filter(None, rows.executor.map(step, rows.source.partitions(request)))
+    categories = request.categories | (set(by) - {*request.columns, *others})
+    columns = tuple(dict.fromkeys((*request.columns, *by, *others)))
+    return rows.source.partitions(replace(request, columns=columns, categories=categories))
+
+
+def pieces_of(
+    encoder: Encoder,
+    by: tuple[str, ...],
+    wide: bool,
+    threads: Threads,
+    partitions: Iterable[Partition],
+) -> Iterator[Piece]:
+    """The pieces, in order. Unless `wide`, records have low parts only where they need them."""
+    return filter(None, threads.map(partial(_piece, encoder, by, wide), partitions))

@@ -60,8 +60,9 @@ class States:
         self.values = empty_states(self.shape, 0)
 
     def reserve(self, groups: int) -> None:
-        if groups > len(self.values):
-            larger = empty_states(self.shape, max(groups, 2 * len(self.values)))
+        """Make room for this many groups. Unpickled states may be read-only, and are copied."""
+        if (short := groups > len(self.values)) or not self.values.flags.writeable:
+            larger = empty_states(self.shape, max(groups, (1 + short) * len(self.values)))
             larger[: len(self.values)] = self.values
             self.values = larger
 

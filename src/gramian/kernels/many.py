@@ -11,7 +11,7 @@ from gramian.kernels.lanes import LINE, WIDTH, aligned, at, keep_alive
 from gramian.kernels.running import (
     Records,
     Shape,
-    add_record,
+    add_records,
     clear,
     copy_state,
     empty_like,
@@ -36,8 +36,19 @@ def add_runs(
     prepare(shape, work)
     for run, group in enumerate(groups):
         state = at(states, group * shape.length)
-        for row in range(bounds[run], bounds[run + 1]):
-            add_record(shape, state, records, row, work)
+        add_records(shape, state, records, bounds[run], bounds[run + 1], work)
+    keep_alive(memory)
+
+
+@kernel
+def add_states(shape: Shape, states: Floats, groups: Indices, others: Floats) -> None:
+    """Add each of the other states to its group's."""
+    memory = np.zeros(work_size(shape) + 2 * shape.length)
+    total, spare = at(memory, work_size(shape)), at(memory, work_size(shape) + shape.length)
+    for other, group in enumerate(groups):
+        state = at(states, group * shape.length)
+        merge(shape, total, state, at(others, other * shape.length), spare, at(memory, 0))
+        copy_state(state, total, shape.length)
     keep_alive(memory)
 
 
@@ -74,7 +85,7 @@ def expand(
         state = at(states, group * shape.length)
         for row in range(bounds[run], bounds[run + 1]):
             forget(state, forgetting)
-            add_record(shape, state, records, row, work)
+            add_records(shape, state, records, row, row + 1, work)
             if targets[row] >= 0:
                 copy_state(at(queue, waiting * shape.length), state, shape.length)
                 queued[waiting], waiting = targets[row], (waiting + 1) % WIDTH
@@ -120,19 +131,18 @@ def slide(
         pivot = row - positions[row] % window
         before = positions[pivot]
         clear(head, 0, length)
-        add_record(shape, head, records, pivot, work)
+        add_records(shape, head, records, pivot, pivot + 1, work)
         empty_like(shape, marks, head)  # every window here holds the pivot, so may use its frame
-        for earlier in range(pivot + 1, row):
-            add_record(shape, head, records, earlier, work)
+        add_records(shape, head, records, pivot + 1, row, work)
         for mark in range(min(before, window - 1 - (row - pivot)) // stretch):
             tail = at(marks, (mark + 1) * length)
             copy_state(tail, at(marks, mark * length), length)
-            for back in range(mark * stretch, (mark + 1) * stretch):
-                add_record(shape, tail, records, pivot - 1 - back, work)
+            for end in range(pivot - mark * stretch, pivot - (mark + 1) * stretch, -1):
+                add_records(shape, tail, records, end - 1, end, work)
         ready = -1
         while row < stop and row - pivot < window and positions[row] == before + row - pivot:
             if row > pivot:
-                add_record(shape, head, records, row, work)
+                add_records(shape, head, records, row, row + 1, work)
             mark, rest = divmod(min(before, window - 1 - (row - pivot)), stretch)
             if mark != ready:
                 ready = mark
@@ -140,7 +150,8 @@ def slide(
                 for back in range(rest):
                     tail = at(tails, (back + 1) * length)
                     copy_state(tail, at(tails, back * length), length)
-                    add_record(shape, tail, records, pivot - 1 - mark * stretch - back, work)
+                    end = pivot - mark * stretch - back
+                    add_records(shape, tail, records, end - 1, end, work)
             merge(shape, at(queue, waiting * length), head, at(tails, rest * length), spare, work)
             queued[waiting], waiting = targets[row], (waiting + 1) % WIDTH
             if not waiting:

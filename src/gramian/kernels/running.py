@@ -8,17 +8,18 @@ dozen spreads of the mean. Neither it nor a scale ever comes from a row outside 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramian.kernels.compiling import Pointer, helper
-from gramian.kernels.double_double import add, add_product, multiply, renormalize, two_sum
+from gramian.kernels.double_double import Pair, add, add_product, multiply, renormalize, two_sum
 from gramian.kernels.frame import exponent_of, power_of_two
 from gramian.kernels.lanes import (
     WIDTH,
     at,
+    fma,
     lane_sum,
     larger_magnitude,
     load,
@@ -179,37 +180,44 @@ def _recentre(shape: Shape, state: Pointer, record: Pointer, low: int, work: Poi
 
 
 @helper
-def _fits_frame(shape: Shape, state: Pointer, record: Pointer) -> bool:
-    zero, scales = splat(0.0), at(state, part(shape, SCALES))
+def _fits_frame(state: Pointer, span: int, record: Pointer, total: float) -> bool:
+    zero, scales = splat(0.0), at(state, HEADER + SCALES * span)
     peak = zero
-    for j in range(0, shape.span, WIDTH):
+    for j in range(0, span, WIDTH):
         peak = larger_magnitude(peak, load(record, j) * load(scales, j))
-    total = state[shape.starts[0]] + record[0] * state[WEIGHT_SCALE] * state[GROWTH]
+    total += record[0] * state[WEIGHT_SCALE] * state[GROWTH]
     small = lane_sum(where_positive(peak - splat(_LARGEST_SCALED), peak, zero)) == 0.0
     return small & (total < _DRIFT * state[ANCHOR])
 
 
 @helper
-def _shift(
-    shape: Shape, state: Pointer, records: Records, record: Pointer, values: Pointer, padded: int
-) -> None:
-    """Put the variables in the state's frame, and note any rounding that they may carry."""
-    zero, span, frame = splat(0.0), shape.span, at(state, HEADER)
-    constant = at(values, 4 * padded)
-    for j in range(0, span, WIDTH):
-        value, scale = load(record, j), load(frame, SCALES * span + j)
-        below = load(record, records.low + j) if records.low else zero
-        high, rest = two_sum(value * scale, zero - load(frame, j) * scale)
-        high, rest = two_sum(high, rest + (below - load(frame, span + j)) * scale)
-        store(values, j, where_positive(scale, high, load(constant, j)))
-        store(values, padded + j, where_positive(scale, rest, zero))
-        level = load(at(records.roundings, 0), j)
-        counts_to = where_positive(level - splat(FLOAT64_ROUNDING), splat(2.0**24), splat(2.0**53))
-        beyond = larger_magnitude(zero, value) - counts_to
-        found = where_positive(larger_magnitude(beyond, value - truncate(value)), level, zero)
-        store(
-            frame, ROUNDINGS * span + j, larger_magnitude(load(frame, ROUNDINGS * span + j), found)
-        )
+def _shifted(frame: Pointer, span: int, record: Pointer, low: int) -> Pair:
+    """A lane's worth of variables in the frame. Both pointers are at the first of them."""
+    zero, scale = splat(0.0), load(frame, SCALES * span)
+    below = load(record, low) if low else zero
+    high, rest = two_sum(load(record, 0) * scale, splat(-0.0) - load(frame, 0) * scale)
+    return two_sum(high, rest + (below - load(frame, span)) * scale)
+
+
+@helper
+def _note_rounding(found: Pointer, value: Any, level: Any) -> None:
+    """Floats carry their type's rounding unless all are whole and the type counts that far."""
+    zero = splat(0.0)
+    counts_to = where_positive(level - splat(FLOAT64_ROUNDING), splat(2.0**24), splat(2.0**53))
+    doubt = larger_magnitude(larger_magnitude(zero, value) - counts_to, value - truncate(value))
+    store(found, 0, larger_magnitude(load(found, 0), where_positive(doubt, level, zero)))
+
+
+@helper
+def _accumulate(moments: Pointer, low: int, a: Any, a_low: Any, b: Any, b_low: Any) -> None:
+    """`add_product` in place, with a third fewer additions: one FMA finds two of its errors."""
+    before = load(moments, 0)
+    total = before + a * b
+    taken = total - before
+    error = fma(a, b, splat(-0.0) - taken) + (before - (total - taken))
+    high, rest = renormalize(total, error + fma(a_low, b, fma(a, b_low, load(moments, low))))
+    store(moments, 0, high)
+    store(moments, low, rest)
 
 
 @helper
@@ -229,44 +237,45 @@ def _derive(shape: Shape, record: Pointer, values: Pointer, padded: int) -> None
 
 @helper
 def prepare(shape: Shape, work: Pointer) -> None:
-    """Make `work_size` zeros ready for `add_record`."""
+    """Make `work_size` zeros ready for `add_records`."""
     work[4 * round_up(shape.size, WIDTH)] = 1.0
 
 
 @helper
-def add_record(shape: Shape, state: Pointer, records: Records, row: int, work: Pointer) -> None:
-    record = at(records.values, row * records.values.shape[1])
-    if not record[0] > 0.0:
-        return
-    padded, low = round_up(shape.size, WIDTH), shape.low
-    if not _fits_frame(shape, state, record):
-        _recentre(shape, state, record, records.low, at(work, 5 * padded))
-    values, weighted = work, at(work, 2 * padded)
-    _shift(shape, state, records, record, values, padded)
-    if shape.size > shape.variables:
-        _derive(shape, record, values, padded)
-    weight, dense = splat(record[0] * state[WEIGHT_SCALE] * state[GROWTH]), shape.variables
-    for j in range(0, padded, WIDTH):
-        high, rest = multiply(load(values, j), load(values, padded + j), weight, splat(0.0))
-        store(weighted, j, high)
-        store(weighted, padded + j, rest)
-    for i in range(shape.size):
-        if i >= dense and weighted[i] == 0.0:
+def add_records(
+    shape: Shape, state: Pointer, records: Records, start: int, stop: int, work: Pointer
+) -> None:
+    zero, padded, span = splat(0.0), round_up(shape.size, WIDTH), shape.span
+    values, constant, starts = work, at(work, 4 * padded), at(shape.starts, 0)
+    for row in range(start, stop):
+        record = at(records.values, row * records.values.shape[1])
+        if not record[0] > 0.0:
             continue
-        moments, by, by_low = at(state, shape.starts[i]), weighted[i], weighted[padded + i]
-        for j in range(0, i + 1, WIDTH):
-            high, rest = add_product(
-                load(moments, j),
-                load(moments, low + j),
-                splat(by),
-                splat(by_low),
-                load(values, j),
-                load(values, padded + j),
-            )
-            store(moments, j, high)
-            store(moments, low + j, rest)
-    state[ROWS] += 1.0
-    state[NOBS] += record[0] if records.counted else 1.0
+        if not _fits_frame(state, span, record, state[starts[0]]):
+            _recentre(shape, state, record, records.low, at(work, 5 * padded))
+        for j in range(0, span, WIDTH):
+            frame = at(state, HEADER + j)
+            high, rest = _shifted(frame, span, at(record, j), records.low)
+            scale = load(frame, SCALES * span)  # 0 for the constant, and past the variables
+            store(values, j, where_positive(scale, high, load(constant, j)))
+            store(values, padded + j, where_positive(scale, rest, zero))
+            level = load(at(records.roundings, 0), j)
+            _note_rounding(at(frame, ROUNDINGS * span), load(record, j), level)
+        if shape.size > shape.variables:
+            _derive(shape, record, values, padded)
+        weight, weighted = record[0] * state[WEIGHT_SCALE] * state[GROWTH], at(work, 2 * padded)
+        for j in range(0, padded, WIDTH):
+            high, rest = multiply(load(values, j), load(values, padded + j), splat(weight), zero)
+            store(weighted, j, high)
+            store(weighted, padded + j, rest)
+        for j in range(0, padded, WIDTH):
+            high, rest, moments = load(values, j), load(values, padded + j), at(state, j)
+            for i in range(j, shape.size):
+                if i < span or weighted[i] != 0.0:
+                    by, by_low = splat(weighted[i]), splat(weighted[padded + i])
+                    _accumulate(at(moments, starts[i]), shape.low, by, by_low, high, rest)
+        state[ROWS] += 1.0
+        state[NOBS] += record[0] if records.counted else 1.0
 
 
 @helper
@@ -311,6 +320,8 @@ def merge(
             copy_state(moved, given, shape.length)
             ratios = at(frame, ROUNDINGS * shape.span)
             _reframe(shape, moved, frame, weight_scale / given[WEIGHT_SCALE], ratios)
+        total[ANCHOR] *= weight_scale / total[WEIGHT_SCALE]
+        total[WEIGHT_SCALE] = weight_scale
         first, second = total, spare
     rows, nobs, low = first[ROWS] + second[ROWS], first[NOBS] + second[NOBS], shape.low
     copy_state(total, first, part(shape, ROUNDINGS))

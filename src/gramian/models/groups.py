@@ -8,16 +8,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from gramian.design.keys import GroupNumbers, values_at
-from gramian.design.layout import Indices
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
-from gramian.gram.gram import Counts
-from gramian.gram.pieces import Piece, pieces_of
-from gramian.gram.states import States, share_rows, share_runs
+from gramian.gram.grouping import summarize_groups
+from gramian.gram.pieces import partitions_of
+from gramian.gram.states import States, share_rows
 from gramian.inference import distributions
 from gramian.kernels.lane_fits import DF_RESID, R2
-from gramian.kernels.many import add_runs, solve_states
+from gramian.kernels.many import solve_states
 from gramian.kernels.running import NOBS
 from gramian.models.inputs import Options
 from gramian.models.many import (
@@ -29,26 +27,12 @@ from gramian.models.many import (
 )
 from gramian.passes import Rows, Threads
 from gramian.solvers.many import plan_of
-from gramian.sources.chunk import Times
 from gramian.sources.fork import polars
 
 if TYPE_CHECKING:
     from polars import DataFrame
 
 _STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
-
-
-def _keys_at(piece: Piece, by: tuple[str, ...], rows: Indices) -> DataFrame:
-    """Keys with the types that they were stored in. Text is taken as it was understood."""
-    pl, stored = polars(), piece.chunk.verbatim
-    assert stored is not None
-    keys = []
-    for name in by:
-        column = piece.chunk.columns[name]
-        parsed = stored[name].dtype == pl.String and not isinstance(column, Times)
-        keys.append(pl.Series(name, values_at(column, rows)) if parsed else stored[name][rows])
-    frame: DataFrame = pl.DataFrame(keys)
-    return frame
 
 
 def _joined_keys(parts: list[DataFrame], from_text: bool) -> DataFrame:
@@ -71,27 +55,6 @@ def _may_be_text(source: Any, rows: Rows) -> bool:
     typed = (".parquet", ".pq", ".arrow", ".feather", ".ipc")
     piped = isinstance(source, str | list) and source in ("-", ["-"])
     return piped or any(not path.lower().endswith(typed) for path in rows.source.paths)
-
-
-def _summarize(rows: Rows, by: tuple[str, ...], from_text: bool) -> tuple[States, DataFrame]:
-    """Each group's sums and key. A group's rows are added in their order, by one thread."""
-    numbers, counts, states, keys = GroupNumbers(), Counts(), None, []
-    for piece in pieces_of(rows, by, verbatim=by):
-        known, counts = len(numbers), counts.plus(piece.counts)
-        groups = numbers.of(piece.runs.keys)
-        if len(numbers) > known:
-            keys.append(_keys_at(piece, by, piece.runs.first_rows[groups >= known]))
-        if piece.functions is not None:
-            states = states or States(piece.functions)
-            states.widen(states.functions.joined(piece.functions, piece.chunk.origin))
-            states.reserve(len(numbers))
-            piece.renumber_cells(states.functions.levels)
-            add = partial(add_runs, states.shape, states.values, piece.records)
-            share_runs(rows.executor, add, groups, piece.runs.bounds)
-    account_for(rows, counts)
-    assert states is not None
-    states.reserve(len(numbers))
-    return states, _joined_keys(keys, from_text)
 
 
 def _fill_statistics(fits: Floats, half_widths: Floats, out: Floats, start: int, stop: int) -> None:
@@ -156,6 +119,10 @@ def fit_groups(
     distributions.critical_value(level, 1)  # refuse a bad level before the rows are read
     rank_tol = checked_tolerance(rank_tol)
     rows = open_rows(formula, source, options, keys)
-    return _table(
-        *_summarize(rows, keys, _may_be_text(source, rows)), level, rank_tol, rows.executor
-    )
+    work = partial(summarize_groups, rows.encoder, keys)
+    groups = rows.executor.in_parts(work, partitions_of(rows, keys, verbatim=keys))
+    account_for(rows, groups.counts)
+    labels = _joined_keys(groups.keys, _may_be_text(source, rows))
+    assert groups.states is not None
+    groups.states.reserve(labels.height)
+    return _table(groups.states, labels, level, rank_tol, Threads(rows.executor.count))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -15,7 +14,7 @@ from gramian.design.layout import Indices
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts
-from gramian.gram.pieces import Functions, Piece, pieces_of
+from gramian.gram.pieces import Functions, Piece, partitions_of, pieces_of
 from gramian.gram.series import Batch, Series, joined
 from gramian.gram.states import States, empty_states, share_rows, share_runs
 from gramian.kernels.lane_fits import Plan
@@ -126,7 +125,11 @@ def _frames(
     rank_tol: float | None,
 ) -> Iterator[pl.DataFrame]:
     pl = polars()
-    read = partial(pieces_of, rows, by, True, () if time is None else (time,), keep)
+
+    def read() -> Iterator[Piece]:
+        partitions = partitions_of(rows, by, () if time is None else (time,), keep)
+        return pieces_of(rows.encoder, by, True, rows.executor, partitions)
+
     functions, pieces = _functions_first(rows, read)
     names, plan = plan_of(functions.layout, functions.levels, rank_tol)
     if window.rows is not None and window.rows < len(names):
@@ -189,7 +192,7 @@ def rolling(
     if time is not None and not isinstance(time, str):
         raise GramianError("time must be a column's name.")
     kept, rank_tol = column_names("keep", keep), checked_tolerance(rank_tol)
-    rows = open_rows(formula, source, options, (*keys, *column_names("time", time)))
+    rows = open_rows(formula, source, options, (*keys, *column_names("time", time))).in_sequence()
     frames = _frames(rows, moving, keys, time, kept, bool(stderr), rank_tol)
     if out is not None:
         return write_frames(frames, out, rows.source)

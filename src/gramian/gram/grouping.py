@@ -1,0 +1,87 @@
+"""The pass that sums each group by itself. The groups of several parts of the rows add."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gramian.design.encoding import Encoder
+from gramian.design.keys import GroupNumbers, values_at
+from gramian.design.layout import Indices
+from gramian.gram.gram import Counts
+from gramian.gram.pieces import Functions, Piece, pieces_of
+from gramian.gram.states import States, share_runs
+from gramian.kernels.many import add_runs, add_states
+from gramian.passes import Threads
+from gramian.sources.chunk import Partition, Times
+from gramian.sources.fork import polars
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+
+@dataclass
+class Groups:
+    """`states` is None until a row can be used, and may stop short of the last groups."""
+
+    counts: Counts = field(default_factory=Counts)
+    numbers: GroupNumbers = field(default_factory=GroupNumbers)
+    keys: list[DataFrame] = field(default_factory=list)
+    """The groups' keys, in the order of their numbers."""
+    states: States | None = None
+
+    def states_for(self, functions: Functions, origin: str) -> States:
+        """The states, with room for these functions and for every group so far."""
+        states = self.states = self.states or States(functions)
+        states.widen(states.functions.joined(functions, origin))
+        states.reserve(len(self.numbers))
+        return states
+
+    def __add__(self, other: Groups) -> Groups:
+        """In place: neither part may be used afterwards."""
+        known, self.counts = len(self.numbers), self.counts.plus(other.counts)
+        groups, start = self.numbers.of(list(other.numbers.by_key)), 0
+        for keys in other.keys:
+            self.keys.append(keys[np.flatnonzero(groups[start : start + keys.height] >= known)])
+            start += keys.height
+        if other.states is not None:
+            states = self.states_for(other.states.functions, "one part of the rows")
+            other.states.widen(states.functions)
+            other.states.reserve(len(groups))
+            add_states(states.shape, states.values, groups, other.states.values)
+        return self
+
+
+def _keys_at(piece: Piece, by: tuple[str, ...], rows: Indices) -> DataFrame:
+    """Keys with the types that they were stored in. Text is taken as it was understood."""
+    pl, stored = polars(), piece.chunk.verbatim
+    assert stored is not None
+    keys = []
+    for name in by:
+        column = piece.chunk.columns[name]
+        parsed = stored[name].dtype == pl.String and not isinstance(column, Times)
+        keys.append(pl.Series(name, values_at(column, rows)) if parsed else stored[name][rows])
+    frame: DataFrame = pl.DataFrame(keys)
+    return frame
+
+
+def summarize_groups(
+    encoder: Encoder, by: tuple[str, ...], threads: Threads, partitions: Iterable[Partition]
+) -> Groups:
+    """A group's rows are added in their order, by one thread, so threads cannot change a bit."""
+    total = Groups()
+    for piece in pieces_of(encoder, by, False, threads, partitions):
+        known, total.counts = len(total.numbers), total.counts.plus(piece.counts)
+        groups = total.numbers.of(piece.runs.keys)
+        if len(total.numbers) > known:
+            total.keys.append(_keys_at(piece, by, piece.runs.first_rows[groups >= known]))
+        if piece.functions is not None:
+            states = total.states_for(piece.functions, piece.chunk.origin)
+            piece.renumber_cells(states.functions.levels)
+            add = partial(add_runs, states.shape, states.values, piece.records)
+            share_runs(threads, add, groups, piece.runs.bounds)
+    return total
