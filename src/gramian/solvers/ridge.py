@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from gramian.gram.algebra import Floats
-from gramian.gram.factor import Factor, factorize
+from gramian.gram.factor import Factor
 from gramian.kernels.cholesky import NOISE, PIVOT
 from gramian.kernels.double_double import add
 from gramian.kernels.maps import GRAM_ROUNDING
 from gramian.passes import Threads
 from gramian.solvers.centred import Centred, rescaled
+from gramian.solvers.least_squares import factored
 
 HEAVIEST = 1e280
 """A scaled penalty past this holds its slope at the prior mean as well as infinity would."""
@@ -79,7 +80,11 @@ class Shrunk:
 
 
 def shrink(
-    centred: Centred, penalty: Floats, mean: Floats | None = None, threads: Threads | None = None
+    centred: Centred,
+    penalty: Floats,
+    mean: Floats | None = None,
+    threads: Threads | None = None,
+    exact: bool = False,
 ) -> Shrunk:
     """`penalty` and `mean` are in scaled units, as `scaled_penalties` and `shifts` give them."""
     size = centred.size
@@ -91,4 +96,5 @@ def shrink(
     penalised = (penalty if penalty.ndim == 1 else penalty.diagonal()) > 0
     own_rounding = GRAM_ROUNDING * np.sqrt(centred.matrix[0].diagonal()[:-1])
     rules[NOISE, :-1], rules[NOISE, -1] = np.where(penalised, own_rounding, centred.noise[:-1]), -1
-    return Shrunk(centred, penalty, mean, factorize(matrix, rules, threads or Threads()))
+    factor = factored(matrix, rules, size, exact, threads or Threads())
+    return Shrunk(centred, penalty, mean, factor)
