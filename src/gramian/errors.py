@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 
 
 class GramianError(ValueError):
@@ -13,8 +14,15 @@ class GramianWarning(UserWarning):
     """A result stands, but something about the data changes how to read it."""
 
 
+HELD_WARNINGS: ContextVar[list[str] | None] = ContextVar("held", default=None)
+"""Where a worker keeps warnings, to be given in the user's process."""
+
+
 def warn(message: str) -> None:
     """Issue a `GramianWarning`, attributed to the first caller outside this package."""
+    if (held := HELD_WARNINGS.get()) is not None:
+        held.append(message)
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramian."):
         frame, level = frame.f_back, level + 1
