@@ -17,6 +17,7 @@ from gramian.kernels.compiling import Pointer, helper
 from gramian.kernels.double_double import Pair, add, add_product, multiply, renormalize, two_sum
 from gramian.kernels.frame import exponent_of, power_of_two
 from gramian.kernels.lanes import (
+    LINE,
     WIDTH,
     at,
     fma,
@@ -33,13 +34,15 @@ from gramian.kernels.maps import SOURCE, TARGET, VARIABLE
 from gramian.kernels.moments import COLUMN, FIRST, TABLE
 from gramian.kernels.packing import FLOAT64_ROUNDING
 
-ROWS, NOBS, ANCHOR, WEIGHT_SCALE, GROWTH = range(5)
-"""The header. `ANCHOR` is the scaled weight of the rows whose mean is the origin. Old rows are
-forgotten by giving new ones more weight: `GROWTH` times their own."""
+ROWS, NOBS, ANCHOR, ROOM, WEIGHT_SCALE, GROWTH = range(6)
+"""The header. `ANCHOR` is the scaled weight of the rows whose mean is the origin, and `ROOM` how
+much more may come before it moves. Old rows are forgotten by giving new ones more weight: `GROWTH`
+times their own."""
 HEADER = 8
 ORIGINS, ORIGIN_LOWS, SCALES, ROUNDINGS = range(4)
 
 _DRIFT = 512.0
+_ROWS_AHEAD = 16
 _LARGEST_SCALED = 2.0**16
 _LARGEST_SCALE = 2.0**1000
 _LARGEST_GROWTH = 1e100
@@ -86,7 +89,13 @@ def place(shape: Shape, i: int, j: int) -> int:
 
 @helper
 def work_size(shape: Shape) -> int:
-    return 6 * round_up(shape.size, WIDTH) + ROUNDINGS * shape.span
+    return (1 + ROUNDINGS) * shape.span + (1 + 4 * _ROWS_AHEAD) * round_up(shape.size, WIDTH)
+
+
+@helper
+def _spare(shape: Shape, work: Pointer) -> Pointer:
+    """Room for a frame, and a ratio for each function."""
+    return at(work, shape.span)
 
 
 @helper
@@ -177,17 +186,17 @@ def _recentre(shape: Shape, state: Pointer, record: Pointer, low: int, work: Poi
         frame[SCALES * span + v] = _scale_for(magnitude)
     _reframe(shape, state, frame, ratio, at(work, ROUNDINGS * span))
     state[ANCHOR], state[WEIGHT_SCALE] = held + weight, weight_scale
+    state[ROOM] = _DRIFT * state[ANCHOR] - held
 
 
 @helper
-def _fits_frame(state: Pointer, span: int, record: Pointer, total: float) -> bool:
+def _fits_frame(state: Pointer, span: int, record: Pointer) -> bool:
     zero, scales = splat(0.0), at(state, HEADER + SCALES * span)
     peak = zero
     for j in range(0, span, WIDTH):
         peak = larger_magnitude(peak, load(record, j) * load(scales, j))
-    total += record[0] * state[WEIGHT_SCALE] * state[GROWTH]
     small = lane_sum(where_positive(peak - splat(_LARGEST_SCALED), peak, zero)) == 0.0
-    return small & (total < _DRIFT * state[ANCHOR])
+    return small & (record[0] * state[WEIGHT_SCALE] * state[GROWTH] < state[ROOM])
 
 
 @helper
@@ -237,45 +246,66 @@ def _derive(shape: Shape, record: Pointer, values: Pointer, padded: int) -> None
 
 @helper
 def prepare(shape: Shape, work: Pointer) -> None:
-    """Make `work_size` zeros ready for `add_records`."""
-    work[4 * round_up(shape.size, WIDTH)] = 1.0
+    """Make `work_size` zeros ready for `add_records`: their first lanes become the constant."""
+    work[0] = 1.0
+
+
+@helper
+def _add_products(state: Pointer, starts: Pointer, size: int, low: int, row: Pointer) -> None:
+    """`row` holds the functions' values, and those times the weight, each in two parts."""
+    padded = round_up(size, WIDTH)
+    weighted = at(row, 2 * padded)
+    for j in range(0, padded, WIDTH):
+        high, rest, moments = load(row, j), load(row, padded + j), at(state, j)
+        for i in range(j, size):
+            if i < LINE or weighted[i] != 0.0:  # most of a factor's functions are zero
+                by, by_low = splat(weighted[i]), splat(weighted[padded + i])
+                _accumulate(at(moments, starts[i]), low, by, by_low, high, rest)
 
 
 @helper
 def add_records(
     shape: Shape, state: Pointer, records: Records, start: int, stop: int, work: Pointer
 ) -> None:
+    """A few rows are put in the frame before any is multiplied, so that their steps overlap."""
     zero, padded, span = splat(0.0), round_up(shape.size, WIDTH), shape.span
-    values, constant, starts = work, at(work, 4 * padded), at(shape.starts, 0)
-    for row in range(start, stop):
-        record = at(records.values, row * records.values.shape[1])
-        if not record[0] > 0.0:
-            continue
-        if not _fits_frame(state, span, record, state[starts[0]]):
-            _recentre(shape, state, record, records.low, at(work, 5 * padded))
-        for j in range(0, span, WIDTH):
-            frame = at(state, HEADER + j)
-            high, rest = _shifted(frame, span, at(record, j), records.low)
-            scale = load(frame, SCALES * span)  # 0 for the constant, and past the variables
-            store(values, j, where_positive(scale, high, load(constant, j)))
-            store(values, padded + j, where_positive(scale, rest, zero))
-            level = load(at(records.roundings, 0), j)
-            _note_rounding(at(frame, ROUNDINGS * span), load(record, j), level)
-        if shape.size > shape.variables:
-            _derive(shape, record, values, padded)
-        weight, weighted = record[0] * state[WEIGHT_SCALE] * state[GROWTH], at(work, 2 * padded)
-        for j in range(0, padded, WIDTH):
-            high, rest = multiply(load(values, j), load(values, padded + j), splat(weight), zero)
-            store(weighted, j, high)
-            store(weighted, padded + j, rest)
-        for j in range(0, padded, WIDTH):
-            high, rest, moments = load(values, j), load(values, padded + j), at(state, j)
-            for i in range(j, shape.size):
-                if i < span or weighted[i] != 0.0:
-                    by, by_low = splat(weighted[i]), splat(weighted[padded + i])
-                    _accumulate(at(moments, starts[i]), shape.low, by, by_low, high, rest)
-        state[ROWS] += 1.0
-        state[NOBS] += record[0] if records.counted else 1.0
+    spare = _spare(shape, work)
+    rows = at(spare, ROUNDINGS * span + padded)
+    while start < stop:
+        ready = 0
+        while start < stop and ready < _ROWS_AHEAD:
+            record = at(records.values, start * records.values.shape[1])
+            if not record[0] > 0.0:
+                start += 1
+                continue
+            if not _fits_frame(state, span, record):
+                if ready:
+                    break
+                _recentre(shape, state, record, records.low, spare)
+            values = at(rows, 4 * padded * ready)
+            for j in range(0, span, WIDTH):
+                frame = at(state, HEADER + j)
+                high, rest = _shifted(frame, span, at(record, j), records.low)
+                scale = load(frame, SCALES * span)  # 0 for the constant, and past the variables
+                store(values, j, where_positive(scale, high, load(work, j)))
+                store(values, padded + j, where_positive(scale, rest, zero))
+                level = load(at(records.roundings, 0), j)
+                _note_rounding(at(frame, ROUNDINGS * span), load(record, j), level)
+            if shape.size > shape.variables:
+                _derive(shape, record, values, padded)
+            weight = record[0] * state[WEIGHT_SCALE] * state[GROWTH]
+            for j in range(0, padded, WIDTH):
+                high, rest = load(values, j), load(values, padded + j)
+                high, rest = multiply(high, rest, splat(weight), zero)
+                store(values, 2 * padded + j, high)
+                store(values, 3 * padded + j, rest)
+            state[ROWS] += 1.0
+            state[NOBS] += record[0] if records.counted else 1.0
+            state[ROOM] -= weight
+            start, ready = start + 1, ready + 1
+        for row in range(ready):
+            values = at(rows, 4 * padded * row)
+            _add_products(state, at(shape.starts, 0), shape.size, shape.low, values)
 
 
 @helper
@@ -311,7 +341,7 @@ def merge(
     if not _same_frame(shape, first, second):
         if first[ANCHOR] / first[WEIGHT_SCALE] < second[ANCHOR] / second[WEIGHT_SCALE]:
             first, second = second, first
-        frame = at(work, 5 * round_up(shape.size, WIDTH))
+        frame = _spare(shape, work)
         copy_state(frame, at(first, HEADER), ROUNDINGS * shape.span)
         for v in range(part(shape, SCALES), part(shape, ROUNDINGS)):
             frame[v - HEADER] = min(first[v], second[v])
@@ -325,7 +355,7 @@ def merge(
         first, second = total, spare
     rows, nobs, low = first[ROWS] + second[ROWS], first[NOBS] + second[NOBS], shape.low
     copy_state(total, first, part(shape, ROUNDINGS))
-    total[ROWS], total[NOBS] = rows, nobs
+    total[ROWS], total[NOBS], total[ROOM] = rows, nobs, 0.0
     for i in range(part(shape, ROUNDINGS), shape.starts[0], WIDTH):
         store(total, i, larger_magnitude(load(first, i), load(second, i)))
     for i in range(shape.starts[0], shape.starts[0] + low, WIDTH):
