@@ -12,6 +12,7 @@ import numpy as np
 from gramian.design.encoding import Encoder
 from gramian.design.keys import GroupNumbers, values_at
 from gramian.design.layout import Indices
+from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts
 from gramian.gram.pieces import Functions, Piece, pieces_of
 from gramian.gram.states import States, share_runs
@@ -74,14 +75,16 @@ def summarize_groups(
 ) -> Groups:
     """A group's rows are added in their order, by one thread, so threads cannot change a bit."""
     total = Groups()
-    for piece in pieces_of(encoder, by, False, threads, partitions):
+    spent: list[Floats] = []
+    for piece in pieces_of(encoder, by, False, threads, partitions, spent):
         known, total.counts = len(total.numbers), total.counts.plus(piece.counts)
         groups = total.numbers.of(piece.runs.keys)
         if len(total.numbers) > known:
             total.keys.append(_keys_at(piece, by, piece.runs.first_rows[groups >= known]))
-        if piece.functions is not None:
+        if piece.functions is not None and piece.records is not None:
             states = total.states_for(piece.functions, piece.chunk.origin)
             piece.renumber_cells(states.functions.levels)
             add = partial(add_runs, states.shape, states.values, piece.records)
             share_runs(threads, add, groups, piece.runs.bounds)
+            spent.append(piece.records.values)
     return total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,11 +27,15 @@ from gramian.passes import Rows, Threads
 from gramian.sources.chunk import Chunk, Mask, Partition
 
 
-def blank_records(rows: int, width: int) -> Floats:
-    """Room for records, to be filled, with the spare doubles that follow them."""
-    flat = np.empty(rows * width + LINE)
-    flat[-LINE:] = 0.0
-    return flat[:-LINE].reshape(rows, width)
+def blank_records(rows: int, width: int, spent: list[Any] | None = None) -> Floats:
+    """Room for records, with the spare doubles that follow them; from `spent` records if it can."""
+    size, flat = rows * width, np.empty(0)
+    with suppress(IndexError):  # threads share the list
+        flat = (spent or []).pop().base
+    if len(flat) < size + LINE:
+        flat = np.empty(size + size // 16 + LINE)
+    flat[size : size + LINE] = 0.0
+    return flat[:size].reshape(rows, width)
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,12 +103,14 @@ def _used_levels(layout: Layout, block: Block, values: Floats, used: Mask) -> Le
     )
 
 
-def _records(block: Block, runs: Runs, wide: bool, counted: bool) -> Records | None:
+def _records(
+    block: Block, runs: Runs, wide: bool, counted: bool, spent: list[Any] | None
+) -> Records | None:
     """None if the block must be screened first."""
     kinds, lows = block.table[:, TYPE], block.table[:, LOW] != 0
     variables, narrow = len(kinds), len(kinds) + len(block.cells)
     wide = wide or bool((lows | (kinds == INT64) | (kinds == UINT64))[1:].any())
-    values = blank_records(len(runs.order), narrow + variables * wide)
+    values = blank_records(len(runs.order), narrow + variables * wide, spent)
     if not (fill_records(block.table, block.cells, runs.places, values) or block.screened):
         return None
     roundings = np.zeros(round_up(variables, WIDTH))
@@ -113,14 +120,16 @@ def _records(block: Block, runs: Runs, wide: bool, counted: bool) -> Records | N
     return Records(values, narrow * wide, roundings, counted)
 
 
-def _piece(encoder: Encoder, by: tuple[str, ...], wide: bool, chunk: Chunk) -> Piece | None:
+def _piece(
+    encoder: Encoder, by: tuple[str, ...], wide: bool, spent: list[Any] | None, chunk: Chunk
+) -> Piece | None:
     if not chunk.rows:
         return None
     runs = runs_of(chunk, by, encoder.where, encoder.refuse_missing)
     counted = encoder.weight_kind == "frequency"
     for careful in (counted, True):
         block, records = encoder.encode(chunk, careful), None
-        if block.layout is None or (records := _records(block, runs, wide, counted)):
+        if block.layout is None or (records := _records(block, runs, wide, counted, spent)):
             break
     screening = block.screening
     if runs.screening.dropped:
@@ -156,6 +165,11 @@ def pieces_of(
     wide: bool,
     threads: Threads,
     partitions: Iterable[Partition],
+    spent: list[Any] | None = None,
 ) -> Iterator[Piece]:
-    """The pieces, in order. Unless `wide`, records have low parts only where they need them."""
-    return filter(None, threads.map(partial(_piece, encoder, by, wide), partitions))
+    """The pieces, in order. Unless `wide`, records have low parts only where they need them.
+
+    Records that the caller has finished with may go in `spent`: touching new memory costs more than
+    filling it.
+    """
+    return filter(None, threads.map(partial(_piece, encoder, by, wide, spent), partitions))
