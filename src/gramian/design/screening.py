@@ -36,9 +36,16 @@ def _refuse(bad: Mask, usable: Mask | None, chunk: Chunk, values: Any, message: 
 
 
 def screen(
-    chunk: Chunk, names: Iterable[str], where: Node | None, refuse_missing: bool
+    chunk: Chunk,
+    names: Iterable[str],
+    where: Node | None,
+    refuse_missing: bool,
+    weights: str | None = None,
 ) -> Screening:
-    """Find the rows that `where` keeps and that have a value in each named column."""
+    """Find the rows that `where` keeps and that have a value in each named column.
+
+    A gap in a row of weight zero is neither counted nor refused: a kernel would not come upon it.
+    """
     wanted, gaps = None, {name: missing_rows(chunk.columns[name]) for name in names}
     if where is not None:
         holds, fails = decide(where, chunk.columns, chunk.rows)
@@ -46,22 +53,27 @@ def screen(
         for name in where.columns() if undecided.any() else ():
             if name not in gaps and (missing := missing_rows(chunk.columns[name])) is not None:
                 gaps[name] = missing & undecided
-    dropped, counts = None, []
+    dropped, counts, counted = None, [], wanted
+    if weights is not None and isinstance(column := chunk.columns[weights], Numbers):
+        weighty = (
+            column.values != 0 if column.missing is None else (column.values != 0) | column.missing
+        )
+        counted = weighty if wanted is None else wanted & weighty
     for name, missing in gaps.items():
-        if missing is None:
+        if missing is None or not missing.any():
             continue
-        if wanted is not None:
-            missing = missing & wanted
+        dropped = missing if dropped is None else dropped | missing
+        missing = missing if counted is None else missing & counted
         if count := int(np.count_nonzero(missing)):
             if refuse_missing:
                 advice = 'Pass missing="drop" (--missing drop) to leave such rows out.'
                 _refuse(missing, None, chunk, None, f"{name} is missing (NaN) <here>. {advice}")
             counts.append((name, count))
-            dropped = missing if dropped is None else dropped | missing
     if dropped is None:
         return Screening(wanted)
     usable = ~dropped if wanted is None else wanted & ~dropped
-    return Screening(usable, int(np.count_nonzero(dropped)), tuple(counts))
+    count = int(np.count_nonzero(dropped if counted is None else dropped & counted))
+    return Screening(usable, count, tuple(counts))
 
 
 def require_finite(label: str, column: Column, usable: Mask | None, chunk: Chunk) -> None:
