@@ -13,12 +13,10 @@ import numpy as np
 from gramian.design.expressions import as_labels
 from gramian.design.levels import in_order
 from gramian.errors import GramianError
-from gramian.gram.filling import WIDE
 from gramian.gram.gram import Gram
-from gramian.gram.summarizing import gram_of_chunk, recipe_of
-from gramian.passes import Rows, Threads
+from gramian.gram.summarizing import gram_step, recipe_of
+from gramian.passes import Rows
 from gramian.sources.chunk import Blank, Chunk, Labels, Partition, Request
-from gramian.sources.sparse import SparseSource
 from gramian.sources.taking import taken
 
 MAX_FOLDS = 10_000
@@ -49,12 +47,6 @@ class Seeded(NamedTuple):
 
 Assignment = Seeded | Labels | str
 """Rows go to folds by a seed, by a label for each row, or by the column of that name."""
-
-
-@dataclass(slots=True)
-class _Numbered(Chunk):
-    first: int = 0
-    """The position of the chunk's first row in the whole source."""
 
 
 @dataclass(slots=True)
@@ -89,7 +81,6 @@ def _labels(folds: Assignment, chunk: Chunk) -> Labels:
         if isinstance(column, Blank):
             return Labels(np.full(chunk.rows, -1, np.int32), ())
         return as_labels(column)
-    assert isinstance(chunk, _Numbered)
     if isinstance(folds, Seeded):
         return folds.labels(chunk.first, chunk.rows)
     return folds._replace(codes=folds.codes[chunk.first : chunk.first + chunk.rows])
@@ -123,14 +114,9 @@ def _part(summarize: Callable[[Chunk], Gram], folds: Assignment, chunk: Chunk) -
     return part
 
 
-def _number(first: int, chunk: Chunk) -> tuple[int, Partition]:
-    fields = (chunk.columns, chunk.rows, chunk.origin, chunk.place, None, chunk.share)
-    return first + chunk.rows, partial(_Numbered, *fields, first)
-
-
 def _partitions(rows: Rows, folds: Assignment, sparse: bool) -> Iterator[Partition]:
     if not isinstance(folds, str):
-        return rows.executor.scan(_number, rows.partitions(sparse=sparse), 0)
+        return rows.executor.numbered(rows.partitions(sparse=sparse))
     request = rows.encoder.request()
     if folds not in request.columns:
         request = Request((*request.columns, folds), request.categories | {folds})
@@ -139,11 +125,8 @@ def _partitions(rows: Rows, folds: Assignment, sparse: bool) -> Iterator[Partiti
 
 def summarize_folds(rows: Rows, folds: Assignment, exact: bool) -> dict[str, Gram]:
     """Each fold's Gram, by label. Folds that have no usable row are left out."""
-    encoder, inner = rows.encoder, Threads(1)
-    sparse = type(rows.source) is SparseSource and encoder.where is None
-    if len(encoder.formula.terms) >= WIDE and not sparse:
-        rows, inner = rows._replace(executor=inner), rows.executor
-    step = partial(_part, partial(gram_of_chunk, encoder, exact, inner), folds)
+    rows, summarize, sparse = gram_step(rows, exact)
+    encoder, step = rows.encoder, partial(_part, summarize, folds)
     total = rows.executor.reduce(step, _partitions(rows, folds, sparse), _Part({}))
     if isinstance(folds, Labels) and len(folds.codes) != total.rows:
         raise GramianError(f"There are {total.rows:,} rows, but folds has {len(folds.codes):,}.")

@@ -30,7 +30,7 @@ from gramian.passes import Threads
 from gramian.present import text
 from gramian.present.summary import Summary, counted, number
 from gramian.sources import fork
-from gramian.sources.arrays import ArraySource, as_vector
+from gramian.sources.arrays import as_vector, is_bare
 from gramian.sources.chunk import Blank
 from gramian.sources.columns import Field, to_column
 from gramian.sources.tables import as_table
@@ -95,7 +95,7 @@ def _read(data: Any, source: Any, assignment: Assignment, options: Mapping[str, 
         rows_used = counted(total.counts.rows, "row")
         raise GramianError(f"There are {assignment.count:,} folds, but only {rows_used} to use.")
     if not isinstance(data, str):
-        bare = isinstance(rows.source, ArraySource)
+        bare = is_bare(rows.source)
         if (reduced := ones_as_intercept(total, bare)) is not total:
             total, grams = reduced, {k: ones_as_intercept(g, bare) for k, g in grams.items()}
     return Folds(tuple(grams), tuple(grams.values()), total)

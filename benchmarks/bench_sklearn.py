@@ -1,0 +1,77 @@
+"""The scikit-learn estimators beside their namesakes, and beside the functions that they wrap."""
+
+import numpy as np
+import pandas as pd
+from harness import race, seconds
+from scipy import sparse
+from sklearn import linear_model
+
+import gramian as gr
+from gramian import sklearn as wrappers
+
+TIGHT = {"tol": 1e-12, "max_iter": 10**5}
+ESTIMATORS = {
+    "LinearRegression": ({}, {}),
+    "Ridge": ({}, {}),
+    "Lasso": ({"alpha": 0.01}, TIGHT),
+    "ElasticNet": ({"alpha": 0.01}, TIGHT),
+    "BayesianRidge": ({}, {}),
+    "SGDRegressor": ({}, None),
+    "RidgeCV": ({}, {}),
+    "LassoCV": ({}, TIGHT),
+}
+"""The parameters to time, and those that make scikit-learn's answer good enough to check with."""
+
+
+def sample(rows, columns, *targets):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    return X, X @ rng.normal(size=(columns, *targets)) + rng.normal(size=(rows, *targets))
+
+
+def compare(name, X, y, label):
+    params, tight = ESTIMATORS[name]
+    ours, theirs = (getattr(module, name) for module in (wrappers, linear_model))
+    exact = linear_model.Ridge(1e-4 * len(y)) if tight is None else theirs(**params, **tight)
+    truth = exact.fit(X.toarray() if sparse.issparse(X) else X, y).coef_
+
+    def peer():
+        theirs(**params).fit(X, y)  # its default tolerances leave few digits to check
+
+    work = f"sklearn.{name}, {label}"
+    result = race(work, lambda: ours(**params).fit(X, y).coef_, {"scikit-learn": peer}, truth, 6)
+    result.report(1)
+    return result
+
+
+def large():
+    X, y = sample(1_000_000, 20)
+    for name in ESTIMATORS:
+        result = compare(name, X, y, "1M × 20")
+        result.peers = {"gr.fit": seconds(lambda: gr.fit(X, y))[0]}
+        result.report(1 / 1.1, notes="reads the rows twice" * (name == "RidgeCV"))
+    compare("LinearRegression", pd.DataFrame(X).add_prefix("c"), y, "1M × 20, pandas")
+    both = [module.LinearRegression().fit(X, y) for module in (wrappers, linear_model)]
+    for label, rows in [("1M × 20", X), ("one row", X[:1])]:
+        ours, theirs = (lambda each=each, rows=rows: each.predict(rows) for each in both)
+        race(f"sklearn predict, {label}", ours, {"scikit-learn": theirs}, theirs()).report(1)
+
+
+def smaller(shapes=((20, 3), (1_000, 20), (10_000, 200), (50, 200))):
+    for rows, columns in shapes:
+        for name in ESTIMATORS:
+            compare(name, *sample(rows, columns), f"{rows:,} × {columns}")
+
+
+def other_inputs():
+    X, y = sample(1_000, 20)
+    for name in ("LinearRegression", "Ridge", "Lasso"):
+        compare(name, pd.DataFrame(X).add_prefix("c"), y, "1,000 × 20, pandas")
+        compare(name, sparse.csr_array(X * (X > 1)), y, "1,000 × 20, sparse")
+        compare(name, *sample(1_000, 20, 10), "1,000 × 20, 10 targets")
+
+
+def main():
+    large()
+    smaller()
+    other_inputs()

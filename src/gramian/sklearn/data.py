@@ -1,0 +1,112 @@
+"""X, y and weights as scikit-learn accepts them, and their Gram."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import _safe_indexing, check_consistent_length, check_X_y
+from sklearn.utils.validation import _check_sample_weight, _check_y, validate_data
+
+from gramian.errors import GramianError
+from gramian.gram.gram import Gram, Recipe
+from gramian.gram.summarizing import summarize_rows
+from gramian.models.inputs import rows_of
+from gramian.passes import Rows
+from gramian.sources.arrays import WEIGHTS
+from gramian.sources.tables import is_a
+
+
+class Data(NamedTuple):
+    X: Any
+    """An array, a sparse matrix, or a frame of numbers."""
+    y: Any
+    weights: Any
+    names: Any
+    """The features' names, if they have any."""
+    intercept: bool
+    threads: int | None
+
+    def part(self, index: Any) -> Data:
+        weights = None if self.weights is None else self.weights[index]
+        X = _safe_indexing(self.X, index) if _is_frame(self.X) else self.X[index]
+        return self._replace(X=X, y=self.y[index], weights=weights)
+
+    def rows(self) -> Rows:
+        X = self.X
+        if self.names is not None and isinstance(X, np.ndarray):
+            columns = X.view(np.uint8) if X.dtype == bool else X  # or they would be categories
+            X = dict(zip(self.names, columns.T, strict=True))
+        options = {"weights": self.weights, "intercept": self.intercept, "threads": self.threads}
+        return rows_of(X, self.y, {**options, "missing": "error"})
+
+    def gram(self) -> Gram:
+        """Unlike in `summarize`, a leading column of ones stays a feature."""
+        try:
+            return summarize_rows(self.rows(), exact=False)
+        except GramianError as error:
+            failure = error
+        check_X_y(self.X, self.y, accept_sparse=True, multi_output=True)  # its words for a NaN
+        raise failure
+
+
+def _is_frame(X: Any) -> bool:
+    return type(X) is not np.ndarray and any(is_a(X, k, "DataFrame") for k in ("pandas", "polars"))
+
+
+def is_plain(array: Any, *dimensions: int) -> bool:
+    """Whether this is an array of numbers that needs no conversion."""
+    right_type = type(array) is np.ndarray and array.dtype.kind in "fiu"
+    return right_type and array.ndim in dimensions and array.size > 0
+
+
+def _is_numeric_frame(X: Any) -> bool:
+    if not _is_frame(X) or 0 in X.shape or not all(isinstance(name, str) for name in X.columns):
+        return False
+    if is_a(X, "pandas", "DataFrame"):
+        return all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in X.dtypes)
+    return all(kind.is_float() or kind.is_integer() for kind in X.dtypes)
+
+
+def validated(
+    estimator: Any, X: Any, y: Any, weights: Any, reset: bool, several: bool
+) -> tuple[Any, Any, Any]:
+    """As `validate_data`, which would copy frames and search all rows for what the pass finds."""
+    plain = is_plain(X, 2)
+    named = reset or hasattr(estimator, "feature_names_in_")
+    if y is not None and (plain or (named and _is_numeric_frame(X))):
+        if plain and reset:
+            estimator.n_features_in_ = X.shape[1]
+            vars(estimator).pop("feature_names_in_", None)
+        else:
+            validate_data(estimator, X, skip_check_array=True, reset=reset)
+        if not is_plain(y, 1, 1 + several):
+            y = _check_y(y, multi_output=several, y_numeric=True, estimator=estimator)
+        if X.shape[0] != y.shape[0]:
+            check_consistent_length(X, y)
+    else:
+        checks = {"accept_sparse": "csr", "multi_output": several, "y_numeric": True}
+        X, y = validate_data(estimator, X, y, reset=reset, **checks)
+    y = y.toarray() if hasattr(y, "toarray") else y
+    if weights is not None and not (
+        is_plain(weights, 1) and len(weights) == len(y) and weights.min() > 0
+    ):
+        check_X_y(X, y, accept_sparse=True, multi_output=True)  # the pass skips rows of weight 0
+        weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+    return X, y.astype(float) if y.dtype == bool else y, weights
+
+
+def joined(first: Gram, second: Gram) -> Gram:
+    """The sum of two batches. One without weights has the weight 1 in every row."""
+    if len(first.formula.responses) != len(second.formula.responses):
+        counts = [len(gram.formula.responses) for gram in (second, first)]
+        raise GramianError(f"y has {counts[0]} targets, but earlier batches had {counts[1]}.")
+    if first.recipe != second.recipe:
+        first, second = (replace(g, recipe=Recipe(WEIGHTS, "precision")) for g in (first, second))
+    return first + second
+
+
+def by_response(gram: Gram) -> list[Gram]:
+    count = len(gram.formula.responses)
+    return [gram] if count == 1 else [gram.for_response(number) for number in range(count)]
