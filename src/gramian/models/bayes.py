@@ -212,7 +212,7 @@ class Posterior(UncertainModel):
             penalty = number(self.chosen_penalty)
             return f"Prior: Gaussian on standardised slopes; evidence chose the penalty {penalty}"
         kinds = {GaussianPrior: "Gaussian", NormalInverseGamma: "normal-inverse-gamma"}
-        return f"Prior: {kinds.get(type(self.prior), 'flat')}"  # type: ignore[arg-type]
+        return f"Prior: {kinds.get(type(self.prior), 'flat')}"
 
     def summary(self) -> Summary:
         columns = zip(self.names, *self._columns(0.95).values(), strict=True)

@@ -72,7 +72,7 @@ class _Asked(NamedTuple):
     shuffle: bool
 
     def checked(self) -> _Asked:
-        values = self._asdict() | {"seed": whole("seed", self.seed, 0)}
+        values: dict[str, Any] = self._asdict() | {"seed": whole("seed", self.seed, 0)}
         choice("method", self.method, METHODS)
         for name in ("rate", "tol", "momentum"):
             if values[name] is not None:
@@ -86,8 +86,9 @@ class _Asked(NamedTuple):
             raise GramianError("Give steps or epochs, not both.")
         if self.batch_size is not None and self.method != "minibatch":
             raise GramianError(f'batch_size is for method="minibatch", not for "{self.method}".')
-        standardize = None if self.standardize is None else bool(self.standardize)
-        return _Asked(**values | {"standardize": standardize, "shuffle": bool(self.shuffle)})
+        for name in ("standardize", "shuffle"):
+            values[name] = None if values[name] is None else bool(values[name])
+        return _Asked(**values)
 
     def plan(self, rows: int) -> Plan:
         sizes = {"batch": rows, "minibatch": self.batch_size or _BATCH_SIZE, "stochastic": 1}
@@ -307,9 +308,9 @@ def descend(
         outcome = descend_on_gram(coordinates, plan, threads)
     else:
         table = source if isinstance(data, str) else data
-        in_memory = isinstance(rows.source, ArraySource) or as_table(table) is not None
+        in_memory = type(rows.source) is ArraySource or as_table(table) is not None
         shuffler = rng if asked.shuffle else None
-        with closing(store_of(rows, coordinates, in_memory, shuffler)) as store:
+        with closing(store_of(rows.in_sequence(), coordinates, in_memory, shuffler)) as store:
             outcome = descend_on_rows(
                 coordinates, plan, visits(store, shuffler, Threads(threads.count))
             )

@@ -83,7 +83,7 @@ class Held:
         return self._expansion.rows(list(zip(self._blocks, runs, strict=True)))
 
     def pieces(self, rng: np.random.Generator | None) -> list[Piece]:
-        picks = np.arange(round_up(len(self._runs), _STRATA))
+        picks: Indices = np.arange(round_up(len(self._runs), _STRATA))
         if rng is None:
             picks = picks.reshape(-1, _STRATA)
         else:
