@@ -1,5 +1,6 @@
 """The whole fit, with standard errors, on arrays. Each peer gets the layout it likes best."""
 
+import logging
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +20,9 @@ try:
 except ImportError:  # it is built for x86 alone
     IntelRegression = None
 
+logging.getLogger("sklearnex").setLevel(logging.WARNING)
 BY_HAND = "NumPy by hand"
+WITH_ERRORS = "polars-ds with standard errors"
 
 
 def simulate(rows, columns, correlation=0.0):
@@ -64,6 +67,9 @@ def peers(X, y, weights, slow):
             *frame.columns[:-2], target="y", add_bias=True, weights=None if weights is None else "w"
         )
         found["polars-ds"] = lambda: np.roll(frame.select(query).item().to_numpy(), 1)
+    if slow and len(y) <= 10_000:
+        report = pds.lin_reg_report(*frame.columns[:-2], target="y", add_bias=True)
+        found[WITH_ERRORS] = lambda: np.roll(frame.select(report.struct.field("beta"))["beta"], 1)
     if slow:
         found["scikit-learn"] = lambda: estimator(LinearRegression, X, y, weights)
     if slow and X.shape[1] <= 32:
@@ -148,3 +154,4 @@ def main():
     for shape in [(200, 5), (10_000, 10)]:
         result = compare("", *simulate(*shape), slow=True)
         result.report(2, [name for name in result.peers if not name.startswith(BY_HAND)])
+        result.report(2, [WITH_ERRORS, "statsmodels"])

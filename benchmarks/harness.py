@@ -67,19 +67,26 @@ class Race:
         )
 
 
-def race(work: str, ours: Callable, peers: dict[str, Callable], truth, digits: float = 7) -> Race:
+def race(
+    work: str,
+    ours: Callable,
+    peers: dict[str, Callable],
+    truth,
+    digits: float = 7,
+    budget: float = SECONDS_PER_CONTENDER,
+) -> Race:
     """Time every contender, each of which returns its answer, and check it against `truth`.
 
     Our answer must be right. A peer that is wrong is named, and still counts as the one to beat.
     """
-    own, answer = seconds(ours)
+    own, answer = seconds(ours, budget)
     if not agrees(answer, truth, digits):
         raise SystemExit(f"{work}: Gramian's answer is wrong")
     times, wrong = {}, []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name, peer in peers.items():
-            times[name], answer = seconds(peer)
+            times[name], answer = seconds(peer, budget)
             if answer is not None and not agrees(answer, truth, min(digits, 5)):
                 wrong.append(name)
     return Race(work, own, times, wrong)
