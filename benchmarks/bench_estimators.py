@@ -71,6 +71,9 @@ def main() -> None:
     X = rng.normal(size=(ROWS, COLUMNS))
     y = X @ rng.normal(size=COLUMNS) + 3 + rng.normal(size=ROWS)
     least_squares, ridge = solved(X, y, 0), solved(X, y, PENALTY)
+    for estimator in (gr.bayes, gr.ridge, gr.descend):
+        estimator(X, y)  # a first call may compile
+    gr.descend(X, y, method="stochastic")
     frame = pd.DataFrame(X).add_prefix("x")
     for label, data in {"1M × 20 arrays": X, "1M × 20 pandas frame": frame}.items():
         closed_forms(label, data, y, least_squares, ridge)
