@@ -100,6 +100,23 @@ def test_bits_do_not_depend_on_threads_or_chunks(window):
     np.testing.assert_allclose(results[0].row(-1), last.coef, rtol=1e-10)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_nulls_follow_the_rank_of_a_fresh_fit(seed):
+    rng = np.random.default_rng(seed)
+    window, kind = int(rng.integers(3, 9)), [np.float64, np.float32, np.int64][seed % 3]
+    unit = 1 if kind is np.int64 else 0.1
+    x = (rng.integers(0, 3, 40) * unit + 100 * (seed % 2)).astype(kind)
+    z = np.where(rng.random(40) < 0.8, 3 * x + kind(7 * unit), x).astype(kind)
+    table = pl.DataFrame({"x": x, "z": z, "y": rng.normal(size=40), "g": rng.integers(0, 2, 40)})
+    result = gr.rolling("y ~ x + z", table, window, min_rows=1, by="g").to_numpy()
+    for row, ours in enumerate(result):
+        fit = fresh("y ~ x + z", table[: row + 1].filter(g=table["g"][row]).tail(window))
+        undetermined = {*fit.aliased, *(name for names in fit.aliased.values() for name in names)}
+        assert np.isnan(ours[1:]).tolist() == [name in undetermined for name in "xz"]
+        known = ~np.isnan(ours)
+        np.testing.assert_allclose(ours[known], fit.coef[known], rtol=1e-9, atol=1e-12)
+
+
 def test_min_rows_gives_windows_that_are_not_yet_full():
     result = gr.rolling("y ~ x", TABLE, 1000, min_rows=10, stderr=True)
     assert result["x"].null_count() == 9

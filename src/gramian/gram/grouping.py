@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from threading import Lock
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,11 +15,11 @@ from gramian.design.keys import GroupNumbers, values_at
 from gramian.design.layout import Indices
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts
-from gramian.gram.pieces import Functions, Piece, pieces_of
+from gramian.gram.pieces import Functions, Piece, piece_of
 from gramian.gram.states import States, share_runs
 from gramian.kernels.many import add_runs, add_states
 from gramian.passes import Threads
-from gramian.sources.chunk import Partition, Times
+from gramian.sources.chunk import Chunk, Partition, Times
 from gramian.sources.fork import polars
 
 if TYPE_CHECKING:
@@ -74,13 +75,23 @@ def summarize_groups(
     encoder: Encoder, by: tuple[str, ...], threads: Threads, partitions: Iterable[Partition]
 ) -> Groups:
     """A group's rows are added in their order, by one thread, so threads cannot change a bit."""
-    total = Groups()
+    total, lock = Groups(), Lock()
     spent: list[Floats] = []
-    for piece in pieces_of(encoder, by, False, threads, partitions, spent):
-        known, total.counts = len(total.numbers), total.counts.plus(piece.counts)
-        groups = total.numbers.of(piece.runs.keys)
-        if len(total.numbers) > known:
-            total.keys.append(_keys_at(piece, by, piece.runs.first_rows[groups >= known]))
+
+    def numbered(chunk: Chunk) -> tuple[Piece, Indices] | None:
+        """The numbers depend on timing, but only say where a group's state is kept."""
+        if (piece := piece_of(encoder, by, False, spent, chunk)) is None:
+            return None
+        with lock:
+            known, groups = len(total.numbers), total.numbers.of(piece.runs.keys)
+            keys = _keys_at(piece, by, piece.runs.first_rows[groups >= known])
+            # A new type counts even with no new key, or timing could change the result's types.
+            if keys.height or (len(groups) and keys.schema != total.keys[-1].schema):
+                total.keys.append(keys)
+        return piece, groups
+
+    for piece, groups in filter(None, threads.map(numbered, partitions)):
+        total.counts = total.counts.plus(piece.counts)
         if piece.functions is not None and piece.records is not None:
             states = total.states_for(piece.functions, piece.chunk.origin)
             piece.renumber_cells(states.functions.levels)

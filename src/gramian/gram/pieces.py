@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,12 @@ from gramian.design.screening import screen
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts
+from gramian.kernels.adding import Records
 from gramian.kernels.columns import FLOAT32, FLOAT64, INT64, LOW, TYPE, UINT64
 from gramian.kernels.lanes import LINE, WIDTH, round_up
 from gramian.kernels.packing import FLOAT32_ROUNDING, FLOAT64_ROUNDING
 from gramian.kernels.records import fill_records
-from gramian.kernels.running import Records
-from gramian.passes import Rows, Threads
+from gramian.passes import Rows
 from gramian.sources.chunk import Chunk, Mask, Partition
 
 
@@ -120,9 +119,13 @@ def _records(
     return Records(values, narrow * wide, roundings, counted)
 
 
-def _piece(
+def piece_of(
     encoder: Encoder, by: tuple[str, ...], wide: bool, spent: list[Any] | None, chunk: Chunk
 ) -> Piece | None:
+    """None for an empty chunk. Unless `wide`, records have low parts only if they need them.
+
+    `spent` may hold records that are finished with: touching new memory costs more than filling it.
+    """
     if not chunk.rows:
         return None
     runs = runs_of(chunk, by, encoder.where, encoder.refuse_missing)
@@ -157,19 +160,3 @@ def partitions_of(
     categories = request.categories | (set(by) - {*request.columns, *others})
     columns = tuple(dict.fromkeys((*request.columns, *by, *others)))
     return rows.source.partitions(replace(request, columns=columns, categories=categories))
-
-
-def pieces_of(
-    encoder: Encoder,
-    by: tuple[str, ...],
-    wide: bool,
-    threads: Threads,
-    partitions: Iterable[Partition],
-    spent: list[Any] | None = None,
-) -> Iterator[Piece]:
-    """The pieces, in order. Unless `wide`, records have low parts only where they need them.
-
-    Records that the caller has finished with may go in `spent`: touching new memory costs more than
-    filling it.
-    """
-    return filter(None, threads.map(partial(_piece, encoder, by, wide, spent), partitions))

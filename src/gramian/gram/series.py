@@ -13,9 +13,9 @@ from gramian.design.keys import GroupNumbers
 from gramian.design.layout import Indices
 from gramian.errors import GramianError
 from gramian.gram.pieces import Functions, Piece, blank_records
+from gramian.kernels.adding import Records
 from gramian.kernels.lanes import WIDTH, round_up
 from gramian.kernels.records import sort_by_code
-from gramian.kernels.running import Records
 from gramian.sources.chunk import Chunk, Numbers, Times
 
 

@@ -1,29 +1,39 @@
 """Groups and windows: loops that add records to running sums, and solve those in lanes."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
 from numpy.typing import NDArray
 
-from gramian.kernels.compiling import kernel
+from gramian.kernels.adding import Records, add_records, prepare, work_size
+from gramian.kernels.compiling import intrinsic, kernel
 from gramian.kernels.lane_fits import Plan, solve_lanes, solving_size
 from gramian.kernels.lanes import LINE, WIDTH, aligned, at, keep_alive
 from gramian.kernels.running import (
-    Records,
     Shape,
-    add_records,
     clear,
     copy_state,
     empty_like,
     forget,
     merge,
-    prepare,
-    work_size,
+    reframing_size,
 )
+from gramian.kernels.tiles import _emit_prefetch
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 _STRETCH_DOUBLES = 2**16
+
+
+@intrinsic
+def _prefetch(_: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _emit_prefetch(builder, builder.ptrtoint(args[0], cgutils.intp_t))
+
+    return types.void(pointer), emit
 
 
 @kernel
@@ -35,6 +45,9 @@ def add_runs(
     work = aligned(at(memory, 0))
     prepare(shape, work)
     for run, group in enumerate(groups):
+        coming = groups[min(run + 2, len(groups) - 1)] * shape.length
+        for i in range(coming, coming + shape.length, LINE):
+            _prefetch(at(states, i))
         state = at(states, group * shape.length)
         add_records(shape, state, records, bounds[run], bounds[run + 1], work)
     keep_alive(memory)
@@ -43,11 +56,11 @@ def add_runs(
 @kernel
 def add_states(shape: Shape, states: Floats, groups: Indices, others: Floats) -> None:
     """Add each of the other states to its group's."""
-    memory = np.zeros(work_size(shape) + 2 * shape.length)
-    total, spare = at(memory, work_size(shape)), at(memory, work_size(shape) + shape.length)
+    memory = np.zeros(2 * shape.length + reframing_size(shape))
+    total, spare, work = at(memory, 0), at(memory, shape.length), at(memory, 2 * shape.length)
     for other, group in enumerate(groups):
         state = at(states, group * shape.length)
-        merge(shape, total, state, at(others, other * shape.length), spare, at(memory, 0))
+        merge(shape, total, state, at(others, other * shape.length), spare, work)
         copy_state(state, total, shape.length)
     keep_alive(memory)
 
@@ -152,7 +165,9 @@ def slide(
                     copy_state(tail, at(tails, back * length), length)
                     end = pivot - mark * stretch - back
                     add_records(shape, tail, records, end - 1, end, work)
-            merge(shape, at(queue, waiting * length), head, at(tails, rest * length), spare, work)
+            merge(
+                shape, at(queue, waiting * length), head, at(tails, rest * length), spare, solving
+            )
             queued[waiting], waiting = targets[row], (waiting + 1) % WIDTH
             if not waiting:
                 solve_lanes(shape, plan, address, at(queued, 0), WIDTH, solving, out)

@@ -38,7 +38,7 @@ _STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "con
 def _joined_keys(parts: list[DataFrame], from_text: bool) -> DataFrame:
     pl = polars()
     for name in parts[0].columns:
-        kinds = {part[name].dtype for part in parts}
+        kinds = {part[name].dtype for part in parts} - {pl.Null}
         if len({"number" if kind.is_numeric() else kind.base_type() for kind in kinds}) > 1:
             found = " and ".join(sorted(map(str, kinds)))
             raise GramianError(f"The key {name} has the types {found}. Give it one type.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
@@ -14,7 +15,7 @@ from gramian.design.layout import Indices
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts
-from gramian.gram.pieces import Functions, Piece, partitions_of, pieces_of
+from gramian.gram.pieces import Functions, Piece, partitions_of, piece_of
 from gramian.gram.series import Batch, Series, joined
 from gramian.gram.states import States, empty_states, share_rows, share_runs
 from gramian.kernels.lane_fits import Plan
@@ -128,7 +129,8 @@ def _frames(
 
     def read() -> Iterator[Piece]:
         partitions = partitions_of(rows, by, () if time is None else (time,), keep)
-        return pieces_of(rows.encoder, by, True, rows.executor, partitions)
+        step = partial(piece_of, rows.encoder, by, True, None)
+        return filter(None, rows.executor.map(step, partitions))
 
     functions, pieces = _functions_first(rows, read)
     names, plan = plan_of(functions.layout, functions.levels, rank_tol)
