@@ -51,6 +51,21 @@ def estimator(make, X, y, weights):
     return np.r_[model.intercept_, model.coef_]
 
 
+def intercept_first(coef):
+    """polars-ds puts it last, and gives None for a design that it takes for singular."""
+    return np.nan if coef is None else np.roll(coef.to_numpy(), 1)
+
+
+def polars_ds_query(function, columns, weights, **options):
+    """Its own `weights=` fails on Polars 2, so the query scales the rows."""
+    if weights is None:
+        return function(*columns, target="y", add_bias=True, **options)
+    root = pl.col(weights).sqrt()
+    return function(
+        *(pl.col(name) * root for name in columns), root, target=pl.col("y") * root, **options
+    )
+
+
 def peers(X, y, weights, slow):
     X = np.ascontiguousarray(X, np.float64)
     with_ones = np.column_stack([np.ones(len(y)), X])
@@ -63,10 +78,8 @@ def peers(X, y, weights, slow):
         found["scikit-learn-intelex"] = lambda: estimator(IntelRegression, X, y, None)
     if X.shape[1] <= 100:
         frame = pl.DataFrame(X).with_columns(y=y, w=1.0 if weights is None else weights)
-        query = pds.lin_reg(
-            *frame.columns[:-2], target="y", add_bias=True, weights=None if weights is None else "w"
-        )
-        found["polars-ds"] = lambda: np.roll(frame.select(query).item().to_numpy(), 1)
+        query = polars_ds_query(pds.lin_reg, frame.columns[:-2], None if weights is None else "w")
+        found["polars-ds"] = lambda: intercept_first(frame.select(query).item())
     if slow and len(y) <= 10_000:
         report = pds.lin_reg_report(*frame.columns[:-2], target="y", add_bias=True)
         found[WITH_ERRORS] = lambda: np.roll(frame.select(report.struct.field("beta"))["beta"], 1)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import polars_ds as pds
 import pyarrow as pa
-from bench_arrays import BY_HAND, by_hand, ours, peers, reference
+from bench_arrays import BY_HAND, by_hand, intercept_first, ours, peers, polars_ds_query, reference
 from harness import race
 
 import gramian as gr
@@ -28,12 +28,9 @@ def awkward(rng, rows):
     yield "every other column", rng.random((rows, 18))[:, ::2]
 
 
-def with_errors(frame, columns, weights=None):
-    """polars-ds' fit with standard errors."""
-    query = pds.lin_reg_report(
-        *columns, target="y", add_bias=True, weights=weights, null_policy="skip"
-    )
-    return np.roll(frame.select(query.struct.field("beta")).to_series(), 1)
+def polars_ds(frame, columns, weights):
+    query = polars_ds_query(pds.lin_reg_report, columns, weights, null_policy="skip")
+    return intercept_first(frame.select(query.struct["beta"])["beta"])
 
 
 def arrays(rng, rows):
@@ -79,7 +76,7 @@ def tables(rng, rows, folder):
 
     def compare(label, terms, source, load, weights, expand, columns):
         def theirs():
-            return with_errors(expand(load(source)), columns, weights)
+            return polars_ds(expand(load(source)), columns, weights)
 
         def numpy():
             table = expand(load(source)).select(pl.lit(1.0), *columns, "y", "w").drop_nulls()

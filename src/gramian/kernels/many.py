@@ -21,7 +21,7 @@ from gramian.kernels.running import (
     merge,
     reframing_size,
 )
-from gramian.kernels.tiles import _emit_prefetch
+from gramian.kernels.tiles import emit_prefetch
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -31,7 +31,7 @@ _STRETCH_DOUBLES = 2**16
 @intrinsic
 def _prefetch(_: Any, pointer: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _emit_prefetch(builder, builder.ptrtoint(args[0], cgutils.intp_t))
+        emit_prefetch(builder, builder.ptrtoint(args[0], cgutils.intp_t))
 
     return types.void(pointer), emit
 

@@ -62,7 +62,7 @@ def _emit_lane_sums(builder: Any, vectors: list[Any]) -> _Value:
     return _Value(builder, fold(sums, sums, [0, 1, 2, 3], 4) if WIDTH == 8 else sums)
 
 
-def _emit_prefetch(builder: Any, address: Any) -> None:
+def emit_prefetch(builder: Any, address: Any) -> None:
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
     signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
@@ -96,7 +96,7 @@ def _tile(down: int, mode: int) -> Compiled:
         lows = {pair: cgutils.alloca_once_value(builder, VECTOR(None)) for pair in pairs}
         with cgutils.for_range_slice(builder, _WORD(0), depth, _WORD(WIDTH)) as (r, _):
             for address, size in (ahead[:2], ahead[2:]):
-                _emit_prefetch(builder, builder.add(address, builder.mul(r, size)))
+                emit_prefetch(builder, builder.add(address, builder.mul(r, size)))
             for i, j in pairs:
                 x, y, high = vector(a[0], i, r), vector(b[0], j, r), builder.load(highs[i, j])
                 total = emit_call(builder, "fmuladd" if mode == PLAIN else "fma", x, y, high)
