@@ -45,6 +45,8 @@ class Reading:
     """The kind of file."""
     threads: int | None = None
     """How many threads to use. The result is the same for any number."""
+    client: Annotated[str | None, Parameter(name="--scheduler")] = None
+    """A Dask scheduler's address, such as tcp://127.0.0.1:8786. Its workers read the files."""
 
 
 @Parameter(name="*", group="Rows")

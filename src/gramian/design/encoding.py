@@ -99,7 +99,7 @@ class Encoder:
         careful = careful or any(_has_marked_gaps(columns[name]) for name in self.columns)
         screening = UNSCREENED
         if careful:
-            screening = screen(chunk, self.columns, self.where, self.refuse_missing)
+            screening = screen(chunk, self.columns, self.where, self.refuse_missing, self.weights)
             if screening.usable is not None and not screening.usable.any():
                 return Block(None, chunk.rows, screening)
             for name in self.columns:

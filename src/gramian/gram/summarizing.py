@@ -13,6 +13,7 @@ from gramian.design.encoding import Block, Encoder
 from gramian.design.screening import UNSCREENED, Screening
 from gramian.errors import listed, warn
 from gramian.gram.algebra import Floats
+from gramian.gram.device import device_sums
 from gramian.gram.filling import WIDE, UnscreenedError, sums_of
 from gramian.gram.gram import Counts, Gram, Recipe
 from gramian.gram.sparse import sparse_sums
@@ -21,6 +22,7 @@ from gramian.kernels.columns import entry
 from gramian.kernels.frame import ROUNDING
 from gramian.passes import Rows, Threads
 from gramian.sources.chunk import Chunk
+from gramian.sources.device import DeviceColumns, DeviceSource
 from gramian.sources.sparse import SparseColumns, SparseSource
 
 _ONE_THREAD = Threads(1)
@@ -59,9 +61,18 @@ def _gram_of_sparse(encoder: Encoder, threads: Threads, columns: SparseColumns) 
         return reduce(add, (gram_of_chunk(encoder, True, threads, part()) for part in dense))
 
 
+def _gram_on_device(encoder: Encoder, exact: bool, threads: Threads, rows: DeviceColumns) -> Gram:
+    try:
+        return _gram(encoder, *device_sums(encoder, rows, exact, False, threads))
+    except UnscreenedError:
+        return _gram(encoder, *device_sums(encoder, rows, exact, True, threads))
+
+
 def gram_of_chunk(encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk) -> Gram:
     if type(chunk.columns) is SparseColumns:
         return _gram_of_sparse(encoder, threads, chunk.columns)
+    if type(chunk.columns) is DeviceColumns:
+        return _gram_on_device(encoder, exact, threads, chunk.columns)
     try:
         return _gram_of_block(encoder, encoder.encode(chunk, False), exact, threads)
     except UnscreenedError:
@@ -113,11 +124,11 @@ def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> None:
 
 def gram_step(rows: Rows, exact: bool) -> tuple[Rows, Callable[[Chunk], Gram], bool]:
     """The rows with the executor to use, a chunk's Gram, and `sparse` for their partitions."""
-    encoder, inner = rows.encoder, _ONE_THREAD
-    sparse = type(rows.source) is SparseSource and encoder.reads_in_order(
-        rows.source.matrix.shape[1]
-    )
-    if len(encoder.formula.terms) >= WIDE and not sparse:
+    encoder, source, inner = rows.encoder, rows.source, _ONE_THREAD
+    special = isinstance(source, SparseSource | DeviceSource)
+    sparse = special and encoder.reads_in_order(source.matrix.shape[1])  # type: ignore[attr-defined]
+    # A device takes one chunk at a time, in the caller's thread and so on the caller's stream.
+    if type(source) is DeviceSource if sparse else len(encoder.formula.terms) >= WIDE:
         outer, inner = rows.executor.for_wide()
         rows = rows._replace(executor=outer)
     return rows, partial(gram_of_chunk, encoder, exact, inner), sparse

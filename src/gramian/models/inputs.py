@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from os import PathLike
 from typing import Any, TypedDict
 
 import numpy as np
@@ -20,25 +19,28 @@ from gramian.gram.gram import Gram
 from gramian.gram.storage import WEIGHT_KINDS
 from gramian.gram.summarizing import summarize_rows
 from gramian.kernels.frame import ORIGIN, ORIGIN_LOW
-from gramian.passes import Rows, Threads
-from gramian.sources import ReadOptions, open_source
+from gramian.models.opening import executor_of as executor_of
+from gramian.models.opening import is_table as is_table
+from gramian.models.opening import open_beside, open_matrix
+from gramian.models.opening import open_table as open_table
+from gramian.passes import Rows
 from gramian.sources.arrays import (
     WEIGHTS,
-    Beside,
     as_responses,
     as_vector,
     is_bare,
     predictor_names,
 )
 from gramian.sources.chunk import Source
-from gramian.sources.sparse import as_matrix, is_sparse, matrix_source
+from gramian.sources.sparse import as_matrix, is_sparse
 from gramian.sources.tables import is_a
 
 
 class SourceOptions(TypedDict, total=False):
-    """How rows are read; `docs/data.md` explains all but `threads`."""
+    """How rows are read; `docs/data.md` explains all but `threads` and `client`."""
 
     threads: int | None
+    client: Any
     delimiter: str | None
     decimal: str | None
     na: str | Sequence[str] | None
@@ -61,9 +63,7 @@ class Options(SourceOptions, total=False):
     max_columns: int
 
 
-_READ_OPTIONS = frozenset(field.name for field in fields(ReadOptions))
 _GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
-_DETECT = ReadOptions()
 
 
 def check_options(options: Mapping[str, Any], allowed: Any = Options) -> None:
@@ -91,27 +91,6 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise GramianError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
-
-
-def executor_of(options: Mapping[str, Any]) -> Threads:
-    return Threads(options.get("threads"))
-
-
-def open_table(data: Any, wanted: Sequence[str], options: Mapping[str, Any]) -> Source:
-    given = {name: value for name, value in options.items() if name in _READ_OPTIONS}
-    return open_source(data, wanted, ReadOptions(**given) if given else _DETECT)
-
-
-def is_table(data: Any) -> bool:
-    """Whether `data` has named columns, as against being an array or nested lists of numbers."""
-    if isinstance(data, np.ndarray):
-        return data.dtype.names is not None
-    if isinstance(data, list | tuple):
-        return len(data) > 0 and is_table(data[0])
-    if is_sparse(data) or is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
-        return False
-    named = hasattr(data, "__arrow_c_stream__") or is_a(data, "polars", "LazyFrame")
-    return named or isinstance(data, str | PathLike | Mapping | Iterator)
 
 
 def _condition(where: Any) -> Node | None:
@@ -186,20 +165,20 @@ def rows_of(
         matrix = as_matrix(data)
         dot = predictor_names(matrix.shape[1] if matrix.ndim == 2 else 1)
         responses = _apart_from(as_responses(source), dot)
-        opened = matrix_source(matrix, beside := beside | responses)
+        opened = open_matrix(matrix, beside := beside | responses, options)
         if absent := [name for name in wanted if name not in opened.names]:
             raise unknown_name("column", absent[0], opened.names, "the arrays")
         formula, table = _all_columns(tuple(responses), dot, intercept), data
     require_aligned(table, beside)
     bare = is_bare(opened)
     if beside and not bare:
-        opened = Beside(opened, beside)
+        opened = open_beside(opened, table, beside)
 
     missing = options.get("missing") or ("error" if bare else "drop")
     refuse_missing = choice("missing", missing, ("drop", "error")) == "error"
     limit = whole("max_columns", options.get("max_columns", MAX_COLUMNS))
     encoder = Encoder(formula, weights, kind, refuse_missing, where, limit)
-    return Rows(encoder, opened, executor_of(options))
+    return Rows(encoder, opened, executor_of(options, table))
 
 
 def ones_as_intercept(gram: Gram, bare: bool) -> Gram:
@@ -253,6 +232,11 @@ def require_responses(formula: Formula, several: bool = False) -> None:
         )
 
 
+def _starts_with_ones(matrix: Any) -> bool:
+    first = matrix[:, :1]
+    return bool(((first.toarray() if is_sparse(first) else first) == 1).all())
+
+
 def _matrix_for(formula: Formula, new: Any) -> Any:
     """A bare array's columns stand for x1, x2, ..., perhaps after a column of ones."""
     wanted = formula.dot if formula.dot == predictor_names(len(formula.dot)) else ()
@@ -264,14 +248,12 @@ def _matrix_for(formula: Formula, new: Any) -> Any:
     matrix, count = as_matrix(new), len(wanted)
     if matrix.ndim == 1:
         matrix = matrix[:, None] if count <= 1 else matrix[None]
-    if (
-        matrix.shape[1] == count + 1
-        and formula.intercept
-        and (matrix[:, :1] == 1).sum() == matrix.shape[0]
-    ):
+    if matrix.shape[1] == count + 1 and formula.intercept and _starts_with_ones(matrix):
         return matrix[:, 1:]
     if matrix.shape[1] != count:
-        raise GramianError(f"The model has {count} predictors, but X has shape {matrix.shape}.")
+        raise GramianError(
+            f"The model has {count} predictors, but X has shape {tuple(matrix.shape)}."
+        )
     return matrix
 
 
@@ -307,12 +289,12 @@ def new_rows(
     opened: Source
     if is_table(new):
         opened = open_table(_as_columns(new), tuple(dict.fromkeys(wanted)), options)
-        opened = Beside(opened, beside) if beside else opened
+        opened = open_beside(opened, new, beside)
     else:
-        opened = matrix_source(_matrix_for(formula, new), beside)
+        opened = open_matrix(_matrix_for(formula, new), beside, options)
         if absent := set(wanted) - set(opened.names):
             raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
-    return Rows(encoder, opened, executor_of(options))
+    return Rows(encoder, opened, executor_of(options, new))
 
 
 def _as_columns(new: Any) -> Any:

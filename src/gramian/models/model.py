@@ -17,6 +17,7 @@ from gramian.gram.gram import Gram
 from gramian.gram.summarizing import describe_dropped, summarize_rows
 from gramian.inference.prediction import Predictions, Predictor, Score
 from gramian.models.inputs import Options, SourceOptions, check_options, choice, new_rows
+from gramian.models.placing import Finish, means_of, placed, warn_of_undetermined
 from gramian.passes import Rows
 from gramian.present import text
 from gramian.present.summary import Summary, counted, number
@@ -37,14 +38,6 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _warn_of_undetermined(count: int) -> None:
-    if count:
-        warn(
-            f"The fit cannot determine {counted(count, 'row')}, given NaN: in the data it was "
-            "fitted to, the aliased columns always went with others in a way that they do not here."
-        )
 
 
 def _predict_in_place(
@@ -192,9 +185,13 @@ class Model(ABC):
             parts = list(rows.map(partial(predictor.apply, rows.encoder, combinations)))
             pieces = [part.values for part in parts] or [np.empty((height, 0))]
             values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
-        _warn_of_undetermined(sum(part.undetermined for part in parts))
+        warn_of_undetermined(sum(part.undetermined for part in parts))
         weights = [part.weights for part in parts if part.weights is not None]
         return Predictions(values, 0, np.concatenate(weights) if weights else None)
+
+    def _for_each_row(self, rows: Rows, combinations: Floats, finish: Finish) -> Any:
+        result = placed(self._predictor, rows, combinations, finish)
+        return finish(self._predictions(rows, combinations)) if result is None else result
 
     def _interval_maker(self, kind: str, level: float) -> tuple[Floats, Any]:
         """The combinations to apply, and a function from their results to (low, high)."""
@@ -242,7 +239,7 @@ class Model(ABC):
             raise GramianError("keep= and interval= need out=. In memory, use the method interval.")
         rows = self._open(new, unseen, options, kept)
         if out is None:
-            means: Floats = self._predictions(rows, self._predictor.mean).values[0]
+            means: Floats = self._for_each_row(rows, self._predictor.mean, means_of)
             return means
         from gramian.sources.writing import write_frames
 
@@ -268,7 +265,7 @@ class Model(ABC):
         if empty:
             types = dict.fromkeys(keep, polars.String) | dict.fromkeys(names, polars.Float64)
             yield polars.DataFrame(schema=types)
-        _warn_of_undetermined(undetermined)
+        warn_of_undetermined(undetermined)
 
     def _gram_of_new(self, new: Any, y: Any, options: Any, known: bool) -> Gram:
         """The Gram of other rows under this model, weighted by the fit's column of weights."""

@@ -13,6 +13,7 @@ from gramian.inference import distributions
 from gramian.inference.prediction import Predictions
 from gramian.models.inputs import SourceOptions, check_options, choice
 from gramian.models.model import Model
+from gramian.sources.foreign import namespace
 
 _KINDS = ("prediction", "confidence")
 
@@ -51,16 +52,17 @@ class UncertainModel(Model):
         if kind == "prediction":
             with np.errstate(divide="ignore"):
                 variance += 1.0 if predictions.weights is None else 1 / predictions.weights
-        scale: Floats = np.sqrt(variance, out=variance)
+        scale: Floats = namespace(variance).sqrt(variance, out=variance)
         scale *= self._noise_scale
         return scale
 
     def _bounds(self, kind: str, critical: float, predictions: Predictions) -> Floats:
         mean, half = predictions.values[0], self._scale(kind, predictions)
         half *= critical
-        bounds = np.empty((len(mean), 2))
-        np.subtract(mean, half, out=bounds[:, 0])
-        np.add(mean, half, out=bounds[:, 1])
+        xp = namespace(mean)
+        bounds: Floats = xp.empty((len(mean), 2), dtype=mean.dtype, device=mean.device)
+        xp.subtract(mean, half, out=bounds[:, 0])
+        xp.add(mean, half, out=bounds[:, 1])
         return bounds
 
     def _interval_maker(self, kind: str, level: float) -> tuple[Floats, Any]:
@@ -85,7 +87,7 @@ class UncertainModel(Model):
         check_options(options, SourceOptions)
         combinations, bounds = self._interval_maker(kind, level)
         rows = self._open(new, unseen, {**options, "weights": weights})
-        result: Floats = bounds(self._predictions(rows, combinations))
+        result: Floats = self._for_each_row(rows, combinations, bounds)
         return result
 
     def distribution(

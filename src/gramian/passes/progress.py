@@ -26,7 +26,8 @@ class Progress:
             )
             self._task = self._bar.add_task("", total=None if share is None else 1.0)
             self._bar.start()
-        self._bar.update(self._task, completed=self._share, description=f"{self._rows:,} rows")
+        description = f"{self._rows:,} rows" if self._rows else ""
+        self._bar.update(self._task, completed=self._share, description=description)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from gramian.errors import GramianError
 from gramian.passes.progress import Progress
-from gramian.sources.chunk import Chunk, Partition
+from gramian.sources.chunk import Chunk, Partition, same
 
 Result = TypeVar("Result")
 State = TypeVar("State")
@@ -40,13 +40,9 @@ def _run(step: Callable[[Chunk], Result], partition: Partition) -> tuple[Result,
     return step(chunk), chunk.rows, chunk.share
 
 
-def _placed(chunk: Chunk, first: int) -> Chunk:
+def number_rows(first: int, chunk: Chunk) -> tuple[int, Partition]:
     chunk.first = first
-    return chunk
-
-
-def _number(first: int, chunk: Chunk) -> tuple[int, Partition]:
-    return first + chunk.rows, partial(_placed, chunk, first)
+    return first + chunk.rows, partial(same, chunk)
 
 
 class Threads:
@@ -74,7 +70,7 @@ class Threads:
 
     def numbered(self, partitions: Iterable[Partition], first: int = 0) -> Iterator[Partition]:
         """The same partitions, whose chunks know their `first` row."""
-        return self.scan(_number, partitions, first)
+        return self.scan(number_rows, partitions, first)
 
     def in_parts(
         self,
@@ -139,6 +135,6 @@ class Threads:
         state: State,
     ) -> Iterator[Result]:
         """Carry a state through the chunks in order, while later ones are being read."""
-        for chunk in self.map(lambda chunk: chunk, partitions):
+        for chunk in self.map(same, partitions):
             state, result = step(state, chunk)
             yield result

@@ -8,20 +8,28 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from gramian.sources import fork
+from gramian.sources.foreign import from_extra, is_a
 from gramian.sources.options import ReadOptions
 
 if TYPE_CHECKING:
     from gramian.sources.chunk import Source
+    from gramian.sources.shards import Runner
 
 __all__ = ["ReadOptions", "fork", "open_source"]
 
 _DETECT = ReadOptions()
 
 
-def open_source(data: Any, wanted: Sequence[str] = (), options: ReadOptions = _DETECT) -> Source:
+def open_source(
+    data: Any,
+    wanted: Sequence[str] = (),
+    options: ReadOptions = _DETECT,
+    runner: Runner | None = None,
+) -> Source:
     """Open files or tables for reading.
 
     `wanted` are column names that must exist. They also tell which row of a file is its header.
+    With a `runner`, files and Dask frames are read by Dask's workers.
     """
     if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__"):
         first = list(islice(data, 1))
@@ -32,9 +40,15 @@ def open_source(data: Any, wanted: Sequence[str] = (), options: ReadOptions = _D
     items = data if several else [data]
     source: Source
     if all(isinstance(item, str | os.PathLike) for item in items):
-        from gramian.sources.files import FileSource
+        from gramian.sources.files import FileSource, SharedFiles
 
-        source = FileSource([os.fspath(item) for item in items], wanted, options)
+        opening = ([os.fspath(item) for item in items], wanted, options)
+        source = FileSource(*opening) if runner is None else SharedFiles(*opening, runner)
+    elif runner is not None and all(is_a(item, "dask.dataframe", "DataFrame") for item in items):
+        from gramian.sources.lazy import DaskFrame
+
+        frame = from_extra("dask.dataframe", "dask").concat(list(items)) if several else data
+        source = DaskFrame(frame, wanted, runner)
     else:
         from gramian.sources.memory import open_memory
 

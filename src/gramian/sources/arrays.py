@@ -15,7 +15,9 @@ from gramian.kernels.columns import ABSENT, FIELDS, TYPE_CODES, entries, entry
 from gramian.sources.chunk import Chunk, Column, Numbers, Partition, Request, Source
 from gramian.sources.columns import Field, to_column
 from gramian.sources.cuts import row_cuts
-from gramian.sources.tables import Table, as_table
+from gramian.sources.foreign import is_a, is_dask, is_on_device, to_host
+from gramian.sources.shards import Reader, Shards
+from gramian.sources.tables import as_table
 
 RESPONSE, WEIGHTS = "y", "(weights)"
 Array = NDArray[Any]
@@ -29,24 +31,39 @@ def predictor_names(count: int) -> tuple[str, ...]:
 def as_array(values: Any, name: str) -> Array:
     """An array of one or two dimensions, not copied if it is one already."""
     if type(values) is not np.ndarray and not isinstance(values, np.ma.MaskedArray):
+        values = to_host(values) if is_on_device(values) else values
         try:
             values = np.asarray(values)
         except (ValueError, TypeError) as error:
             raise GramianError(f"{name} is not a rectangular array: {error}") from None
-    if values.ndim not in (1, 2):
-        raise GramianError(f"{name} must have one or two dimensions, but has shape {values.shape}.")
-    array: Array = values
+    array: Array = _of_few_dimensions(values, name)
     return array
+
+
+def _of_few_dimensions(array: Any, name: str) -> Any:
+    if array.ndim not in (1, 2):
+        shape = tuple(array.shape)
+        raise GramianError(f"{name} must have one or two dimensions, but has shape {shape}.")
+    return array
+
+
+def as_any_array(values: Any, name: str) -> Any:
+    """As `as_array`, but an array on a device or in a Dask graph stays there."""
+    if type(values) is np.ndarray or is_on_device(values) or is_a(values, "dask.array", "Array"):
+        return _of_few_dimensions(values, name)
+    if is_a(values, "dask.dataframe", "DataFrame", "Series"):
+        return values.to_dask_array()
+    return as_array(values, name)
 
 
 def as_vector(values: Any, name: str) -> Any:
     """One column: a Series as it is, or an array of shape (m,) or (m, 1)."""
     if getattr(values, "ndim", 1) == 1 and hasattr(values, "dtype"):
         return values
-    array = as_array(values, name)
+    array = as_any_array(values, name)
     if array.ndim == 2 and array.shape[1] != 1:
-        raise GramianError(f"{name} must be one column, but has shape {array.shape}.")
-    return array.reshape(-1) if array.ndim == 2 else array
+        raise GramianError(f"{name} must be one column, but has shape {tuple(array.shape)}.")
+    return array[:, 0] if array.ndim == 2 else array
 
 
 def as_responses(values: Any) -> dict[str, Any]:
@@ -54,11 +71,14 @@ def as_responses(values: Any) -> dict[str, Any]:
     if type(values) is not np.ndarray and (table := as_table(values)) is not None:
         return {name: table.array(number) for number, name in enumerate(table.names)}
     if getattr(values, "ndim", 1) == 1 and hasattr(values, "dtype"):
-        return {str(getattr(values, "name", None) or RESPONSE): values}
-    array = as_array(values, "y")
+        unnamed = type(values) is np.ndarray or is_a(values, "dask.array", "Array")
+        return {RESPONSE if unnamed else str(getattr(values, "name", None) or RESPONSE): values}
+    if is_a(values, "dask.dataframe", "DataFrame"):
+        return {str(name): values[name] for name in values.columns}
+    array = as_any_array(values, "y")
     if array.ndim == 1 or array.shape[1] < 2:
         return {RESPONSE: as_vector(array, "y")}
-    return {f"{RESPONSE}{number}": vector for number, vector in enumerate(array.T, 1)}
+    return {f"{RESPONSE}{number + 1}": array[:, number] for number in range(array.shape[1])}
 
 
 def readable(array: Array, name: str, first_row: int) -> Array:
@@ -118,6 +138,11 @@ def array_chunk(matrix: Array, beside: dict[str, Array], start: int, share: floa
     return Chunk(columns, len(matrix), "the arrays", partial(_place, start), None, share)
 
 
+def refuse_verbatim(request: Request) -> None:
+    if request.verbatim:
+        raise unknown_name("column to keep", request.verbatim[0], ["none"], "a bare array")
+
+
 class ArraySource:
     """A matrix whose columns are x1, x2, ..., and named vectors beside it."""
 
@@ -125,19 +150,24 @@ class ArraySource:
     paths: tuple[str, ...] = ()
 
     def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
+        self._hold(matrix, {name: as_array(vector, name) for name, vector in beside.items()})
+
+    def _hold(self, matrix: Any, beside: dict[str, Any]) -> None:
         self.matrix, self.rows = matrix[:, None] if matrix.ndim == 1 else matrix, matrix.shape[0]
-        self.beside = {name: as_array(vector, name) for name, vector in beside.items()}
-        for name, vector in self.beside.items():
+        self.beside = beside
+        for name, vector in beside.items():
             if len(vector) != self.rows:
                 raise GramianError(f"X has {self.rows:,} rows, but {name} has {len(vector):,}.")
+
+    def with_matrix(self, matrix: Any) -> Source:
+        return type(self)(matrix, self.beside)
 
     @property
     def names(self) -> tuple[str, ...]:
         return (*predictor_names(self.matrix.shape[1]), *self.beside)
 
     def partitions(self, request: Request) -> Iterator[Partition]:
-        if request.verbatim:
-            raise unknown_name("column to keep", request.verbatim[0], ["none"], "a bare array")
+        refuse_verbatim(request)
         rows, columns = self.matrix.shape
         for start, stop in pairwise(row_cuts(rows, columns + 1)):
             beside = {name: vector[start:stop] for name, vector in self.beside.items()}
@@ -155,28 +185,40 @@ class Beside:
 
     def __init__(self, source: Source, vectors: Mapping[str, Any]) -> None:
         self._source, self.repeatable, self.paths = source, source.repeatable, source.paths
-        self._tables: dict[str, Table] = {}
-        for name, vector in vectors.items():
-            table = as_table({name: vector})
-            assert table is not None
-            self._tables[name] = table
-        self.names = (*source.names, *vectors)
+        self._vectors, self.names = vectors, (*source.names, *vectors)
 
     def partitions(self, request: Request) -> Iterator[Partition]:
-        own = tuple(name for name in request.columns if name not in self._tables)
-        inner = Request(own, request.categories, request.verbatim)
-        vectors = {name: table.array(0) for name, table in self._tables.items()}
-        start = 0
-        # Only a chunk that has been read says how many rows it takes.
-        for chunk in (partition() for partition in self._source.partitions(inner)):
-            stop = start + chunk.rows
-            if all(stop <= table.rows for table in self._tables.values()):
-                parts = {name: vector[start:stop] for name, vector in vectors.items()}
-                yield partial(_joined, chunk, parts, request.categories)
-            start = stop
-        for name, table in self._tables.items():
-            if table.rows != start:
-                raise GramianError(f"The table has {start:,} rows, but {name} has {table.rows:,}.")
+        own = tuple(name for name in request.columns if name not in self._vectors)
+        inner = self._source.partitions(Request(own, request.categories, request.verbatim))
+        if isinstance(inner, Shards):
+            return inner.beside(self._vectors, partial(_shard_beside, request.categories))
+        return _beside(inner, self._vectors, request.categories)
+
+
+def _shard_beside(
+    categories: frozenset[str], read: Reader, inputs: tuple[Any, ...], vectors: Mapping[str, Any]
+) -> Iterator[Partition]:
+    return _beside(read(*inputs), vectors, categories)
+
+
+def _beside(
+    partitions: Iterator[Partition], given: Mapping[str, Any], categories: frozenset[str]
+) -> Iterator[Partition]:
+    vectors, start = {}, 0
+    for name, vector in given.items():
+        table = as_table({name: vector.compute() if is_dask(vector) else vector})
+        assert table is not None
+        vectors[name] = table.array(0)
+    # Only a chunk that has been read says how many rows it takes.
+    for chunk in (partition() for partition in partitions):
+        stop = start + chunk.rows
+        if all(stop <= len(vector) for vector in vectors.values()):
+            parts = {name: vector[start:stop] for name, vector in vectors.items()}
+            yield partial(_joined, chunk, parts, categories)
+        start = stop
+    for name, vector in vectors.items():
+        if len(vector) != start:
+            raise GramianError(f"The table has {start:,} rows, but {name} has {len(vector):,}.")
 
 
 def _joined(chunk: Chunk, vectors: dict[str, Any], categories: frozenset[str]) -> Chunk:

@@ -94,6 +94,11 @@ Partition = Callable[[], Chunk]
 """Reads one chunk. The costly work happens in the call, which any thread may make."""
 
 
+def same(chunk: Chunk) -> Chunk:
+    """With `partial`, the partition of a chunk that has been read."""
+    return chunk
+
+
 class Source(Protocol):
     """Rows in a fixed order, cut into partitions that do not depend on the thread count."""
 

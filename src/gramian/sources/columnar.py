@@ -32,8 +32,9 @@ class ParquetFile:
 
     repeatable = True
 
-    def __init__(self, path: str) -> None:
-        self.origin = path
+    def __init__(self, path: str, piece: int = 0, pieces: int = 1) -> None:
+        """Only one of several equal runs of the row groups is read, if `pieces` says so."""
+        self.origin, self._piece, self._pieces = path, piece, pieces
         with _reading(path, "Parquet"), _open_parquet(path) as file:
             self._metadata, self._schema = file.metadata, file.schema_arrow
         # pandas stores an unnamed index as a column, which `y ~ .` must not take for a predictor.
@@ -44,11 +45,12 @@ class ParquetFile:
         stored = {name: self.names[position] for name, position in positions.items()}
         metadata, least = self._metadata, batch_rows(len(stored)) // 2
         groups: list[int] = []
-        first_row = rows = 0
-        for group in range(metadata.num_row_groups):
+        start, stop = (metadata.num_row_groups * (self._piece + i) // self._pieces for i in (0, 1))
+        first_row, rows = sum(metadata.row_group(group).num_rows for group in range(start)), 0
+        for group in range(start, stop):
             groups.append(group)
             rows += metadata.row_group(group).num_rows
-            if not rows or (rows < least and group + 1 < metadata.num_row_groups):
+            if not rows or (rows < least and group + 1 < stop):
                 continue
             if rows * len(stored) > _LARGEST_GROUP:
                 yield from self._streamed(groups, stored, request, first_row)

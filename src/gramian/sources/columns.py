@@ -76,12 +76,13 @@ def encode(text: Any) -> tuple[NDArray[np.int32], list[str]]:
     """The codes and distinct values of a Polars string column."""
     pl = polars()
     # The first rows nearly always hold every level, which saves hashing all rows twice.
-    for rows in (text.head(_PROBE), text):
-        distinct = rows.unique(maintain_order=True).drop_nulls()
+    distinct = text.head(_PROBE).unique(maintain_order=True).drop_nulls()
+    if len(text) <= _PROBE or 8 * len(distinct) <= _PROBE:
         coded = text.cast(pl.Enum(distinct), strict=False)
         if coded.null_count() == text.null_count():
-            break
-    return _polars_codes(coded), distinct.to_list()
+            return _polars_codes(coded), distinct.to_list()
+    coded = text.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
+    return _arrow_codes(coded), pl.Series(coded.dictionary).to_list()
 
 
 def _polars_codes(coded: Any) -> NDArray[np.int32]:

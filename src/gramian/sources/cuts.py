@@ -11,8 +11,10 @@ def row_cuts(rows: int, columns: int) -> list[int]:
     if values <= _ONE_PIECE:
         return [0, rows]
     pairs = max(min(values // (2 * _ONE_PIECE) + 1, 4), -(-values // (2 * _LARGEST_PIECE)))
+    # Each piece costs a Gram of columns² entries to certify and merge.
     if columns >= _WIDE:
-        # Each piece costs a Gram of columns² entries to certify and merge.
         pairs = min(pairs, rows // (2 * max(65_536, 8 * columns)))
+    else:
+        pairs = min(pairs, max(rows // (100 * max(columns, 1)), 1))
     pieces = max(2 * pairs, 1)
     return [rows * piece // pieces for piece in range(pieces + 1)]

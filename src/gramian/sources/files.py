@@ -21,7 +21,11 @@ from gramian.sources.fork import polars
 from gramian.sources.names import folded, locate, respelled
 from gramian.sources.options import ReadOptions
 from gramian.sources.paths import Entry, expand, format_of
+from gramian.sources.shards import Runner, Shard, Shards
 from gramian.sources.text import TextFile
+
+SHARD_BYTES = 32 * 2**20
+"""A Parquet file is split among workers, by row group, into parts of about this size."""
 
 
 class File(Protocol):
@@ -73,38 +77,94 @@ class FileSource:
         self.names = respelled([*first.names, *keys], wanted, first.origin)
 
     def partitions(self, request: Request) -> Iterator[Partition]:
-        used = (*request.columns, *request.verbatim)
-        key_columns: dict[tuple[str, str], tuple[list[str], Column]] = {}
+        wanted = (*self._wanted, *request.columns, *request.verbatim)
+        keys = _FolderKeys(self._entries, self._options)
         for number, entry in enumerate(self._entries):
-            file = self._opened.get(number) or _open(entry, (*self._wanted, *used), self._options)
+            file = self._opened.get(number) or _open(entry, wanted, self._options)
             if self._sizes[number] < 0:
                 self._opened[number] = file
-            names = [*file.names, *(key for key in entry.keys if key not in file.names)]
-            positions = locate(names, used, file.origin)
-            keys = {name: names[at] for name, at in positions.items() if at >= len(file.names)}
-            constants = {}
-            for name, key in keys.items():
-                if (name, key) not in key_columns:
-                    key_columns[name, key] = self._key_column(key, name in request.categories)
-                values, column = key_columns[name, key]
-                constants[name] = entry.keys[key], _rows(column, values.index(entry.keys[key]), 1)
-            stored = replace(
-                request,
-                columns=tuple(name for name in request.columns if name not in keys),
-                verbatim=tuple(name for name in request.verbatim if name not in keys),
-            )
             share = self._sizes[number] / max(sum(self._sizes), 1) if self.repeatable else None
-            for partition in file.partitions(stored):
-                yield partial(_completed, partition, request, constants, share)
+            yield from _partitions(file, entry, request, keys, share)
 
-    def _key_column(self, key: str, category: bool) -> tuple[list[str], Column]:
-        """The values of a folder key in all files, typed together as if they were cells."""
-        pl = polars()
-        example = {entry.keys[key]: entry.path for entry in self._entries if key in entry.keys}
-        folders = [str(Path(path).parent) for path in example.values()]
-        cells = pl.Series(list(example), dtype=pl.String)
-        field, style = Field(key, category, folders.__getitem__), Style(self._options)
-        return list(example), convert(cells, settle(cells, field, style), field, style)
+
+class SharedFiles(FileSource):
+    """Files that a cluster's workers read themselves, at the paths that they have here."""
+
+    def __init__(
+        self, patterns: Sequence[str], wanted: Sequence[str], options: ReadOptions, runner: Runner
+    ) -> None:
+        for entry in (entry for pattern in patterns for entry in expand(pattern) if entry.size < 0):
+            raise GramianError(
+                f"A cluster's workers cannot read {origin_of(entry.path)}, which is a pipe. "
+                "Save it as a file that they can reach."
+            )
+        super().__init__(patterns, wanted, options)
+        self._runner = runner
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        wanted, options = (*self._wanted, *request.columns, *request.verbatim), self._options
+        read = partial(_read_shard, wanted, options, _FolderKeys(self._entries, options), request)
+        parts = []
+        for entry, size in zip(self._entries, self._sizes, strict=True):
+            entry = entry._replace(path=str(Path(entry.path).absolute()))
+            split = size > SHARD_BYTES and (options.format or format_of(entry)) == "parquet"
+            pieces = -(-size // SHARD_BYTES) if split else 1
+            parts += [Shard(entry.path, partial(read, entry, n, pieces)) for n in range(pieces)]
+        return Shards(parts, {}, self._runner)
+
+
+def _read_shard(
+    wanted: Sequence[str],
+    options: ReadOptions,
+    keys: _FolderKeys,
+    request: Request,
+    entry: Entry,
+    piece: int,
+    pieces: int,
+) -> Iterator[Partition]:
+    if not Path(entry.path).is_file():
+        raise GramianError(f"A worker cannot see {entry.path}. All must have it at that path.")
+    file = ParquetFile(entry.path, piece, pieces) if pieces > 1 else _open(entry, wanted, options)
+    return _partitions(file, entry, request, keys, None)
+
+
+class _FolderKeys:
+    """The values of each folder key in all files, typed together as if they were cells."""
+
+    def __init__(self, entries: Sequence[Entry], options: ReadOptions) -> None:
+        self._options = options
+        self._folders: dict[str, dict[str, str]] = {}
+        self._columns: dict[tuple[str, bool], Column] = {}
+        for entry in entries:
+            for key, value in entry.keys.items():
+                self._folders.setdefault(key, {})[value] = str(Path(entry.path).parent)
+
+    def one_row(self, key: str, value: str, category: bool) -> Column:
+        folders = self._folders[key]
+        if (key, category) not in self._columns:
+            pl, style = polars(), Style(self._options)
+            cells = pl.Series(list(folders), dtype=pl.String)
+            field = Field(key, category, list(folders.values()).__getitem__)
+            self._columns[key, category] = convert(cells, settle(cells, field, style), field, style)
+        return _rows(self._columns[key, category], list(folders).index(value), 1)
+
+
+def _partitions(
+    file: File, entry: Entry, request: Request, keys: _FolderKeys, share: float | None
+) -> Iterator[Partition]:
+    names = [*file.names, *(key for key in entry.keys if key not in file.names)]
+    constants = {}
+    for name, at in locate(names, (*request.columns, *request.verbatim), file.origin).items():
+        if at >= len(file.names):
+            value = entry.keys[names[at]]
+            constants[name] = value, keys.one_row(names[at], value, name in request.categories)
+    stored = replace(
+        request,
+        columns=tuple(name for name in request.columns if name not in constants),
+        verbatim=tuple(name for name in request.verbatim if name not in constants),
+    )
+    for partition in file.partitions(stored):
+        yield partial(_completed, partition, request, constants, share)
 
 
 def _rows(column: Column, row: int, count: int) -> Column:

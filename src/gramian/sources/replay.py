@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from gramian.sources.chunk import Chunk, Partition, Request, Source
-
-
-def _same(chunk: Chunk) -> Chunk:
-    return chunk
+from gramian.sources.chunk import Chunk, Partition, Request, Source, same
+from gramian.sources.shards import Shards
 
 
 class Replay:
@@ -21,5 +18,7 @@ class Replay:
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         if self._chunks is None:
-            self._chunks = [partition() for partition in self._source.partitions(request)]
-        return (partial(_same, chunk) for chunk in self._chunks)
+            if isinstance(partitions := self._source.partitions(request), Shards):
+                return partitions  # the workers read them again
+            self._chunks = [partition() for partition in partitions]
+        return (partial(same, chunk) for chunk in self._chunks)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian.sources.chunk import Chunk, Column, Labels, Numbers, Partition, Request, Source
 from gramian.sources.columns import labels
+from gramian.sources.shards import Shards
 
 
 class WithoutSentinels:
@@ -20,8 +21,14 @@ class WithoutSentinels:
         self.names, self.repeatable, self.paths = source.names, source.repeatable, source.paths
 
     def partitions(self, request: Request) -> Iterator[Partition]:
-        partitions = self._source.partitions(request)
-        return (partial(_chunk, partition, self._spellings) for partition in partitions)
+        partitions, change = self._source.partitions(request), partial(_without, self._spellings)
+        if isinstance(partitions, Shards):
+            return partitions.holding([part.through(change) for part in partitions.parts])
+        return change(partitions)
+
+
+def _without(spellings: Sequence[str], partitions: Iterator[Partition]) -> Iterator[Partition]:
+    return (partial(_chunk, partition, spellings) for partition in partitions)
 
 
 def _chunk(partition: Partition, spellings: Sequence[str]) -> Chunk:

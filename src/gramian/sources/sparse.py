@@ -12,8 +12,16 @@ import numpy as np
 
 from gramian.errors import GramianError
 from gramian.kernels.columns import TYPE_CODES
-from gramian.sources.arrays import Array, ArrayColumns, ArraySource, array_chunk, as_array, readable
+from gramian.sources.arrays import (
+    Array,
+    ArrayColumns,
+    ArraySource,
+    array_chunk,
+    as_any_array,
+    readable,
+)
 from gramian.sources.chunk import Chunk, Partition, Request
+from gramian.sources.device import DeviceSource
 
 _DENSE_VALUES = 2_000_000
 _PRODUCTS = 40_000_000
@@ -24,11 +32,13 @@ def is_sparse(data: Any) -> bool:
 
 
 def as_matrix(data: Any) -> Any:
-    return data if type(data) is not np.ndarray and is_sparse(data) else as_array(data, "X")
+    return data if type(data) is not np.ndarray and is_sparse(data) else as_any_array(data, "X")
 
 
 def matrix_source(matrix: Any, beside: Mapping[str, Any]) -> ArraySource:
-    return (ArraySource if isinstance(matrix, np.ndarray) else SparseSource)(matrix, beside)
+    if isinstance(matrix, np.ndarray):
+        return ArraySource(matrix, beside)
+    return (SparseSource if is_sparse(matrix) else DeviceSource)(matrix, beside)
 
 
 def _dense_chunk(matrix: Any, beside: dict[str, Array], start: int, share: float) -> Chunk:

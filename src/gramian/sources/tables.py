@@ -14,6 +14,8 @@ from gramian.errors import GramianError
 from gramian.sources.chunk import Chunk, Partition, Request
 from gramian.sources.columns import Field, to_column
 from gramian.sources.cuts import row_cuts
+from gramian.sources.foreign import is_a as is_a
+from gramian.sources.foreign import is_on_device, require_one_device, to_host
 from gramian.sources.fork import polars
 from gramian.sources.names import locate
 
@@ -27,12 +29,6 @@ class Table(NamedTuple):
     names: Sequence[str]
     rows: int
     array: Callable[[int], Any]
-
-
-def is_a(data: object, library: str, *classes: str) -> bool:
-    """`isinstance`, without importing a library that the caller never did."""
-    module = sys.modules.get(library)
-    return any(isinstance(data, getattr(module, name, ())) for name in classes)
 
 
 def as_table(data: Any) -> Table | None:
@@ -62,6 +58,8 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
                 f"Columns differ in length: {names[0]!r} has {len(columns[0]):,} values "
                 f"and {name!r} has {len(values):,}."
             )
+    if "torch" in sys.modules or "cupy" in sys.modules:
+        require_one_device(data)
     return Table(names, len(columns[0]) if columns else 0, lambda i: _as_array(columns[i]))
 
 
@@ -75,6 +73,8 @@ def _as_array(values: Any) -> Any:
         return values
     if type(values).__module__.startswith("pandas."):
         return values
+    if is_on_device(values):
+        return to_host(values)
     try:
         array = np.asarray(values)
         if array.ndim == 1 and array.dtype.kind in "fiubmM":

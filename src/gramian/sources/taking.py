@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gramian.sources.arrays import ArrayColumns
 from gramian.sources.chunk import Blank, Chunk, Column
+from gramian.sources.device import DeviceColumns
 from gramian.sources.sparse import SparseColumns, SparseSource
 
 Positions = NDArray[np.intp]
@@ -46,7 +47,9 @@ def taken(chunk: Chunk, positions: Positions) -> Chunk:
     """The rows at these positions, which increase and are at least one."""
     old = chunk.columns
     columns: Mapping[str, Column]
-    if isinstance(old, ArrayColumns):
+    if isinstance(old, DeviceColumns):
+        columns = old.taken(positions)
+    elif isinstance(old, ArrayColumns):
         beside = {name: take(vector, positions) for name, vector in old.beside.items()}
         if isinstance(old, SparseColumns):
             source = SparseSource(old.matrix[old.start + positions], beside)

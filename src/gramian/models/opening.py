@@ -1,0 +1,87 @@
+"""Choose, from the data and the options, the source that reads it and what runs its passes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gramian.passes import Threads
+from gramian.sources import ReadOptions, open_source
+from gramian.sources.arrays import Beside
+from gramian.sources.chunk import Source
+from gramian.sources.foreign import is_a, is_dask, require_one_device
+from gramian.sources.sparse import is_sparse, matrix_source
+
+if TYPE_CHECKING:
+    from gramian.passes.cluster import Cluster
+
+_READ_OPTIONS = frozenset(field.name for field in fields(ReadOptions))
+_DETECT = ReadOptions()
+
+
+def _cluster(options: Mapping[str, Any], data: Any) -> Cluster | None:
+    """Dask, if the data is a collection of its own, or is files and there is a client."""
+    client = options.get("client")
+    if client is None and (type(data) is np.ndarray or "dask" not in sys.modules):
+        return None
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    if client is None and not is_dask(first):
+        return None
+    from gramian.passes.cluster import Cluster
+
+    return Cluster(options.get("threads"), client)
+
+
+def executor_of(options: Mapping[str, Any], data: Any = None) -> Threads:
+    """What runs the passes over `data`; without it, the threads of this process."""
+    cluster = None if data is None else _cluster(options, data)
+    return cluster or Threads(options.get("threads"))
+
+
+def open_table(data: Any, wanted: Sequence[str], options: Mapping[str, Any]) -> Source:
+    given = {name: value for name, value in options.items() if name in _READ_OPTIONS}
+    reading = ReadOptions(**given) if given else _DETECT
+    return open_source(data, wanted, reading, _cluster(options, data))
+
+
+def require_together(data: Any, beside: Mapping[str, Any]) -> None:
+    """y and the weights lie on the device of X, or of a dict's columns."""
+    if type(data) is np.ndarray and all(type(v) is np.ndarray for v in beside.values()):
+        return
+    if beside and ("torch" in sys.modules or "cupy" in sys.modules):
+        require_one_device({**(data if isinstance(data, Mapping) else {"X": data}), **beside})
+
+
+def open_beside(source: Source, data: Any, beside: Mapping[str, Any]) -> Source:
+    require_together(data, beside)
+    return Beside(source, beside) if beside else source
+
+
+def open_matrix(matrix: Any, beside: Mapping[str, Any], options: Mapping[str, Any]) -> Source:
+    require_together(matrix, beside)
+    if type(matrix) is np.ndarray or not is_dask(matrix):
+        return matrix_source(matrix, beside)
+    from gramian.sources.lazy import DaskArray
+
+    cluster = _cluster(options, matrix)
+    assert cluster is not None
+    return DaskArray(matrix, beside, cluster)
+
+
+def is_table(data: Any) -> bool:
+    """Whether `data` has named columns, as against being an array or nested lists of numbers."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    if isinstance(data, list | tuple):
+        return len(data) > 0 and is_table(data[0])
+    if is_sparse(data) or is_a(data, "pandas", "Series") or is_a(data, "polars", "Series"):
+        return False
+    if is_dask(data):
+        return is_a(data, "dask.dataframe", "DataFrame")
+    named = hasattr(data, "__arrow_c_stream__") or is_a(data, "polars", "LazyFrame")
+    return named or isinstance(data, str | PathLike | Mapping | Iterator)
