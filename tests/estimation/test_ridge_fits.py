@@ -83,6 +83,15 @@ def test_factors_interactions_and_offsets_use_the_models_own_columns():
     assert_allclose(fit.predict(table), truth.coef[0] + X @ truth.coef[1:] + X8**2, rtol=1e-10)
 
 
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_extreme_units_scale_the_penalty_and_the_slope(unit):
+    truth, penalty = [0.8478261, 1.82826087 / unit], 4 * unit**2
+    assert_allclose(gr.ridge(X8 * unit, Y8, penalty=penalty).coef, truth, rtol=1e-7)
+    assert_allclose(gr.ridge_path(X8 * unit, Y8, penalties=penalty).coef[0], truth, rtol=1e-7)
+    slope = 84.1 * unit / (42 * unit**2 + 1)
+    assert_allclose(gr.ridge(X8 * unit, Y8, penalty=1).coef[1], slope, rtol=1e-12)
+
+
 def test_standardizing_is_a_penalty_in_proportion_to_variance():
     X, y, _ = sample(3)
     fit = gr.ridge(X, y, penalty=6, standardize=True)

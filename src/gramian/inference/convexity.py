@@ -39,7 +39,7 @@ def convexity_of(solution: Solution) -> Convexity:
     root, unique = rescaled(solution.root[0, :size, :size], -exponents), solution.rank == size
     top = _norm(rescaled(solution.lower[0, :size, :size], exponents))
     # The least eigenvalue keeps its digits as the largest of the inverse.
-    bottom = 1 / _norm(root) if unique else 0.0
+    bottom = 1 / _norm(root) if unique and size else 0.0
     flat = tuple(
         {gram.names[i]: float(root[i, column] / root[column, column]) for i in (*others, column)}
         for column, others in explaining(solution, solution.aliased.tolist()).items()

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from gramian.kernels.compiling import kernel
 from gramian.kernels.lanes import WIDTH, at, lane_sum, load, multiply_add, splat, store
-from gramian.kernels.projection import project
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -119,45 +118,3 @@ def row_steps(
             clock[MARKED] += 1
     clock[STEP], clock[IN_BATCH], clock[IN_EPOCH] = step, in_batch, in_epoch
     return stable
-
-
-@kernel
-def gather_rows(
-    table: Indices,
-    frame: Floats,
-    parents: Indices,
-    entries: Indices,
-    cells: NDArray[np.int32],
-    runs: Indices,
-    combinations: Floats,
-    exact: bool,
-    out: Floats,
-) -> int:
-    """Write the combinations of each (start, stop) run of rows to rows of `out`, and count them.
-
-    The last combination is the root of the weight: it is not written, and where it is 0 nothing is.
-    """
-    count, filled = combinations.shape[1], 0
-    columns = np.empty((count, (runs[:, 1] - runs[:, 0]).max() + 1))
-    for run in range(len(runs)):
-        start, stop = runs[run, 0], runs[run, 1]
-        project(
-            table,
-            frame,
-            parents,
-            entries,
-            cells,
-            start,
-            stop,
-            combinations,
-            count,
-            exact,
-            columns,
-            0,
-        )
-        for r in range(stop - start):
-            if columns[count - 1, r] > 0.0:
-                for j in range(count - 1):
-                    out[filled, j] = columns[j, r]
-                filled += 1
-    return filled

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from gramian.gram import storage
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram, frozen
 from gramian.inference.prediction import EXACT_FROM_INFLATION, Predictor, predictor_of
+from gramian.models.descent_options import Asked
 from gramian.models.inputs import (
     Options,
     check_options,
@@ -23,7 +24,6 @@ from gramian.models.inputs import (
     require_responses,
     rows_of,
     summarized,
-    whole,
 )
 from gramian.models.model import Model
 from gramian.models.objective import coefficient_rows
@@ -33,7 +33,7 @@ from gramian.present.summary import Summary, counted, number
 from gramian.solvers.batch_descent import descend_on_gram
 from gramian.solvers.centred import centred_of
 from gramian.solvers.coordinates import DECORRELATED, RAW, STANDARDISED, Coordinates, coordinates_of
-from gramian.solvers.descent import MOST_STEPS, History, Outcome, Plan
+from gramian.solvers.descent import History, Outcome
 from gramian.solvers.least_squares import solve
 from gramian.solvers.quadratic import Quadratic
 from gramian.solvers.shuffling import visits
@@ -41,8 +41,6 @@ from gramian.solvers.stochastic_descent import descend_on_rows, steps_per_epoch
 from gramian.sources.arrays import ArraySource
 from gramian.sources.tables import as_table
 
-METHODS = ("batch", "minibatch", "stochastic")
-_BATCH_SIZE = 32
 _DECORRELATE_FROM = 1e4
 """Single rows crawl where the mean squared row length is this many times the least curvature."""
 
@@ -56,46 +54,6 @@ class DivergenceError(GramianError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.history, self.max_rate)
-
-
-class _Asked(NamedTuple):
-    method: str
-    rate: float | None
-    steps: int | None
-    epochs: int | None
-    batch_size: int | None
-    start: list[float] | None
-    seed: int
-    momentum: float | None
-    standardize: bool | None
-    tol: float | None
-    shuffle: bool
-
-    def checked(self) -> _Asked:
-        values: dict[str, Any] = self._asdict() | {"seed": whole("seed", self.seed, 0)}
-        choice("method", self.method, METHODS)
-        for name in ("rate", "tol", "momentum"):
-            if values[name] is not None:
-                values[name] = real(name, values[name], strictly=name != "momentum")
-        for name in ("steps", "epochs", "batch_size"):
-            if values[name] is not None:
-                values[name] = min(whole(name, values[name], name == "batch_size"), MOST_STEPS)
-        if (values["momentum"] or 0) >= 1:
-            raise GramianError(f"momentum must be under 1, not {self.momentum!r}.")
-        if self.steps is not None and self.epochs is not None:
-            raise GramianError("Give steps or epochs, not both.")
-        if self.batch_size is not None and self.method != "minibatch":
-            raise GramianError(f'batch_size is for method="minibatch", not for "{self.method}".')
-        for name in ("standardize", "shuffle"):
-            values[name] = None if values[name] is None else bool(values[name])
-        return _Asked(**values)
-
-    def plan(self, rows: int) -> Plan:
-        sizes = {"batch": rows, "minibatch": self.batch_size or _BATCH_SIZE, "stochastic": 1}
-        size, steps = min(sizes[self.method], rows), self.steps
-        if self.epochs is not None:
-            steps = min(self.epochs * steps_per_epoch(rows, size), MOST_STEPS)
-        return Plan(self.rate, self.momentum, steps, self.tol, size)
 
 
 class Descent(Model):
@@ -126,9 +84,9 @@ class Descent(Model):
     """The coefficients that the descent moved in: raw, standardised or decorrelated."""
     _quadratic: Quadratic
     _dependency: Floats
-    _asked: _Asked
+    _asked: Asked
 
-    def __init__(self, cost: Quadratic, asked: _Asked, coordinates: str, outcome: Outcome) -> None:
+    def __init__(self, cost: Quadratic, asked: Asked, coordinates: str, outcome: Outcome) -> None:
         state = {
             name: getattr(outcome, name) for name in ("history", "rate", "momentum", "converged")
         }
@@ -159,7 +117,7 @@ class Descent(Model):
         outcome = Outcome(dependency, history, *rule, bool(settings["converged"]))
         kind = choice("coordinates", settings["coordinates"], (RAW, STANDARDISED, DECORRELATED))
         cost = Quadratic(solve(gram, None, False, Threads()))
-        return cls(cost, _Asked(**settings["asked"]).checked(), kind, outcome)
+        return cls(cost, Asked(**settings["asked"]).checked(), kind, outcome)
 
     def _request(self) -> dict[str, Any]:
         return self._asked._asdict()
@@ -252,7 +210,7 @@ def _opened(data: Any, source: Any, method: str, options: Any) -> tuple[Gram, Ro
     return summarized(rows, data, options), rows
 
 
-def _coordinates(cost: Quadratic, asked: _Asked, rng: np.random.Generator) -> Coordinates:
+def _coordinates(cost: Quadratic, asked: Asked, rng: np.random.Generator) -> Coordinates:
     start = None if asked.start is None else np.array(asked.start)
     if start is None and asked.rate is not None:
         start = rng.standard_normal(len(cost.gram.names))
@@ -293,10 +251,12 @@ def descend(
     `steps` or `epochs` runs exactly that many; by default the descent runs until it converges.
     `docs/estimators.md` explains the options.
     """
-    asked = _Asked(
+    asked = Asked(
         method, rate, steps, epochs, batch_size, None, seed, momentum, standardize, tol, shuffle
     ).checked()
     (gram, rows), threads = _opened(data, source, method, options), executor_of(options)
+    if not gram.names:
+        raise GramianError(f"The formula {gram.formula} has no coefficients to descend on.")
     if start is not None:
         starts, _ = coefficient_rows("start", start, gram.names)
         if len(starts) != 1:

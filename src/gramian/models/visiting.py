@@ -10,11 +10,12 @@ import numpy as np
 from gramian.design.encoding import Known
 from gramian.design.formula import resolve
 from gramian.design.layout import layout_of
-from gramian.gram.algebra import product, widened
-from gramian.inference.prediction import EXACT_FROM_INFLATION, on_functions
+from gramian.gram.algebra import sparse_rows, transposed
+from gramian.inference.prediction import on_functions
 from gramian.kernels.frame import ROUNDING
+from gramian.kernels.lanes import LINE, round_up
 from gramian.passes import Rows
-from gramian.solvers.coordinates import DECORRELATED, Coordinates
+from gramian.solvers.coordinates import Coordinates
 from gramian.solvers.shuffling import Expansion, Held, Spool
 
 
@@ -27,12 +28,9 @@ def _expansion(rows: Rows, coordinates: Coordinates) -> Expansion:
     encoder = replace(rows.encoder, formula=formula, known=Known(layout, sums.levels, False))
     # The mean of the rows' gradients must be the cost's, whatever the weights add up to.
     factor = math.sqrt(coordinates.per_row * gram.counts.rows)
-    functions = on_functions(gram, coordinates.columns)
-    scaled = product(widened(factor * np.eye(functions.shape[1])), functions)
-    combinations = np.concatenate([scaled, widened(np.eye(1, functions.shape[2]))], axis=1)
-    frame[ROUNDING], solution = 1, coordinates.cost.solution
-    exact = coordinates.kind == DECORRELATED and solution.inflation > EXACT_FROM_INFLATION
-    return Expansion(encoder, gram.dropped > 0, frame, combinations, exact)
+    shares = sparse_rows(factor * transposed(on_functions(gram, coordinates.columns)))
+    frame[ROUNDING] = 1  # it is known already, so need not be looked for
+    return Expansion(encoder, gram.dropped > 0, frame, shares, round_up(coordinates.size + 1, LINE))
 
 
 def store_of(

@@ -16,7 +16,7 @@ from gramian.passes import Threads
 from gramian.solvers.centred import Centred, rescaled
 from gramian.solvers.least_squares import factored
 
-HEAVIEST = 1e280
+HEAVIEST = 1e305
 """A scaled penalty past this holds its slope at the prior mean as well as infinity would."""
 
 
@@ -25,18 +25,22 @@ def penalty_exponents(centred: Centred) -> np.ndarray:
     return centred.exponents[:-1] + centred.gram.weight_exponent
 
 
-def penalty_units(centred: Centred, standardize: bool) -> Floats:
-    """The scaled penalties that a raw penalty of 1 stands for. A constant keeps its raw units."""
-    units = rescaled(1.0, -2 * penalty_exponents(centred))
-    if standardize:
-        variances = rescaled(centred.spreads[:-1] ** 2, -2 * centred.gram.weight_exponent)
-        units = np.where(variances > 0, variances, units)
-    return np.minimum(units, HEAVIEST)
-
-
 def scaled_penalties(centred: Centred, raw: Floats | float, standardize: bool) -> Floats:
+    """With `standardize`, each is times its column's variance; a constant's stays raw."""
+    factors, exponents = np.ones(centred.size), penalty_exponents(centred)
+    if standardize:
+        varies = centred.spreads[:-1] > 0
+        factors[varies], exponents[varies] = (
+            centred.spreads[:-1][varies] ** 2,
+            centred.gram.weight_exponent,
+        )
     with np.errstate(over="ignore"):
-        return np.minimum(raw * penalty_units(centred, standardize), HEAVIEST)
+        return np.minimum(rescaled(raw * factors, -2 * exponents), HEAVIEST)
+
+
+def penalty_units(centred: Centred, standardize: bool) -> Floats:
+    """The scaled penalties that a raw penalty of 1 stands for."""
+    return scaled_penalties(centred, 1.0, standardize)
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from gramian.design.encoding import Block, Encoder
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
-from gramian.kernels.descent import gather_rows
-from gramian.kernels.lanes import LINE, round_up
+from gramian.kernels.gathering import gather_rows
+from gramian.kernels.lanes import round_up
+from gramian.kernels.maps import Sparse
 from gramian.passes import Rows, Threads
 from gramian.sources.chunk import Chunk
 
@@ -38,25 +39,21 @@ class Expansion:
     encoder: Encoder
     careful: bool
     frame: Floats
-    combinations: Floats
-    """As `kernels.descent.gather_rows` takes them."""
-    exact: bool
-
-    @property
-    def width(self) -> int:
-        return int(round_up(self.combinations.shape[1] - 1, LINE))
+    shares: Sparse
+    """As `kernels.gathering` describes them."""
+    width: int
 
     def encode(self, chunk: Chunk) -> Block:
         return self.encoder.encode(chunk, self.careful)
 
     def rows(self, parts: list[tuple[Block, Indices]]) -> Floats:
         """The usable rows among each block's (start, stop) runs."""
-        out, filled = np.zeros((sum(np.diff(runs).sum() for _, runs in parts), self.width)), 0
+        out, filled = np.empty((sum(np.diff(runs).sum() for _, runs in parts), self.width)), 0
         for block, runs in parts:
             if block.layout is not None and len(runs):
                 entries = block.layout.numbering(tuple(map(len, block.levels))).entries
                 functions = (block.table, self.frame, block.layout.parents, entries, block.cells)
-                filled += gather_rows(*functions, runs, self.combinations, self.exact, out[filled:])
+                filled += gather_rows(*functions, runs, self.shares, out[filled:])
         return out[:filled]
 
     def all_rows(self, chunk: Chunk) -> Floats:

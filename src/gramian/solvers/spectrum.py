@@ -118,7 +118,7 @@ def spectrum_of(
     """
     unpenalised = shrink(centred, np.zeros(centred.size), mean, threads)
     lower = unpenalised.factor.lower[0][:, unpenalised.factor.kept]
-    roots, effects = np.sqrt(np.maximum(penalty_units(centred, standardize), 1e-300)), lower[-1]
+    roots, effects = np.sqrt(np.maximum(penalty_units(centred, standardize), 1e-303)), lower[-1]
     vectors = np.zeros((len(effects), round_up(centred.size, LINE)))
     vectors[:, : centred.size], effects = lower[:-1].T / roots, effects.copy()
     if only_to_choose and standardize and len(effects) > _ROTATE_UP_TO:
