@@ -1,5 +1,13 @@
 """The command for least squares."""
 
+import json
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
 import gramian as gr
 from gramian.cli.options import (
     OUTPUT,
@@ -12,6 +20,105 @@ from gramian.cli.options import (
     given,
     source_of,
 )
+from gramian.cli.spooling import spooled
+from gramian.cli.styles import Style, styled
+from gramian.errors import GramianError
+
+
+@Parameter(name="*", group="Standard errors")
+@dataclass(frozen=True)
+class Robustness:
+    se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac"] | None = None
+    """hc0 to hc3 allow for unequal variance, and hac (Newey-West) for serial correlation too."""
+    cluster: list[str] | None = None
+    """A column whose rows may be correlated. May be given twice."""
+    lags: int | None = None
+    """How many rows back --se hac looks; by default it grows with the rows."""
+    time: str | None = None
+    """Check that the rows are in order of this column, for --se hac and Durbin-Watson."""
+    by: str | None = None
+    """The column of a panel's units, which --se hac and Durbin-Watson keep apart."""
+
+
+@Parameter(name="*", group="Tests and search")
+@dataclass(frozen=True)
+class Testing:
+    test: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    """A hypothesis, such as 'a = b, c = 0'. May be repeated."""
+    anova: Literal["sequential", "1", "I", "2", "II"] | None = None
+    """Add the analysis of variance by term: sequential, or type 2."""
+    vif: bool = False
+    """Add each term's variance inflation."""
+    drop: list[str] | None = None
+    """Leave out a term, but keep to the rows of the whole formula. May be repeated."""
+    search: Literal["both", "backward", "forward", "subsets"] | None = None
+    """Choose the terms: stepwise in a direction, or the best of all subsets."""
+    criterion: Literal["aic", "bic"] = "aic"
+    """What --search minimises; aic by default."""
+
+
+@Parameter(name="*", group="Diagnostics")
+@dataclass(frozen=True)
+class Checking:
+    diagnose: bool = False
+    """Add tests of the model's assumptions, and the findings."""
+    report: str | None = None
+    """Write a self-contained HTML page with the table, the plots and the findings."""
+    plot: str | None = None
+    """Write the four diagnostic plots to a PNG, SVG or PDF file."""
+    influence: str | None = None
+    """Write each row's residual, leverage and Cook's distance to a CSV or Parquet file."""
+    keep: list[str] | None = None
+    """A column to copy to the --influence file, such as an ID. May be repeated."""
+
+
+ROBUSTNESS, TESTING, CHECKING = Robustness(), Testing(), Checking()
+
+
+def _check_outputs(checking: Checking, output: Output, inputs: list[str]) -> None:
+    paths = [p for p in (output.save, checking.report, checking.plot, checking.influence) if p]
+    if "-" in (checking.report, checking.plot, checking.influence):
+        raise GramianError("Standard output takes the table, so name a file to write.")
+    if len({Path(path).resolve() for path in paths}) < len(paths):
+        raise GramianError("Two outputs have the same name.")
+    if checking.plot and Path(checking.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise GramianError(f"The plot's name must end in .png, .svg or .pdf: {checking.plot}.")
+    if checking.keep and not checking.influence:
+        raise GramianError("--keep names columns for the file that --influence writes.")
+    for path in paths:
+        replace(output, save=path).check(inputs)
+
+
+def _chosen(fitted: Any, testing: Testing, again: dict[str, Any]) -> Any:
+    if testing.drop:
+        fitted = fitted.drop(*testing.drop, **again)
+    if testing.search == "subsets":
+        return fitted.best_subset(testing.criterion, **again)
+    return fitted.stepwise(testing.criterion, testing.search, **again) if testing.search else fitted
+
+
+def _examined(
+    fitted: Any, checking: Checking, again: dict[str, Any], order: dict[str, Any]
+) -> dict[str, Any]:
+    from gramian.sources.writing import atomic_path
+
+    if checking.influence:
+        fitted.influence(out=checking.influence, keep=checking.keep or (), **again)
+    if checking.plot:
+        figure = fitted.plot(**again)
+        with atomic_path(checking.plot) as path:
+            figure.savefig(path, dpi=150)
+    found = fitted.report(out=checking.report, **again, **order) if checking.report else None
+    return {"diagnostics": found or fitted.diagnose(**again, **order)} if checking.diagnose else {}
+
+
+def _print(fitted: Any, tests: list[Any], parts: dict[str, Any], style: Style | None) -> None:
+    if style is not None:
+        print("\n\n\n".join(styled(each, style) for each in (fitted, *tests, *parts.values())))
+        return
+    values = fitted.to_dict() | {name: part.to_dict() for name, part in parts.items()}
+    values |= {"tests": [test.to_dict() for test in tests]} if tests else {}
+    print(json.dumps(values, allow_nan=False))
 
 
 def fit(
@@ -19,13 +126,17 @@ def fit(
     /,
     *files: Files,
     rank_tol: float | None = None,
+    style: Style = "text",
+    robustness: Robustness = ROBUSTNESS,
+    testing: Testing = TESTING,
+    checking: Checking = CHECKING,
     selection: Selection = SELECTION,
     output: Output = OUTPUT,
     reading: Reading = READING,
 ) -> None:
     """Fit by least squares, and print the regression table.
 
-    Example: gramian fit "price ~ area + district" homes.csv
+    Example: gramian fit "price ~ area + district" homes.csv --se hc3 --report homes.html
 
     Parameters
     ----------
@@ -35,6 +146,23 @@ def fit(
         CSV, text, Parquet, Arrow, JSON Lines or Excel files, globs or folders; - is standard input.
     rank_tol
         Leave out a column if earlier ones explain all but this share of its spread.
+    style
+        How to write the tables.
     """
-    output.check(source := source_of(files))
-    output.deliver(gr.fit(formula, source, rank_tol=rank_tol, **given(selection, reading)))
+    _check_outputs(checking, output, names := source_of(files))
+    errors, order = given(robustness), {"time": robustness.time, "by": robustness.by}
+    if robustness.se != "hac" and (checking.diagnose or checking.report):
+        errors |= dict.fromkeys(order)
+    rereads = errors or checking != CHECKING or selection.weight_kind == "sampling"
+    with spooled(names) if rereads else nullcontext(names) as source:
+        fitted = gr.fit(formula, source, rank_tol=rank_tol, **errors, **given(selection, reading))
+        if not isinstance(fitted, gr.Fit) and (testing != TESTING or checking != CHECKING):
+            raise GramianError("Tests, search and diagnostics take a formula with one response.")
+        fitted = _chosen(fitted, testing, again := {"source": source, **given(reading)})
+        tests = [fitted.test(hypothesis) for hypothesis in testing.test or ()]
+        parts = {"anova": fitted.anova(testing.anova)} if testing.anova else {}
+        parts |= {"vif": fitted.vif()} if testing.vif else {}
+        parts |= _examined(fitted, checking, again, order)
+    if output.save is not None:
+        fitted.save(output.save)
+    _print(fitted, tests, parts, None if output.json else style)

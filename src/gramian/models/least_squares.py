@@ -3,298 +3,248 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack
 
-import numpy as np
-
-from gramian.errors import listed, warn
-from gramian.gram.algebra import Floats, row_products
-from gramian.gram.gram import Gram, frozen
-from gramian.inference import collinearity, distributions
-from gramian.inference.prediction import Predictor, least_squares_predictor, whitener
-from gramian.models.inputs import Options, executor_of, gram_of, real
-from gramian.models.model import Model, plain
+from gramian.design.formula import Formula, resolve
+from gramian.errors import GramianError, warn
+from gramian.gram import storage
+from gramian.gram.gram import Gram
+from gramian.inference.sandwich import Errors, Sandwich
+from gramian.inference.submodels import term_numbers, with_terms
+from gramian.models import rereading
+from gramian.models.diagnosing import Diagnosable
+from gramian.models.inputs import (
+    Options,
+    check_options,
+    choice,
+    executor_of,
+    gram_of,
+    real,
+    require_aligned,
+    require_responses,
+    rows_of,
+    summarized,
+)
+from gramian.models.rereading import RobustRowOptions
 from gramian.models.responses import Fits
-from gramian.models.uncertain import UncertainModel
 from gramian.passes import Threads
-from gramian.present.summary import Summary, counted, number, probability
+from gramian.present.wording import errors_name
 from gramian.solvers.least_squares import Solution, solve
 
-
-def _ldexp(value: float, exponent: int) -> float:
-    try:
-        return math.ldexp(value, exponent)
-    except OverflowError:
-        return math.inf
+MOST_SUBSET_TERMS = 30
 
 
-class Fit(UncertainModel):
+class Fit(Diagnosable):
     """A least-squares fit. Statistics follow R's definitions, and are NaN where undefined."""
 
-    estimator, title = "least_squares", "Least squares"
-    reported = (
-        *Model.reported,
-        *("stderr", "t", "p", "vcov", "rank", "df_resid", "condition", "aliased", "sse", "sigma"),
-        *("sigma2_ml", "r2", "r2_adj", "f", "f_p", "loglik", "aic", "bic"),
-    )
-    _solution: Solution
-    _rank_tol: float | None
-    _exact: bool
-
-    def __init__(self, solution: Solution, rank_tol: float | None, exact: bool) -> None:
-        super().__init__(solution.gram, _solution=solution, _rank_tol=rank_tol, _exact=exact)
+    def __init__(
+        self, solution: Solution, rank_tol: float | None, exact: bool, **state: Any
+    ) -> None:
+        super().__init__(
+            solution.gram, _solution=solution, _rank_tol=rank_tol, _exact=exact, **state
+        )
 
     def _settings(self) -> dict[str, Any]:
-        return {"rank_tol": self._rank_tol, "exact": self._exact}
+        within = self._within
+        return {
+            "rank_tol": self._rank_tol,
+            "exact": self._exact,
+            "sandwiches": [self._sandwich.to_json()] if self._sandwich else [],
+            "within": within and {"formula": within.text, "dot": within.dot},
+            "chosen_by": self._chosen_by,
+        }
 
     @classmethod
     def _restore(cls, gram: Gram, settings: dict[str, Any]) -> Fit | Fits:
-        return _solved(gram, settings["rank_tol"], bool(settings["exact"]), Threads())
+        rank_tol, exact = _tolerance(settings["rank_tol"]), bool(settings["exact"])
+        solution = solve(gram, rank_tol, exact, Threads())
+        sandwiches = [Sandwich.from_json(s, solution.rank) for s in settings.get("sandwiches", ())]
+        storage.require(len(sandwiches) in (0, len(gram.formula.responses)), "wrong covariances")
+        if (within := settings.get("within")) is not None:
+            within = resolve(within["formula"], tuple(within["dot"]))
+        chosen_by = settings.get("chosen_by") and str(settings["chosen_by"])
+        return _result(solution, rank_tol, exact, sandwiches, _within=within, _chosen_by=chosen_by)
 
     def _request(self) -> dict[str, Any]:
-        return {"rank_tol": self._rank_tol}
+        return {"rank_tol": self._rank_tol, "se": self.se}
 
     def _refit(self, gram: Gram) -> Any:
-        return fit(gram, rank_tol=self._rank_tol, exact=self._exact)
+        if self._sandwich is not None:
+            raise GramianError(
+                f"Fits with robust standard errors ({errors_name(self._sandwich)}) cannot be "
+                "merged, for those need the residuals of the joint fit. Fit all the files at once, "
+                "or merge fits with classical errors."
+            )
+        return fit(gram, se="classical", rank_tol=self._rank_tol, exact=self._exact)
 
-    @property
-    def coef(self) -> Floats:
-        """The coefficients, in the order of `names`; NaN for aliased columns."""
-        return frozen(self._solution.estimates[0])
+    def _require_source(self, source: Any, options: Any) -> None:
+        check_options(options, RobustRowOptions)
+        if self._sandwich is not None and source is None:
+            raise GramianError(
+                "A smaller model's robust standard errors need its own residuals, so pass the rows "
+                "again, as source=. To test terms without them, use test or anova."
+            )
 
-    @property
-    def rank(self) -> int:
-        return self._solution.rank
+    def _cut(
+        self, formula: Formula, chosen_by: str | None, source: Any, y: Any, options: Any
+    ) -> Fit:
+        rank_tol, exact, sandwiches = self._rank_tol, self._exact, []
+        solution = solve(self.gram.reduced_to(formula), rank_tol, exact, executor_of(options))
+        if self._sandwich is not None:
+            errors = self._sandwich.errors
+            vectors = rereading.vectors_again(errors, options)
+            rows = rereading.reopened(solution.gram, source, y, options, errors.columns, vectors)
+            sandwiches.append(rereading.sandwich_for(solution, rows, exact, errors, vectors))
+        origin = {"_within": self._within or self.gram.formula, "_chosen_by": chosen_by}
+        smaller: Fit = _warned(_result(solution, rank_tol, exact, sandwiches, **origin))
+        return smaller
 
-    @property
-    def df_resid(self) -> int:
-        return self.nobs - self.rank
+    def drop(
+        self, *terms: str, source: Any = None, y: Any = None, **options: Unpack[RobustRowOptions]
+    ) -> Fit:
+        """The fit without these terms, on the same rows. Only a robust fit needs the `source`."""
+        self._require_source(source, options)
+        formula = self.gram.formula
+        intercept = formula.intercept and "Intercept" not in terms
+        named = [term for term in terms if term != "Intercept" or not formula.intercept]
+        numbers = term_numbers(formula, named)
+        kept = (term for number, term in enumerate(formula.terms) if number not in numbers)
+        return self._cut(with_terms(formula, kept, intercept), self._chosen_by, source, y, options)
 
-    @property
-    def _variance(self) -> float:
-        """The residual variance in the Gram's scaled units."""
-        return self._solution.sse / self.df_resid if self.df_resid > 0 else math.nan
+    def _search(self, criterion: str, keep: str | Sequence[str]) -> Any:
+        from gramian.inference.search import Search
 
-    @property
-    def _exponent(self) -> int:
-        """A weighted residual is 2 to this power times its value in scaled units."""
-        return int(self.gram.design.exponents[self._solution.response]) + self.gram.weight_exponent
-
-    @property
-    def stderr(self) -> Floats:
-        return frozen(self._solution.estimates[1] * math.sqrt(self._variance))
-
-    @cached_property
-    def t(self) -> Floats:
-        stderr = self.stderr
-        return frozen(self.coef / np.where(stderr > 0, stderr, np.nan))
-
-    @cached_property
-    def p(self) -> Floats:
-        """Two-sided p-values."""
-        return frozen(distributions.two_sided_p(self.t, self._degrees))
-
-    @cached_property
-    def vcov(self) -> Floats:
-        """The coefficients' covariance. For predictions use `interval`, which keeps its digits."""
-        solution, exponents = self._solution, self.gram.design.exponents.astype(int)
-        shifts = exponents[solution.response] - exponents[: solution.size]
-        root = solution.root[0, : solution.size][:, solution.factor.kept]
-        with np.errstate(over="ignore"):
-            scaled = row_products(root, Threads()) * self._variance
-            covariance = np.ldexp(scaled, np.add.outer(shifts, shifts))
-        covariance[solution.aliased] = covariance[:, solution.aliased] = np.nan
-        return frozen(covariance)
-
-    @property
-    def sse(self) -> float:
-        """The (weighted) sum of squared errors."""
-        return _ldexp(self._solution.sse, 2 * self._exponent)
-
-    @property
-    def sigma(self) -> float:
-        """The residual standard error, √(SSE / df_resid)."""
-        return _ldexp(math.sqrt(self._variance), self._exponent)
-
-    @property
-    def sigma2_ml(self) -> float:
-        """The maximum-likelihood noise variance, SSE / n."""
-        return _ldexp(self._solution.sse / self.nobs, 2 * self._exponent)
-
-    @property
-    def _df_model(self) -> int:
-        return self.rank - self.gram.formula.intercept
-
-    @property
-    def r2(self) -> float:
-        """The share of variation explained: about the mean, or without an intercept about zero."""
-        explained = self._solution.explained
-        total = explained + self._solution.sse
-        return explained / total if total else math.nan
-
-    @property
-    def r2_adj(self) -> float:
-        total = self._solution.explained + self._solution.sse
-        if not total:
-            return math.nan
-        return 1 - self._variance * (self.nobs - self.gram.formula.intercept) / total
-
-    @property
-    def f(self) -> float:
-        """The F statistic against the model with only the intercept, or with nothing."""
-        if not self._df_model or not self._variance > 0:
-            return math.nan
-        return self._solution.explained / self._df_model / self._variance
-
-    @property
-    def f_p(self) -> float:
-        return float(distributions.f_tail(self.f, self._df_model, self._degrees))
-
-    @property
-    def loglik(self) -> float:
-        """The maximum of the log-likelihood; NaN for a perfect fit, where it has none."""
+        penalty = (
+            2.0 if choice("criterion", criterion, ("aic", "bic")) == "aic" else math.log(self.nobs)
+        )
         if not self._solution.sse:
-            return math.nan
-        log_variance = math.log(self._solution.sse / self.nobs) + self._exponent * math.log(4)
-        counted_rows = self.gram.recipe.weight_kind == "frequency"
-        log_weights = 0.0 if counted_rows else self.gram.counts.log_weight
-        return (log_weights - self.nobs * (math.log(2 * math.pi) + 1 + log_variance)) / 2
+            raise GramianError("The fit is perfect, so it has no AIC or BIC for a search to go by.")
+        fixed = term_numbers(self.gram.formula, [keep] if isinstance(keep, str) else keep)
+        return Search(self._solution, self._rank_tol, penalty, fixed)
 
-    @property
-    def aic(self) -> float:
-        return 2 * (self.rank + 1) - 2 * self.loglik
+    def stepwise(
+        self,
+        criterion: str = "aic",
+        direction: str = "both",
+        *,
+        keep: str | Sequence[str] = (),
+        source: Any = None,
+        y: Any = None,
+        **options: Unpack[RobustRowOptions],
+    ) -> Fit:
+        """The fit that R's `step` reaches by dropping or adding one of these terms at a time.
 
-    @property
-    def bic(self) -> float:
-        return math.log(self.nobs) * (self.rank + 1) - 2 * self.loglik
+        "forward" starts from the terms in `keep`; "backward" and "both" from all.
+        """
+        self._require_source(source, options)
+        search = self._search(criterion, keep)
+        found = search.stepwise(choice("direction", direction, ("both", "backward", "forward")))
+        chosen_by = f"stepwise search on {criterion.upper()}"
+        return self._cut(search.formula_of(found), chosen_by, source, y, options)
 
-    @cached_property
-    def condition(self) -> float:
-        """The condition number of the centred, scaled design, without its aliased columns."""
-        return collinearity.condition_number(self._solution)
-
-    def _explained_by(self, columns: list[int]) -> dict[str, tuple[str, ...]]:
-        found = collinearity.explaining(self._solution, columns) if columns else {}
-        return {self.names[j]: tuple(self.names[i] for i in others) for j, others in found.items()}
-
-    @property
-    def aliased(self) -> dict[str, tuple[str, ...]]:
-        """Each column that was left out, with the earlier columns that explain it."""
-        return self._explained_by(self._solution.aliased.tolist())
-
-    def _cautions(self) -> list[str]:
-        """What the fit warns of."""
-        cautions = []
-        if self.rank < len(self.names):
-            reasons = [
-                f"{name} is explained by {listed(others, 50)}" if others else f"{name} is all zero"
-                for name, others in self.aliased.items()
-            ]
-            few = f"only {counted(self.gram.counts.rows, 'row')}, so " * (self.df_resid <= 0)
-            cautions.append(
-                f"Collinear columns: {few}{'; '.join(reasons[:12])}"
-                f"{f'; and {len(reasons) - 12:,} more' * (len(reasons) > 12)}. "
-                f"{'It is' if len(reasons) == 1 else 'They are'} aliased: left out, with NaN."
+    def best_subset(
+        self,
+        criterion: str = "aic",
+        *,
+        keep: str | Sequence[str] = (),
+        source: Any = None,
+        y: Any = None,
+        **options: Unpack[RobustRowOptions],
+    ) -> Fit:
+        """The fit with the least AIC or BIC among all subsets of the terms."""
+        self._require_source(source, options)
+        search = self._search(criterion, keep)
+        if (count := len(search.everything - search.fixed)) > MOST_SUBSET_TERMS:
+            raise GramianError(
+                f"{count:,} terms have too many subsets; the limit is {MOST_SUBSET_TERMS}. Use "
+                "stepwise search or the lasso, or settle some terms with keep=."
             )
-        near = self._explained_by(collinearity.nearly_explained(self._solution))
-        if near:
-            reasons = [f"{name} by {listed(others, 50)}" for name, others in near.items()]
-            cautions.append(
-                f"Nearly collinear columns, explained to 7 digits: {'; '.join(reasons[:12])}. R "
-                "would drop them; they are kept, but small errors in the data will move their "
-                "coefficients far. To drop them, pass rank_tol=1e-7 (--rank-tol)."
-            )
-        return cautions
-
-    @cached_property
-    def notes(self) -> tuple[str, ...]:
-        notes = [*self._cautions(), *super().notes]
-        if any(self.aliased.values()):
-            notes.append("A coefficient marked * depends on which columns were left out.")
-        if self.df_resid <= 0:
-            notes.append(
-                "There are no more rows than coefficients, so the fit passes through every row and "
-                "says nothing of its own error: standard errors and tests are undefined."
-            )
-        elif math.isnan(self.r2):
-            notes.append("The response is constant, so R², tests and likelihood are undefined.")
-        elif not self._solution.sse:
-            notes.append("The fit is perfect, so tests and the likelihood are undefined.")
-        return tuple(notes)
-
-    @property
-    def _degrees(self) -> float:
-        return self.df_resid
-
-    @property
-    def _coef_scale(self) -> Floats:
-        return self.stderr
-
-    @property
-    def _noise_scale(self) -> float:
-        return self.sigma
-
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return least_squares_predictor(self._solution)
-
-    def _whitener(self) -> Floats:
-        return whitener(self._solution)
-
-    def _columns(self, level: float) -> dict[str, Floats]:
-        low, high = self.conf_int(level).T
-        tests = {"std_error": self.stderr, "statistic": self.t, "p_value": self.p}
-        return {"estimate": self.coef, **tests, "conf_low": low, "conf_high": high}
-
-    def summary(self) -> Summary:
-        aliased = self.aliased
-        marked = {name for others in aliased.values() for name in others}
-        rows = []
-        for name, *values in zip(self.names, *self._columns(0.95).values(), strict=True):
-            estimate, stderr, t, p, low, high = values
-            cells = [number(estimate), number(stderr), number(t, 4), probability(p)]
-            cells = (
-                ["aliased", *[""] * 5] if name in aliased else [*cells, number(low), number(high)]
-            )
-            rows.append([name + " *" * (name in marked), *cells])
-        centred = "" if self.gram.formula.intercept else " (uncentred)"
-        facts = [
-            f"Residual standard error {number(self.sigma)} on {self.df_resid:,} degrees of freedom",
-            f"R²{centred} {number(self.r2)}, adjusted {number(self.r2_adj)}",
-            f"F {number(self.f)} on {self._df_model:,} and {self._degrees:,} degrees of freedom, "
-            f"p {probability(self.f_p)}",
-            f"Log-likelihood {number(self.loglik)}, AIC {number(self.aic)}, BIC {number(self.bic)}",
-        ]
-        header = ("term", "estimate", "std. error", "t", "p", "2.5%", "97.5%")
-        return super().summary()._replace(header=header, rows=rows, facts=facts)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**super().to_dict(), "conf_int": plain(self.conf_int())}
+        chosen_by = f"best-subset search on {criterion.upper()}"
+        return self._cut(search.formula_of(search.best_subset()), chosen_by, source, y, options)
 
 
-def _one_of_several(solution: Solution, rank_tol: float | None, exact: bool, number: int) -> Fit:
-    return Fit(solution.for_response(number), rank_tol, exact)
+def _tolerance(rank_tol: Any) -> float | None:
+    return None if rank_tol is None else real("rank_tol", rank_tol)
 
 
-def _solved(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Fit | Fits:
-    rank_tol = None if rank_tol is None else real("rank_tol", rank_tol)
-    solution = solve(gram, rank_tol, exact, threads)
-    if len(gram.formula.responses) == 1:
-        return Fit(solution, rank_tol, exact)
-    return Fits(gram, partial(_one_of_several, solution, rank_tol, exact))
+def _one_of_several(
+    solution: Solution, rank_tol: float | None, exact: bool, sandwiches: Any, number: int
+) -> Fit:
+    sandwich = sandwiches[number] if sandwiches else None
+    return Fit(solution.for_response(number), rank_tol, exact, _sandwich=sandwich)
+
+
+def _result(
+    solution: Solution, rank_tol: float | None, exact: bool, sandwiches: Any = (), **state: Any
+) -> Fit | Fits:
+    if len(solution.gram.formula.responses) > 1:
+        return Fits(solution.gram, partial(_one_of_several, solution, rank_tol, exact, sandwiches))
+    return Fit(solution, rank_tol, exact, _sandwich=sandwiches[0] if sandwiches else None, **state)
+
+
+def _warned(result: Fit | Fits) -> Any:
+    for caution in (result if isinstance(result, Fit) else result[result.responses[0]])._cautions():
+        warn(caution)
+    return result
+
+
+def _robust_fit(
+    data: Any, source: Any, rank_tol: float | None, errors: Errors, vectors: Any, options: Any
+) -> Fit | Fits:
+    check_options(options)
+    if isinstance(data, Gram):
+        sampling = ' Sampling weights imply them; se="classical" does without.'
+        raise GramianError(
+            "Robust standard errors need the rows again, and a Gram holds none. Give fit the "
+            f"formula and the source.{sampling * (data.recipe.weight_kind == 'sampling')}"
+        )
+    rows = rows_of(data, source, options, [name for name in errors.columns if name not in vectors])
+    require_responses(rows.encoder.formula, several=True)
+    require_aligned(source if isinstance(data, str) else data, vectors)
+    rereading.require_repeatable(rows.source)
+    files, exact = rereading.file_states(rows.source.paths), bool(options.get("exact"))
+    gram = summarized(rows, data, options)
+    solution, count = (
+        solve(gram, rank_tol, exact, executor_of(options)),
+        len(gram.formula.responses),
+    )
+    rows = rereading.without_ones(rows, gram)
+    try:
+        solutions = map(solution.for_response, range(count)) if count > 1 else [solution]
+        sandwiches = [rereading.sandwich_for(s, rows, exact, errors, vectors) for s in solutions]
+    finally:
+        rereading.require_unchanged(files)
+    return _result(solution, rank_tol, exact, sandwiches)
 
 
 def fit(
-    data: Any, source: Any = None, /, *, rank_tol: float | None = None, **options: Unpack[Options]
+    data: Any,
+    source: Any = None,
+    /,
+    *,
+    rank_tol: float | None = None,
+    se: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+    time: Any = None,
+    by: Any = None,
+    **options: Unpack[Options],
 ) -> Any:
     """Fit by least squares: `fit(formula, source)`, `fit(X, y)` or `fit(gram)`.
 
     A column is aliased if earlier ones explain it but for rounding or, when `rank_tol` is given,
     but for that share of its spread. The result is a `Fit`, or for several responses `Fits`.
+
+    Robust standard errors take a second pass: `se` is "hc0" to "hc3", or "hac" for Newey-West with
+    `lags`, rows in order of `time`, and a panel's units in `by`; `cluster` is one column or two.
     """
-    gram = gram_of(data, source, options, several=True)
-    result = _solved(gram, rank_tol, bool(options.get("exact")), executor_of(options))
-    for caution in (result if isinstance(result, Fit) else result[result.responses[0]])._cautions():
-        warn(caution)
-    return result
+    rank_tol = _tolerance(rank_tol)
+    kind = data.recipe.weight_kind if type(data) is Gram else options.get("weight_kind")
+    if kind == "sampling" or not se is cluster is lags is time is by is None:
+        errors, vectors = rereading.errors_of(se, cluster, lags, time, by, kind)
+        if errors is not None:
+            return _warned(_robust_fit(data, source, rank_tol, errors, vectors, options))
+    gram, exact = gram_of(data, source, options, several=True), bool(options.get("exact"))
+    return _warned(_result(solve(gram, rank_tol, exact, executor_of(options)), rank_tol, exact))

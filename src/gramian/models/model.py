@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack, overload
@@ -19,11 +19,12 @@ from gramian.inference.prediction import Predictions, Predictor, Score
 from gramian.models.inputs import Options, SourceOptions, check_options, choice, new_rows
 from gramian.models.placing import Finish, means_of, placed, warn_of_undetermined
 from gramian.passes import Rows
-from gramian.present import text
+from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number
 from gramian.sources import fork
 from gramian.sources.arrays import WEIGHTS, ArrayColumns, ArraySource
 from gramian.sources.chunk import Chunk
+from gramian.sources.sparse import SparseSource
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,7 +52,7 @@ def _predict_with_kept(step: Any, chunk: Chunk) -> tuple[Predictions, Any]:
     return step(chunk), chunk.verbatim
 
 
-class Model(ABC):
+class Model(Shown):
     """A fitted linear model. It is immutable, and holds nothing that grows with the rows."""
 
     estimator: ClassVar[str]
@@ -152,13 +153,9 @@ class Model(ABC):
         return lines
 
     def summary(self) -> Summary:
-        """What `print` shows, as plain values."""
         rows = [(name, number(value)) for name, value in zip(self.names, self.coef, strict=True)]
         title = f"{self.title}: {self.formula}"
         return Summary(title, self._lead(), ("term", "estimate"), rows, (), self.notes)
-
-    def __repr__(self) -> str:
-        return text.render(self.summary())
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as `--json` prints them, with None for NaN."""
@@ -176,8 +173,12 @@ class Model(ABC):
     def _predictions(self, rows: Rows, combinations: Floats) -> Predictions:
         """All rows' results. Bare arrays' are written in place, since their count is known."""
         height, predictor = min(combinations.shape[1], 2), self._predictor
+        if isinstance(rows.source, SparseSource) and combinations is predictor.mean:
+            means = predictor.sparse_means(rows.source)
+            if means is not None:
+                return Predictions(means[None])
         if isinstance(rows.source, ArraySource):
-            values = np.empty((height, len(rows.source.matrix)))
+            values = np.empty((height, rows.source.rows))
             parts = list(
                 rows.map(partial(_predict_in_place, predictor, rows, combinations, values))
             )

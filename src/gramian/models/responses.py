@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gramian.models.least_squares import Fit
 
 _SHARED = ("names", "nobs", "dropped", "dropped_by", "rank", "df_resid", "condition", "aliased")
+_SHARED += ("se", "clusters")  # type: ignore[assignment]
 _STACKED = ("coef", "stderr", "t", "p", "sse", "sigma", "sigma2_ml", "r2", "r2_adj", "f", "f_p")
 _STACKED += ("loglik", "aic", "bic")  # type: ignore[assignment]
 
@@ -76,7 +77,22 @@ class Fits(Mapping[str, "Fit"]):
         return {name: fit.to_dict() for name, fit in self.items()}
 
     def save(self, path: storage.StrPath) -> None:
-        storage.write(path, self.estimator, self.gram, self[self.responses[0]]._settings())
+        settings = self[self.responses[0]]._settings()
+        if settings["sandwiches"]:
+            settings["sandwiches"] = [fit._settings()["sandwiches"][0] for fit in self.values()]
+        storage.write(path, self.estimator, self.gram, settings)
+
+    def to_html(self) -> str:
+        return "\n".join(fit.to_html() for fit in self.values())
+
+    def to_markdown(self) -> str:
+        return "\n".join(fit.to_markdown() for fit in self.values())
+
+    def to_latex(self) -> str:
+        return "\n".join(fit.to_latex() for fit in self.values())
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
 
     def __repr__(self) -> str:
         return "\n\n\n".join(map(repr, self.values()))

@@ -1,0 +1,113 @@
+"""The Durbin-Watson test against positive autocorrelation, within a panel's units if it has any.
+
+With D taking differences of successive rows and A = D'D, the statistic is e'Ae / e'e. Its null
+distribution depends on the design through the eigenvalues of A among the residuals.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gramian.gram.algebra import Floats
+from gramian.inference.products import CrossProducts
+from gramian.inference.residual_tests import Statistic
+from gramian.inference.units import Earlier, Panel
+from gramian.inference.whitening import Seen, Whitening
+from gramian.passes import Rows
+from gramian.sources.chunk import Chunk
+
+_EXACT_UNDER = 100
+"""As in R's `dwtest`; from here on, a normal distribution with the exact mean and variance."""
+
+
+class _Differences:
+    """The state of the pass."""
+
+    def __init__(self, whitening: Whitening, time: str | None, by: str | None) -> None:
+        self._whitening, self._panel, count = whitening, Panel(time, by), whitening.rank + 1
+        self._earlier, self._earlier_step = Earlier(count), Earlier(count)
+        self.seen, self.products = Seen(), CrossProducts(count, False)
+        self.steps = self.adjacent_steps = 0
+        self.adjacent_product = 0.0
+        self.kept: list[Floats] = []
+
+    def step(self, chunk: Chunk) -> tuple[_Differences, _Differences]:
+        self._panel.enter(chunk)
+        for slab in self._whitening.slabs(chunk):
+            self.seen, values = self.seen.with_rows(slab.values[0], slab.weights), slab.values
+            if slab.weights is not None:
+                values *= np.sqrt(slab.weights)
+            units = self._panel.units(slab)
+            if self._whitening.expected.rows < _EXACT_UNDER and self.seen.rows < _EXACT_UNDER:
+                self.kept.append(np.vstack([units, values[1:]]))
+            steps = values - self._earlier(values, units)
+            before = self._earlier_step(steps, units)
+            first, unpaired = np.isnan(steps[0]), np.isnan(before[0])
+            steps[:, first] = before[:, unpaired] = 0.0
+            self.steps += len(units) - int(first.sum())
+            self.adjacent_steps += len(units) - int(unpaired.sum())
+            self.adjacent_product += float(np.einsum("ij,ij", steps[1:], before[1:]))
+            self.products.add(steps)
+        return self, self
+
+
+def _approximate_p(statistic: float, state: _Differences, df: int) -> float:
+    inner = state.products.total[0, 1:, 1:]  # Q'AQ
+    first = 2 * state.steps - inner.trace()
+    second = 4 * state.steps + 2 * state.adjacent_steps + (inner * inner).sum()
+    second -= 4 * (inner.trace() - state.adjacent_product)
+    variance = 2 * (second - first**2 / df) / (df * (df + 2))
+    return (
+        math.erfc((first / df - statistic) / math.sqrt(2 * variance)) / 2
+        if variance > 0
+        else math.nan
+    )
+
+
+def _chance_of_negative(weights: Floats) -> float:
+    """P(Σ wᵢ χ²₁ < 0), by inverting the moment function along a line through its saddle point."""
+    from scipy import integrate, optimize
+
+    if weights.min() > -1e-12 or weights.max() < 1e-12:
+        return float(weights.min() <= -1e-12)
+
+    def logarithm(s: complex) -> complex:
+        return complex(-np.log(1 - 2 * s * weights).sum() / 2 - np.log(-s))
+
+    pole = 1 / (2 * weights.min())
+    share = optimize.minimize_scalar(lambda x: logarithm(pole * x).real, bounds=(1e-9, 1 - 1e-9)).x
+    saddle, peak = pole * share, logarithm(pole * share)
+    width = -pole * min(share, 1 - share)
+    area = integrate.quad(
+        lambda t: np.exp(logarithm(saddle + 1j * width * t) - peak).real,
+        *(0, np.inf),
+        epsabs=0,
+        epsrel=1e-11,
+        limit=500,
+        full_output=True,
+    )[0]
+    return float(min(area * width * math.exp(peak.real) / math.pi, 1.0))
+
+
+def _exact_p(statistic: float, state: _Differences, df: int) -> float:
+    kept = np.hstack(state.kept)
+    order = np.argsort(kept[0], kind="stable")
+    units, whitened = kept[0, order], kept[1:, order].T
+    residual_space = np.linalg.qr(whitened, "complete")[0][:, -df:]
+    steps = np.diff(residual_space, axis=0)[units[1:] == units[:-1]]
+    return _chance_of_negative(np.linalg.eigvalsh(steps.T @ steps) - statistic)
+
+
+def durbin_watson(rows: Rows, whitening: Whitening, time: str | None, by: str | None) -> Statistic:
+    state = _Differences(whitening, time, by)
+    for latest in rows.in_sequence().executor.scan(_Differences.step, rows.partitions(), state):
+        state = latest
+    whitening.require(state.seen)
+    if not state.steps:
+        return Statistic()
+    statistic = float(state.products.total[0, 0, 0]) / state.seen.sse
+    if (df := state.seen.rows - whitening.rank) < 2:
+        return Statistic(statistic)
+    return Statistic(statistic, (_exact_p if state.kept else _approximate_p)(statistic, state, df))

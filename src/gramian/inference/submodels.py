@@ -1,0 +1,124 @@
+"""Models with fewer terms, worked out from a larger model's Gram."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from gramian.design.formula import Atom, Formula, Term, resolve, term_label
+from gramian.errors import GramianError, unknown_name
+from gramian.gram.algebra import Floats, product, transposed, widened
+from gramian.inference.hypotheses import Hypothesis, along
+from gramian.inference.prediction import on_functions
+from gramian.inference.products import orthonormal, squares_of, times
+from gramian.passes import Threads
+from gramian.solvers.least_squares import Solution, solve
+
+_OUTSIDE = 1e-5
+"""A unit vector lies in a space unless this much of it is left over."""
+
+
+def _spelling(atom: Atom) -> str:
+    if atom.use == "plain":
+        return atom.input.text
+    if atom.reference is None:
+        return atom.label
+    quote = "'" if '"' in atom.reference else '"'
+    return f"{atom.label[:-1]}, ref={quote}{atom.reference}{quote})"
+
+
+def with_terms(formula: Formula, terms: Iterable[Term], intercept: bool) -> Formula:
+    parts = [":".join(map(_spelling, term)) for term in terms]
+    parts += [f"offset({node.text})" for node in formula.offsets]
+    right = (" + ".join(parts) or "1") + " - 1" * (not intercept)
+    return resolve(f"{formula.responses[0].text} ~ {right}", formula.dot)
+
+
+def term_numbers(formula: Formula, names: Iterable[str]) -> frozenset[int]:
+    """Terms by label, whatever the spacing, the backticks and the order of an interaction."""
+    labels = {term_label(term): number for number, term in enumerate(formula.terms)}
+    by_atoms = {frozenset(a.label for a in term): n for n, term in enumerate(formula.terms)}
+    numbers = set()
+    for name in names:
+        if not isinstance(name, str):
+            raise GramianError(f"Name each term by itself, as text; not as {type(name).__name__}.")
+        number = labels.get(name)
+        if number is None:
+            with suppress(GramianError):
+                if len(terms := resolve(f"~ {name}").terms) == 1:
+                    number = by_atoms.get(frozenset(atom.label for atom in terms[0]))
+        if number is None:
+            raise unknown_name("term", name, list(labels), "this fit")
+        numbers.add(number)
+    return frozenset(numbers)
+
+
+def submodel(solution: Solution, terms: Iterable[Term], rank_tol: float | None) -> Solution:
+    formula = solution.gram.formula
+    reduced = solution.gram.reduced_to(with_terms(formula, terms, formula.intercept))
+    return solve(reduced, rank_tol, False, Threads())
+
+
+def relatives(terms: Sequence[Term]) -> list[set[int]]:
+    """For each term, the higher ones that hold it, as a:b holds a."""
+    atoms = [{atom.label for atom in term} for term in terms]
+    higher = [number for number, own in enumerate(atoms) if len(own) > 1]
+    return [{other for other in higher if own < atoms[other]} for own in atoms]
+
+
+def _directions(solution: Solution, columns: list[int]) -> Floats:
+    return on_functions(solution.gram, solution.factor.inverse[:, :, columns])
+
+
+def located(small: Solution, large: Solution) -> tuple[Floats, Floats]:
+    """A sub-model's whitened columns and its residual, in terms of the large one's."""
+    own, whole = small.gram.filled, large.gram.filled
+    places = own.layout.places(own.levels, whole.layout, whole.levels)
+    theirs = _directions(large, np.flatnonzero(large.factor.kept).tolist())
+    ours = _directions(small, [*np.flatnonzero(small.factor.kept).tolist(), small.response])
+    rows = product(product(ours, whole.moments[:, places]), transposed(theirs))[0]
+    return rows[:-1], rows[-1]
+
+
+def _beyond(inner: Floats, outer: Floats) -> Floats:
+    """An orthonormal basis of what the rows of `outer` add to those of `inner`."""
+    rows = np.vstack([inner, outer])
+    if not rows.size:
+        return rows[:0]
+    basis, kept, _ = orthonormal(widened(rows), _OUTSIDE * 1e-3)
+    return basis[np.count_nonzero(kept[: len(inner)]) :]
+
+
+def nested(small: Solution, large: Solution) -> Hypothesis | None:
+    """That the sub-model is enough; None if the large model does not contain it."""
+    basis, residual = located(small, large)
+    left_over = small.sse - large.sse - float((residual * residual).sum())
+    if (squares_of(basis) < 1 - _OUTSIDE**2).any() or abs(left_over) > 1e-9 * small.sse + 1e-26:
+        return None
+    beyond = _beyond(basis, np.eye(large.rank))
+    return Hypothesis(beyond, times(beyond, residual))
+
+
+def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str, Hypothesis]]:
+    """Type II: for each term, that it adds nothing to all the terms that do not hold it."""
+    terms = solution.gram.formula.terms
+    column_terms = np.array(solution.gram.design.terms, object)
+    for number, higher in enumerate(relatives(terms)):
+        label = term_label(terms[number])
+        if solution.rank == solution.size:
+            # The coefficients' rows of the root are orthogonal to all the other columns.
+            above = np.flatnonzero(np.isin(column_terms, [term_label(terms[i]) for i in higher]))
+            rows = np.append(above, np.flatnonzero(column_terms == label))
+            basis, kept, _ = orthonormal(solution.root[:, rows, : solution.size])
+            assumed, basis = np.split(basis, [np.count_nonzero(kept[: len(above)])])
+        else:
+            inner, outer = (
+                submodel(solution, (t for i, t in enumerate(terms) if i not in out), rank_tol)
+                for out in (higher | {number}, higher)
+            )
+            span = located(outer, solution)[0]
+            basis = _beyond(located(inner, solution)[0], span)
+            assumed = _beyond(span, np.eye(solution.rank)) if higher else span[:0]
+        yield label, along(solution, basis)._replace(assumed=along(solution, assumed))

@@ -1,0 +1,213 @@
+"""What a fit can say when it is given its rows again: influence, tests, pictures and the report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from gramian.errors import GramianError, listed, unknown_name
+from gramian.gram.storage import StrPath
+from gramian.inference.influence import COLUMNS, Influence
+from gramian.inference.sandwich import Errors
+from gramian.inference.whitening import Seen
+from gramian.models import rereading
+from gramian.models.inputs import check_options, choice
+from gramian.models.rereading import RowOptions
+from gramian.models.testing import Testable
+from gramian.passes import Rows
+from gramian.sources import fork, writing
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+    from gramian.inference.checks import Evidence
+    from gramian.models.diagnostics import Diagnostics
+    from gramian.present.plots import Line
+
+_LINE_POINTS = 200
+
+
+class Diagnosable(Testable):
+    """Each method takes the source that was fitted; for arrays, X and y, or the pair (X, y)."""
+
+    def _again(
+        self, rows: Rows, order: Errors | None = None, vectors: Any = None
+    ) -> tuple[Rows, Influence]:
+        rows, whitening = rereading.prepared(self._solution, rows, self._exact, order, vectors)
+        return rows, Influence(whitening, self.df_resid, self.gram.filled.layout.first_response)
+
+    def _reopen(self, source: Any, y: Any, options: Any, *more: Any) -> Rows:
+        check_options(options, RowOptions)
+        return rereading.reopened(self.gram, source, y, options, *more)
+
+    def influence(
+        self,
+        source: Any,
+        y: Any = None,
+        *,
+        out: StrPath | None = None,
+        keep: str | Sequence[str] = (),
+        **options: Unpack[RowOptions],
+    ) -> Any:
+        """A Polars frame of fitted, residual, leverage, studentized and cooks_distance.
+
+        It has a row for each of the source's, with nulls where the fit dropped it or a value is
+        undefined, after the columns named in `keep`. With `out` it is streamed to that file.
+        """
+        kept = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
+        if clash := set(kept) & set(COLUMNS):
+            raise GramianError(f"The kept column {clash.pop()!r} has the name of a result.")
+        rows, influence = self._again(self._reopen(source, y, options, kept))
+        frames = _influence_frames(rows, influence, kept)
+        if out is not None:
+            return writing.write_frames(frames, out, rows.source)
+        return fork.polars().concat(list(frames), how="vertical_relaxed", rechunk=False)
+
+    def _examine(
+        self, source: Any, y: Any, time: Any, by: Any, options: Any, out: StrPath | None = None
+    ) -> tuple[Diagnostics, Evidence, Rows]:
+        from gramian.inference.checks import gather_evidence
+        from gramian.inference.durbin_watson import durbin_watson
+        from gramian.inference.residual_tests import Statistic
+        from gramian.models.diagnostics import diagnostics_of
+
+        given = {"time": time, "by": by}
+        order, vectors = rereading.order_of(
+            self._sandwich.errors if self._sandwich else None, given
+        )
+        rows = self._reopen(source, y, options, order.columns, vectors)
+        if out is not None:
+            writing.refuse_overwriting(out, rows.source)
+        evidence, serial = gather_evidence(self._solution, *self._again(rows)), Statistic()
+        notes: tuple[str, ...] = ()
+        if self.gram.recipe.weight_kind == "frequency":
+            notes = (
+                "Rows with frequency weights have no order, so there is no Durbin-Watson test.",
+            )
+        elif not rows.source.repeatable:
+            notes = (
+                "Durbin-Watson needs a pass of its own, and these rows can be read only once.",
+            )
+        elif self._solution.sse:
+            ordered, influence = self._again(rows, order, vectors)
+            serial = durbin_watson(ordered, influence.whitening, order.time, order.by)
+        return diagnostics_of(self, evidence, serial, notes), evidence, rows
+
+    def diagnose(
+        self,
+        source: Any,
+        y: Any = None,
+        *,
+        time: Any = None,
+        by: Any = None,
+        **options: Unpack[RowOptions],
+    ) -> Diagnostics:
+        """Breusch-Pagan, RESET, Durbin-Watson, Jarque-Bera, leave-one-out error and the findings.
+
+        For Durbin-Watson, `time` checks the rows' order and `by` keeps a panel's units apart.
+        """
+        return self._examine(source, y, time, by, options)[0]
+
+    def _line(self, rows: Rows, x: str | None, at: Mapping[str, Any], level: float) -> Line:
+        from gramian.inference.checks import gather_observed
+        from gramian.present.plots import Line
+
+        columns = self.gram.formula.predictor_columns
+        for name in (*at, *([] if x is None else [x])):
+            if name not in columns:
+                raise unknown_name("predictor", name, columns, "this fit")
+        free = [name for name in columns if name not in at or name == x]
+        if len(free) != 1:
+            raise GramianError(
+                f"A line runs along one column, but the model uses {listed(columns) or 'none'}. "
+                "Hold all the others at values, as in at={'age': 40}."
+            )
+        observed = gather_observed(*self._again(rows), free[0])
+        ends = observed.cloud.points[0]
+        across = np.linspace(ends.min(), ends.max(), _LINE_POINTS)
+        new: dict[str, Any] = {name: [value] * _LINE_POINTS for name, value in at.items()}
+        new[free[0]] = (across * 864e8).astype("datetime64[us]") if observed.dated else across
+        mean, response = self.predict(new), self.gram.formula.responses[0].label
+        confidence, prediction = map(
+            partial(self.interval, new, level), ("confidence", "prediction")
+        )
+        return Line(free[0], response, observed, across, mean, confidence, prediction, level)
+
+    def plot(
+        self,
+        source: Any = None,
+        y: Any = None,
+        *,
+        kind: str = "diagnostics",
+        x: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        **options: Unpack[RowOptions],
+    ) -> Figure:
+        """A Matplotlib figure: the four "diagnostics", the "coefficients", or the fitted "line".
+
+        The line runs along the column `x`, with any other predictors held `at` given values.
+        """
+        from gramian.inference.checks import gather_evidence
+        from gramian.present import plots
+
+        if choice("kind", kind, ("diagnostics", "coefficients", "line")) == "coefficients":
+            return plots.coefficients(self.names, self.coef, self.conf_int(level), level)
+        rows = self._reopen(source, y, options)
+        if kind == "line":
+            return plots.line(self._line(rows, x, at or {}, level))
+        evidence = gather_evidence(self._solution, *self._again(rows))
+        return plots.diagnostics(evidence, self.rank, bool(self.gram.recipe.weights))
+
+    def report(
+        self,
+        source: Any,
+        out: StrPath,
+        *,
+        y: Any = None,
+        time: Any = None,
+        by: Any = None,
+        **options: Unpack[RowOptions],
+    ) -> Diagnostics:
+        """Write one self-contained HTML page about the fit, and return its diagnostics."""
+        from gramian.present import plots, report
+
+        if not isinstance(out, str | os.PathLike):
+            raise GramianError("report takes the source and then a path. For arrays, give (X, y).")
+        found, evidence, rows = self._examine(source, y, time, by, options, out)
+        formula, layout = self.gram.formula, self.gram.filled.layout
+        figures = plots.diagnostic_panels(evidence, self.rank, bool(self.gram.recipe.weights))
+        if self.rank:
+            coefficients = plots.coefficients(self.names, self.coef, self.conf_int(), 0.95)
+            figures = {"Coefficients": coefficients} | figures
+        if len(formula.predictor_columns) == 1 and not layout.factors and rows.source.repeatable:
+            figures = {"Fitted line": plots.line(self._line(rows, None, {}, 0.95))} | figures
+        offsets = [node.text for node in formula.offsets]
+        page = report.render(
+            report.equation(formula.responses[0].label, self.names, self.coef, offsets),
+            self.summary(),
+            found.summary()._replace(facts=found.summary().facts[:1]),
+            self.vif().summary(),
+            found.findings,
+            figures,
+            rows.source.paths,
+        )
+        with writing.atomic_path(out) as path:
+            path.write_text(page, "utf-8")
+        return found
+
+
+def _influence_frames(
+    rows: Rows, influence: Influence, keep: tuple[str, ...]
+) -> Iterator[pl.DataFrame]:
+    polars, total = fork.polars(), Seen()
+    for seen, values, gaps, kept in rows.map(influence.of_chunk, keep):
+        frame = polars.DataFrame(dict(zip(COLUMNS, values, strict=True)), nan_to_null=gaps)
+        yield frame if kept is None else kept.hstack(frame)
+        total = total.plus(seen)
+    influence.whitening.require(total)

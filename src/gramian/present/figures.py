@@ -1,0 +1,42 @@
+"""What all the pictures share. They are made without pyplot, and so touch no global state."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from gramian.design.syntax import shorten
+from gramian.present.text import printable
+
+INK, ACCENT, FAINT = "#24608f", "#c4452d", "#8a8f98"
+PANEL = (4.8, 3.6)
+
+
+class Picture(Figure):
+    """A figure that a notebook shows whether or not pyplot was ever imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        return buffer.getvalue()
+
+
+def literal(text: str, most: int = 40) -> str:
+    """A name that Matplotlib will draw as it is, and not as mathematics."""
+    return shorten(printable(text), most).replace("$", r"\$")
+
+
+def panels(rows: int = 1, columns: int = 1, height: float = PANEL[1]) -> tuple[Figure, list[Any]]:
+    figure = Picture(figsize=(PANEL[0] * columns, height * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+        each.tick_params(labelsize=9)
+        each.locator_params(nbins=6)
+    return figure, axes
+
+
+def label(axes: Any, title: str, across: str, up: str) -> None:
+    axes.set_title(title, loc="left", fontsize=11, fontweight="bold")
+    axes.set(xlabel=across, ylabel=up)

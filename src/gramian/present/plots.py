@@ -1,0 +1,179 @@
+"""Pictures of a least-squares fit, from summaries of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.figure import Figure
+from scipy import special
+
+from gramian.gram.algebra import Floats
+from gramian.inference.checks import Evidence, Observed
+from gramian.inference.clouds import Cloud
+from gramian.present.figures import ACCENT, FAINT, INK, label, literal, panels
+
+MOST_COEFFICIENTS = 40
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#b9d2e6", INK, "#0b2438"])
+
+
+def _draw(axes: Any, cloud: Cloud) -> None:
+    if cloud.binned and (grid := cloud.grid) is not None:
+        counts, norm = np.ma.masked_equal(grid.counts.T, 0), LogNorm(1, max(grid.counts.max(), 10))
+        axes.use_sticky_edges = False
+        axes.pcolormesh(
+            grid.edges(0), grid.edges(1), counts, cmap=_DENSITY, norm=norm, rasterized=True
+        )
+    many = cloud.rows > 500
+    style = {"s": 6 if many else 16, "alpha": 0.5 if many else 0.7, "rasterized": many}
+    axes.scatter(*cloud.points[:2], color=INK, linewidths=0, **style)
+    if not cloud.rows:
+        axes.text(0.5, 0.5, "No residuals to show", ha="center", transform=axes.transAxes)
+
+
+def _trend(axes: Any, cloud: Cloud) -> None:
+    """A local line through the nearest 40% of the rows, at quantiles of x."""
+    if cloud.rows < 10:
+        return
+    x, y, counts = (points := cloud.weighted())[:, np.argsort(points[0])]
+    shares = np.cumsum(counts) / counts.sum()
+    centres, trend = np.unique(x[np.searchsorted(shares, np.linspace(0.005, 0.995, 40))]), []
+    if len(centres) < 2:
+        return
+    x, scale = (x - x[0]) / (x[-1] - x[0]), np.abs(y).max() or 1.0
+    for centre in (centres - points[0].min()) / np.ptp(points[0]):
+        nearest = np.argsort(distances := np.abs(x - centre))
+        needed = max(0.4 * counts.sum(), 9)
+        reach = distances[nearest][np.searchsorted(np.cumsum(counts[nearest]), needed)] + 1e-9
+        weights = counts * np.clip(1 - (distances / reach) ** 3, 0, 1) ** 3
+        offsets = x - (middle := np.average(x, weights=weights))
+        slope = (weights * offsets * y / scale).sum() / (weights * (offsets**2 + 1e-9)).sum()
+        trend.append(np.average(y, weights=weights) + slope * scale * (centre - middle))
+    axes.plot(centres, trend, color=ACCENT, linewidth=1.5)
+
+
+def _residuals(evidence: Evidence, weighted: bool, axes: Any) -> None:
+    axes.axhline(0, color=FAINT, linewidth=0.8)
+    _draw(axes, evidence.clouds[0])
+    _trend(axes, evidence.clouds[0])
+    up = "Weighted residual" if weighted else "Residual"
+    label(axes, "Residuals against fitted", "Fitted value", up)
+
+
+def _quantiles(evidence: Evidence, axes: Any) -> None:
+    positions, values = evidence.quantiles.ranked()
+    axes.axline((0, 0), slope=1, color=ACCENT, linewidth=1)
+    many = len(values) > 500
+    style = {"s": 6 if many else 16, "alpha": 0.7, "rasterized": many}
+    axes.scatter(special.ndtri(positions), values, color=INK, linewidths=0, **style)
+    label(axes, "Normal Q-Q", "Normal quantile", "Standardized residual")
+
+
+def _scale(evidence: Evidence, axes: Any) -> None:
+    _draw(axes, evidence.clouds[1])
+    _trend(axes, evidence.clouds[1])
+    axes.set_ylim(bottom=0)
+    label(axes, "Scale-location", "Fitted value", "√|Standardized residual|")
+
+
+def _leverage(evidence: Evidence, rank: int, axes: Any) -> None:
+    axes.axhline(0, color=FAINT, linewidth=0.8)
+    _draw(axes, evidence.clouds[2])
+    right = axes.get_xlim()[1] * 1.05
+    axes.set(xlim=(0, right), ylim=axes.get_ylim())
+    leverage = np.linspace(0, min(right, 1), 200)[1:]
+    for sign in (-1, 1):
+        contour = sign * np.sqrt(0.5 * rank * (1 - leverage) / leverage)
+        axes.plot(leverage, contour, "--", color=ACCENT, linewidth=0.9)
+    noted = [row for row in evidence.noted if row.cooks_distance > 0.1]
+    for row in sorted(noted, key=lambda row: -row.cooks_distance)[:3]:
+        side = -1 if row.leverage > right / 2 else 1
+        axes.annotate(
+            literal(row.place.rpartition(", ")[2]),
+            (row.leverage, row.standardized),
+            (5 * side, 0),
+            textcoords="offset points",
+            ha="left" if side > 0 else "right",
+            va="center",
+            fontsize=8,
+        )
+    label(axes, "Residuals against leverage", "Leverage", "Standardized residual")
+
+
+def _painters(evidence: Evidence, rank: int, weighted: bool) -> dict[str, Callable[[Any], None]]:
+    return {
+        "Residuals against fitted": partial(_residuals, evidence, weighted),
+        "Normal Q-Q": partial(_quantiles, evidence),
+        "Scale-location": partial(_scale, evidence),
+        "Residuals against leverage": partial(_leverage, evidence, rank),
+    }
+
+
+def diagnostics(evidence: Evidence, rank: int, weighted: bool) -> Figure:
+    figure, axes = panels(2, 2)
+    for paint, each in zip(_painters(evidence, rank, weighted).values(), axes, strict=True):
+        paint(each)
+    return figure
+
+
+def diagnostic_panels(evidence: Evidence, rank: int, weighted: bool) -> dict[str, Figure]:
+    """The same four pictures as figures of their own, which a narrow page can stack."""
+    figures = {}
+    for title, paint in _painters(evidence, rank, weighted).items():
+        figures[title], (axes,) = panels()
+        paint(axes)
+    return figures
+
+
+def coefficients(names: Sequence[str], coef: Floats, bounds: Floats, level: float) -> Figure:
+    """Estimates with intervals. The intercept is left out, as it is seldom on the others' scale."""
+    shown = np.flatnonzero(~np.isnan(coef))
+    if len(shown) > 1 and names[0] == "Intercept":
+        shown = shown[1:]
+    title = "Coefficients"
+    if len(shown) > MOST_COEFFICIENTS:
+        with np.errstate(all="ignore"):
+            sureness = np.nan_to_num(np.abs(coef / (bounds[:, 1] - bounds[:, 0]))[shown])
+        title = f"The {MOST_COEFFICIENTS} surest of {len(shown):,}"
+        shown = np.sort(shown[np.argsort(-sureness, kind="stable")[:MOST_COEFFICIENTS]])
+    figure, (axes,) = panels(height=max(3.6, 1 + 0.22 * len(shown)))
+    heights = np.arange(len(shown))
+    axes.axvline(0, color=FAINT, linewidth=0.8)
+    axes.hlines(heights, *bounds[shown].T, color=INK, linewidth=1.8)
+    axes.scatter(coef[shown], heights, color=INK, s=24, zorder=3)
+    axes.set_yticks(heights, [literal(names[i], 26) for i in shown.tolist()])
+    axes.set_ylim(len(shown) - 0.4, -0.6)
+    axes.locator_params("x", nbins=4)
+    label(axes, title, f"Estimate and {100 * level:g}% interval", "")
+    return figure
+
+
+class Line(NamedTuple):
+    predictor: str
+    response: str
+    observed: Observed
+    across: Floats
+    mean: Floats
+    confidence: Floats
+    prediction: Floats
+    level: float
+
+
+def line(fitted: Line) -> Figure:
+    figure, (axes,) = panels()
+    _draw(axes, fitted.observed.cloud)
+    bands = (("a new row", fitted.prediction, 0.1), ("the mean", fitted.confidence, 0.3))
+    for name, band, alpha in bands:
+        text = f"{100 * fitted.level:g}% for {name}"
+        axes.fill_between(fitted.across, *band.T, color=ACCENT, alpha=alpha, lw=0, label=text)
+    axes.plot(fitted.across, fitted.mean, color=ACCENT, linewidth=1.5)
+    rising = fitted.mean[-1] >= fitted.mean[0]
+    axes.legend(frameon=False, fontsize=8, loc="upper left" if rising else "upper right")
+    if fitted.observed.dated:
+        axes.xaxis_date()  # Matplotlib too counts days from 1970
+        axes.tick_params("x", labelrotation=30)
+    label(axes, "Fitted line", literal(fitted.predictor), literal(fitted.response))
+    return figure

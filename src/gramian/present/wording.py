@@ -1,0 +1,82 @@
+"""The sentences that say how to read a least-squares fit: its columns, errors and terms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from gramian.design.formula import Formula
+from gramian.design.syntax import shorten
+from gramian.errors import listed
+from gramian.inference.sandwich import Sandwich
+from gramian.present.summary import counted
+
+_FEW_CLUSTERS = 30
+
+
+def errors_name(sandwich: Sandwich | None) -> str:
+    if sandwich is None:
+        return "classical"
+    kind, cluster, lags, _, by = sandwich.errors
+    if kind == "hac":
+        return f"Newey-West (HAC), {counted(lags or 0, 'lag')}{f' within {by}' if by else ''}"
+    if not cluster:
+        return f"{kind.upper()}, robust to unequal variance"
+    ways = zip(cluster, sandwich.clusters, strict=True)
+    return "CR1, clustered by " + " and ".join(f"{n} ({count:,} clusters)" for n, count in ways)
+
+
+def errors_line(sandwich: Sandwich | None) -> list[str]:
+    return [] if sandwich is None else [f"Standard errors: {errors_name(sandwich)}"]
+
+
+def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str]:
+    notes = []
+    if undefined:
+        reason = "the residuals say nothing of its variance, as when it rests on one row or cluster"
+        if sandwich.unknown.size:
+            reason = "it rests on a row of leverage 1, which has no residual to judge it by"
+        elif sandwich.overlap.size:
+            reason = "the two-way estimate of its variance is not positive"
+        notes.append(f"The standard error of {listed(undefined)} is undefined: {reason}.")
+    if math.isnan(f):
+        cause = "there are too few clusters to test so many coefficients at once, or "
+        cause *= bool(sandwich.clusters)
+        notes.append(f"F is undefined: {cause}the robust covariance is singular.")
+    if min(sandwich.clusters, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
+        notes.append(f"With under {_FEW_CLUSTERS} clusters, clustered errors tend to be too small.")
+    return notes
+
+
+def submodel_notes(within: Formula | None, chosen_by: str | None) -> list[str]:
+    notes = []
+    if within is not None:
+        notes.append(f"Fitted to the rows used by the larger model {shorten(within.text, 200)}.")
+    if chosen_by is not None:
+        notes.append(
+            f"The terms were chosen by {chosen_by}, on these same rows, so the tests and intervals "
+            "are too optimistic."
+        )
+    return notes
+
+
+def aliased_caution(aliased: Mapping[str, Sequence[str]], too_few_rows: int | None) -> str:
+    reasons = [
+        f"{name} is explained by {listed(others, 50)}" if others else f"{name} is all zero"
+        for name, others in aliased.items()
+    ]
+    few = "" if too_few_rows is None else f"only {counted(too_few_rows, 'row')}, so "
+    return (
+        f"Collinear columns: {few}{'; '.join(reasons[:12])}"
+        f"{f'; and {len(reasons) - 12:,} more' * (len(reasons) > 12)}. "
+        f"{'It is' if len(reasons) == 1 else 'They are'} aliased: left out, with NaN."
+    )
+
+
+def near_caution(near: Mapping[str, Sequence[str]]) -> str:
+    reasons = [f"{name} by {listed(others, 50)}" for name, others in near.items()]
+    return (
+        f"Nearly collinear columns, explained to 7 digits: {'; '.join(reasons[:12])}. R "
+        "would drop them; they are kept, but small errors in the data will move their "
+        "coefficients far. To drop them, pass rank_tol=1e-7 (--rank-tol)."
+    )
