@@ -33,7 +33,13 @@ class Page(HTMLParser):
 def data():
     rng = np.random.default_rng(0)
     a, b, noise = rng.normal(size=(3, 80))
-    columns = {"y": 2 * a + noise, "a": a, "b": b, "firm": np.arange(80) // 8, "t": np.arange(80) % 8}
+    columns = {
+        "y": 2 * a + noise,
+        "a": a,
+        "b": b,
+        "firm": np.arange(80) // 8,
+        "t": np.arange(80) % 8,
+    }
     columns["a"][40] = 6
     return pl.DataFrame(columns).with_columns(g=pl.Series(["!", NAME] * 40))
 

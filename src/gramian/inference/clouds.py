@@ -54,7 +54,7 @@ class Grid:
         return cls(tuple(exponents), tuple(corner), totals.reshape(shape).astype(float))
 
     def edges(self, axis: int) -> Floats:
-        cells = self.corner[axis] + np.arange(self.counts.shape[axis] + 1.0)
+        cells: Floats = self.corner[axis] + np.arange(self.counts.shape[axis] + 1.0)
         return cells * math.ldexp(1.0, self.exponents[axis])
 
     def occupied(self) -> Floats:

@@ -184,6 +184,10 @@ def _result(
     return Fit(solution, rank_tol, exact, _sandwich=sandwiches[0] if sandwiches else None, **state)
 
 
+def _solved(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Fit | Fits:
+    return _result(solve(gram, rank_tol, exact, threads), rank_tol, exact)
+
+
 def _warned(result: Fit | Fits) -> Any:
     for caution in (result if isinstance(result, Fit) else result[result.responses[0]])._cautions():
         warn(caution)
@@ -247,4 +251,4 @@ def fit(
         if errors is not None:
             return _warned(_robust_fit(data, source, rank_tol, errors, vectors, options))
     gram, exact = gram_of(data, source, options, several=True), bool(options.get("exact"))
-    return _warned(_result(solve(gram, rank_tol, exact, executor_of(options)), rank_tol, exact))
+    return _warned(_solved(gram, rank_tol, exact, executor_of(options)))
