@@ -180,7 +180,8 @@ def _result(
     solution: Solution, rank_tol: float | None, exact: bool, sandwiches: Any = (), **state: Any
 ) -> Fit | Fits:
     if len(solution.gram.formula.responses) > 1:
-        return Fits(solution.gram, partial(_one_of_several, solution, rank_tol, exact, sandwiches))
+        make = partial(_one_of_several, solution, rank_tol, exact, sandwiches)
+        return Fits(solution, make, bool(sandwiches))
     return Fit(solution, rank_tol, exact, _sandwich=sandwiches[0] if sandwiches else None, **state)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from gramian.errors import unknown_name
 from gramian.gram import storage
 from gramian.gram.algebra import Floats
-from gramian.gram.gram import Gram
 from gramian.models.inputs import SourceOptions
+from gramian.solvers.least_squares import Solution
 from gramian.sources import fork
 
 if TYPE_CHECKING:
@@ -33,8 +33,9 @@ class Fits(Mapping[str, "Fit"]):
 
     estimator = "least_squares"
 
-    def __init__(self, gram: Gram, make: Callable[[int], Fit]) -> None:
-        self.gram, self._make = gram, make
+    def __init__(self, solution: Solution, make: Callable[[int], Fit], robust: bool) -> None:
+        self._solution, self._make, self._robust = solution, make, robust
+        self.gram = gram = solution.gram
         self.responses = tuple(node.label for node in gram.formula.responses)
         self._made: dict[str, Fit] = {}
 
@@ -54,6 +55,8 @@ class Fits(Mapping[str, "Fit"]):
     def __getattr__(self, name: str) -> Any:
         if name in _SHARED:
             return getattr(self[self.responses[0]], name)
+        if name == "coef" or (name == "stderr" and not self._robust):
+            return self._solution.every_response()[name == "stderr"]
         if name in _STACKED:
             return np.stack([getattr(fit, name) for fit in self.values()], axis=-1)
         raise AttributeError(f"Several fits have no {name}; pick one response, as in fits['y1'].")
