@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,11 @@ from gramian.gram.gram import Gram
 from gramian.gram.summarizing import gram_step, recipe_of
 from gramian.passes import Rows
 from gramian.sources.chunk import Blank, Chunk, Labels, Partition, Request
-from gramian.sources.taking import taken
+from gramian.sources.taking import Positions, taken
 
 MAX_FOLDS = 10_000
 _MAX_BYTES = 8 * 2**30
+_UNLABELLED = "\0"
 
 
 class Seeded(NamedTuple):
@@ -45,8 +46,14 @@ class Seeded(NamedTuple):
         return Labels(codes[first % count :][:rows], tuple(map(str, range(1, count + 1))))
 
 
-Assignment = Seeded | Labels | str
-"""Rows go to folds by a seed, by a label for each row, or by the column of that name."""
+class Consecutive(NamedTuple):
+    """Fold i, counted from 1, has the rows from `cuts[i - 1]` to `cuts[i]`."""
+
+    cuts: tuple[int, ...]
+
+
+Assignment = Seeded | Consecutive | Labels | str
+"""Rows go to folds by a seed, in order, by a label for each, or by the column of that name."""
 
 
 @dataclass(slots=True)
@@ -75,7 +82,7 @@ def _require_room(folds: int, gram_bytes: int) -> None:
         raise GramianError(f"{folds:,} folds of so wide a model need over 8 GB. Use fewer.")
 
 
-def _labels(folds: Assignment, chunk: Chunk) -> Labels:
+def _labels(folds: Seeded | Labels | str, chunk: Chunk) -> Labels:
     if isinstance(folds, str):
         column = chunk.columns[folds]
         if isinstance(column, Blank):
@@ -86,31 +93,36 @@ def _labels(folds: Assignment, chunk: Chunk) -> Labels:
     return folds._replace(codes=folds.codes[chunk.first : chunk.first + chunk.rows])
 
 
-def _part(summarize: Callable[[Chunk], Gram], folds: Assignment, chunk: Chunk) -> _Part:
-    part = _Part({}, chunk.rows)
-    if not chunk.rows:
-        return part
+def _members(folds: Assignment, chunk: Chunk) -> dict[str, Positions]:
+    """The chunk's rows in each fold. Those with no fold come under `_UNLABELLED`."""
+    if isinstance(folds, Consecutive):
+        spans = enumerate(pairwise(np.clip(np.array(folds.cuts) - chunk.first, 0, chunk.rows)), 1)
+        return {str(fold): np.arange(start, stop) for fold, (start, stop) in spans if start < stop}
     codes, levels, _ = _labels(folds, chunk)
     shifted = (codes + 1).astype(np.min_scalar_type(len(levels)))  # small types sort by radix
-    order = np.argsort(shifted, kind="stable")
-    ends = np.searchsorted(shifted, np.arange(len(levels) + 1, dtype=shifted.dtype), "right", order)
+    order, labels = np.argsort(shifted, kind="stable"), (_UNLABELLED, *levels)
+    ends = np.searchsorted(shifted, np.arange(len(labels), dtype=shifted.dtype), "right", order)
     used = np.flatnonzero(sizes := np.diff(ends, prepend=0)).tolist()
     _require_room(len(used), 0)
-    for code in used:
-        positions = order[ends[code] - sizes[code] : ends[code]]
+    return {labels[code]: order[ends[code] - sizes[code] : ends[code]] for code in used}
+
+
+def _part(summarize: Callable[[Chunk], Gram], folds: Assignment, chunk: Chunk) -> _Part:
+    part, members = _Part({}, chunk.rows), _members(folds, chunk) if chunk.rows else {}
+    for label, positions in members.items():
         try:
             gram = summarize(taken(chunk, positions))
         except GramianError:
             summarize(chunk)  # which names the first bad row, by its place in the source
             raise
-        if not code and gram.counts.rows:
+        if label == _UNLABELLED and gram.counts.rows:
             name = f" ({folds})" if isinstance(folds, str) else ""
             raise GramianError(
                 f"The fold{name} is missing at {chunk.place(int(positions[0]))}. "
                 "Every row that is used needs one."
             )
-        part.grams[levels[code - 1] if code else ""] = gram
-        _require_room(len(used), gram.nbytes)
+        part.grams[label] = gram
+        _require_room(len(members), gram.nbytes)
     return part
 
 

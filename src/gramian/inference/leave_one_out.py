@@ -21,7 +21,7 @@ from gramian.solvers.centred import centred_of, rescaled
 from gramian.solvers.spectrum import Spectrum, spectrum_of
 from gramian.sources.chunk import Chunk, Numbers
 
-_SLAB_VALUES = 2**15
+_SLAB_VALUES = 2**17
 
 
 class Errors(NamedTuple):

@@ -21,7 +21,7 @@ from gramian.kernels.lanes import at
 from gramian.kernels.maps import GRAM_ROUNDING
 from gramian.kernels.updating import Floats, append, delete, substitute
 
-_SWEEPS, _SETTLED = 200, 1e-7
+_COLD_SWEEPS, _WARM_SWEEPS, _SETTLED = 200, 8, 1e-5
 _OPTIMAL = 1e-28
 """The gradient that counts as zero, beside the sizes of its terms."""
 _DOUBTFUL_PIVOT = 1e-7
@@ -69,10 +69,10 @@ def _find_pull(s: _State) -> float:
 
 
 @helper
-def _descend(s: _State) -> None:
+def _descend(s: _State, sweeps: int) -> None:
     """Cyclic coordinate descent, in doubles."""
     size, pull, scale = len(s.l1), at(s.pull, 0), _find_pull(s)
-    for _ in range(_SWEEPS):
+    for _ in range(sweeps):
         largest = 0.0
         for j in range(size):
             old, curvature = s.coef[0, j], s.matrix[0, j, j] + s.l2[j]
@@ -298,7 +298,7 @@ def minimize_along(matrix: Floats, l1: Floats, l2: Floats, limits: Floats, out: 
             s.l1[j], s.l2[j], s.noise[j] = l1[number, j], l2[number, j], noise
         if count == 0:
             _reset(s, FREE)
-        _descend(s)
+        _descend(s, _WARM_SWEEPS if number else _COLD_SWEEPS)
         for place in range(count - 1, -1, -1):
             j = s.order[place]
             s.signs[j] = math.copysign(1.0, s.coef[0, j])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from joblib import effective_n_jobs  # type: ignore[import-untyped]
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import validate_parameter_constraints
+from sklearn.utils.validation import check_is_fitted
 
 from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats
@@ -32,13 +33,26 @@ def _is_among(value: Any, allowed: Sequence[Any]) -> bool:
     return isinstance(value, str | int | float | np.generic | None) and value in allowed
 
 
+class Deferred:
+    """A call that is made on first need, and once."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._call = partial(function, *arguments)
+
+    @cached_property
+    def value(self) -> Any:
+        return self._call()
+
+
+def one_or_several(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 class Estimator(BaseEstimator):  # type: ignore[misc]
     _honoured: ClassVar[Mapping[str, Sequence[Any] | None]]
     """The values that each parameter may take beside its default. Any other is refused."""
     _several_targets: ClassVar[bool] = True
     fit_intercept: bool
-    result_: Any
-    """Gramian's own result; for several targets, a `Fits` or a tuple."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -61,6 +75,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 )
 
     @property
+    def result_(self) -> Any:
+        """Gramian's own result; for several targets, a `Fits` or a tuple."""
+        check_is_fitted(self, "_result")
+        return self._result.value
+
+    @property
     def _threads(self) -> Threads:
         jobs = getattr(self, "n_jobs", None)
         return Threads(None if jobs is None else effective_n_jobs(jobs))
@@ -80,7 +100,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self.intercept_ = coef[0, 0] if flat_y else coef[:, 0].copy()
 
     def _set_results(self, results: Sequence[Any], flat_y: bool, flatten_one: bool = True) -> None:
-        self.result_ = results[0] if len(results) == 1 else tuple(results)
+        self._result = Deferred(one_or_several, results)
         self._set_coef(np.array([result.coef for result in results]), flat_y, flatten_one)
 
     def _decision_function(self, X: Any) -> Any:

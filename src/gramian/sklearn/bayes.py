@@ -8,13 +8,19 @@ import numpy as np
 from sklearn import linear_model
 
 from gramian.gram.gram import Gram
+from gramian.kernels.frame import ORIGIN
 from gramian.models.bayes import GaussianPrior, Posterior
-from gramian.sklearn.base import ANY, GramEstimator
-from gramian.solvers.centred import centred_of
+from gramian.passes import Threads
+from gramian.sklearn.base import ANY, Deferred, GramEstimator
+from gramian.solvers.centred import centred_of, rescaled
 from gramian.solvers.evidence import Precision, iterate_precisions
 from gramian.solvers.spectrum import spectrum_of
 
 _PRIORS = ("alpha_1", "alpha_2", "lambda_1", "lambda_2", "alpha_init", "lambda_init")
+
+
+def _posterior(gram: Gram, noise: float, slopes: float, threads: Threads) -> Posterior:
+    return Posterior(gram, GaussianPrior(variance=1 / slopes, noise_variance=1 / noise), threads)
 
 
 class BayesianRidge(GramEstimator, linear_model.BayesianRidge):  # type: ignore[misc]
@@ -27,8 +33,9 @@ class BayesianRidge(GramEstimator, linear_model.BayesianRidge):  # type: ignore[
 
     def _solve(self, gram: Gram, flat_y: bool) -> None:
         centred, threads = centred_of(gram), self._threads
+        spectrum = spectrum_of(centred, False, None, threads)
         self.alpha_, self.lambda_, scores = iterate_precisions(
-            spectrum_of(centred, False, None, threads),
+            spectrum,
             Precision(self.alpha_init, self.alpha_1, self.alpha_2),
             Precision(self.lambda_init, self.lambda_1, self.lambda_2),
             self.max_iter,
@@ -36,9 +43,15 @@ class BayesianRidge(GramEstimator, linear_model.BayesianRidge):  # type: ignore[
         )
         self.n_iter_ = len(scores) - 1
         self.scores_: Any = np.array(scores) if self.compute_score else []
-        prior = GaussianPrior(variance=1 / self.lambda_, noise_variance=1 / self.alpha_)
-        self._set_results([Posterior(gram, prior, threads)], flat_y)
-        self.sigma_ = self.result_.vcov[centred.first :, centred.first :].copy()
+        self._result = Deferred(_posterior, gram, self.alpha_, self.lambda_, threads)
+        slopes = spectrum.slopes(np.array([self.lambda_ / self.alpha_]))
+        self._set_coef(centred.coef(slopes), flat_y)
         self.X_scale_, self.X_offset_ = np.ones(centred.size), np.zeros(centred.size)
         if centred.first:
-            self.X_offset_ = gram.xtx[0, 1:] / gram.xtx[0, 0]
+            means = rescaled(centred.working_means[0, 0, 1:-1], centred.exponents[:-1])
+            self.X_offset_ = gram.filled.frame[ORIGIN, 1:-1] + means
+
+    @property
+    def sigma_(self) -> Any:
+        """The slopes' posterior covariance."""
+        return self.result_.vcov[-self.n_features_in_ :, -self.n_features_in_ :]

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.utils import _safe_indexing, check_consistent_length, check_X_y
 from sklearn.utils.validation import _check_sample_weight, _check_y, validate_data
 
 from gramian.errors import GramianError
+from gramian.gram.folds import Consecutive, summarize_folds
 from gramian.gram.gram import Gram, Recipe
 from gramian.gram.summarizing import summarize_rows
 from gramian.models.inputs import rows_of
 from gramian.passes import Rows
 from gramian.sources.arrays import WEIGHTS
+from gramian.sources.sparse import is_sparse
 from gramian.sources.tables import is_a
+
+Result = TypeVar("Result")
 
 
 class Data(NamedTuple):
@@ -41,24 +47,37 @@ class Data(NamedTuple):
         options = {"weights": self.weights, "intercept": self.intercept, "threads": self.threads}
         return rows_of(X, self.y, {**options, "missing": "error"})
 
-    def gram(self) -> Gram:
-        """Unlike in `summarize`, a leading column of ones stays a feature."""
+    def _summarized(self, summarize: Callable[[Rows], Result]) -> Result:
         try:
-            return summarize_rows(self.rows(), exact=False)
+            return summarize(self.rows())
         except GramianError as error:
             failure = error
         check_X_y(self.X, self.y, accept_sparse=True, multi_output=True)  # its words for a NaN
         raise failure
+
+    def gram(self) -> Gram:
+        """Unlike in `summarize`, a leading column of ones stays a feature."""
+        return self._summarized(partial(summarize_rows, exact=False))
+
+    def grams(self, cuts: tuple[int, ...]) -> list[Gram]:
+        """Of the rows between each cut and the next."""
+        grams = self._summarized(partial(summarize_folds, folds=Consecutive(cuts), exact=False))
+        if len(grams) < len(cuts) - 1:
+            raise GramianError("The sample weights of a whole fold are zero. Shuffle the folds.")
+        return list(grams.values())
 
 
 def _is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and any(is_a(X, k, "DataFrame") for k in ("pandas", "polars"))
 
 
+def _has_numbers(array: Any, *dimensions: int) -> bool:
+    return array.dtype.kind in "fiu" and array.ndim in dimensions and 0 not in array.shape
+
+
 def is_plain(array: Any, *dimensions: int) -> bool:
     """Whether this is an array of numbers that needs no conversion."""
-    right_type = type(array) is np.ndarray and array.dtype.kind in "fiu"
-    return right_type and array.ndim in dimensions and array.size > 0
+    return type(array) is np.ndarray and _has_numbers(array, *dimensions)
 
 
 def _is_numeric_frame(X: Any) -> bool:
@@ -73,7 +92,7 @@ def validated(
     estimator: Any, X: Any, y: Any, weights: Any, reset: bool, several: bool
 ) -> tuple[Any, Any, Any]:
     """As `validate_data`, which would copy frames and search all rows for what the pass finds."""
-    plain = is_plain(X, 2)
+    plain = is_plain(X, 2) or (is_sparse(X) and X.format == "csr" and _has_numbers(X, 2))
     named = reset or hasattr(estimator, "feature_names_in_")
     if y is not None and (plain or (named and _is_numeric_frame(X))):
         if plain and reset:

@@ -12,11 +12,12 @@ from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram
 from gramian.models import lasso
 from gramian.models.bounded import Bounded, request
-from gramian.models.least_squares import Fit, _solved
+from gramian.models.least_squares import _solved
 from gramian.models.ridge import not_negative, ridge
 from gramian.passes import Threads
-from gramian.sklearn.base import ANY, GramEstimator
+from gramian.sklearn.base import ANY, Deferred, GramEstimator, one_or_several
 from gramian.sklearn.data import by_response
+from gramian.solvers.augmenting import with_penalty
 from gramian.solvers.centred import centred_of
 from gramian.solvers.least_squares import solve
 from gramian.solvers.minimum_norm import minimum_norm, singular_values
@@ -25,13 +26,18 @@ EXACT = dict.fromkeys(("fit_intercept", "copy_X", "positive", "tol", "max_iter",
 """An exact solve meets any tolerance and limit, copies nothing, and is the same for any seed."""
 
 
-def _least_squares(gram: Gram, threads: Threads) -> tuple[Any, Floats]:
-    """The result, and for each target a row of coefficients with no NaN among them."""
-    result = _solved(gram, None, False, threads)
-    if result.rank == len(gram.names):
-        return result, np.atleast_2d(result.coef.T)
-    solution = result._solution if isinstance(result, Fit) else solve(gram, None, False, threads)
-    return result, minimum_norm(solution, threads).T
+def _ridge_results(gram: Gram, alphas: Floats) -> Any:
+    grams = by_response(gram)
+    pairs = zip(grams, np.resize(alphas, len(grams)), strict=True)
+    return one_or_several([ridge(own, penalty=alpha) for own, alpha in pairs])
+
+
+def ridge_fit(gram: Gram, alphas: Floats, threads: Threads) -> tuple[Floats, Deferred]:
+    """A row of coefficients for each target, and the result. One alpha takes one factorisation."""
+    pairs = zip([gram] if len(alphas) == 1 else by_response(gram), alphas, strict=True)
+    solutions = [solve(with_penalty(own, alpha), None, False, threads) for own, alpha in pairs]
+    coef = np.concatenate([minimum_norm(solution, threads).T for solution in solutions])
+    return coef, Deferred(_ridge_results, gram, alphas)
 
 
 class LinearRegression(GramEstimator, linear_model.LinearRegression):  # type: ignore[misc]
@@ -45,9 +51,10 @@ class LinearRegression(GramEstimator, linear_model.LinearRegression):  # type: i
             results = [Bounded(own, request(0, None, 0)) for own in by_response(gram)]
             self._set_results(results, flat_y, flatten_one=False)
             return
-        self.result_, coef = _least_squares(gram, self._threads)
-        self.rank_ = self.result_.rank - bool(self.fit_intercept)
-        self._set_coef(coef, flat_y, flatten_one=False)
+        solution = solve(gram, None, False, threads := self._threads)
+        self._result = Deferred(_solved, gram, None, False, threads)
+        self.rank_ = solution.rank - bool(self.fit_intercept)
+        self._set_coef(minimum_norm(solution, threads).T, flat_y, flatten_one=False)
 
     @property
     def singular_(self) -> Any:
@@ -61,22 +68,18 @@ class Ridge(GramEstimator, linear_model.Ridge):  # type: ignore[misc]
     _honoured: ClassVar = {**EXACT, "alpha": ANY, "solver": ("cholesky",)}
 
     def _solve(self, gram: Gram, flat_y: bool) -> None:
-        grams, alphas = by_response(gram), not_negative("alpha", self.alpha).ravel()
-        if len(alphas) not in (1, len(grams)):
+        targets, alphas = len(gram.formula.responses), not_negative("alpha", self.alpha).ravel()
+        if len(alphas) not in (1, targets):
             raise GramianError(
                 "Number of targets and number of penalties do not correspond: "
-                f"{len(alphas)} != {len(grams)}."
+                f"{len(alphas)} != {targets}."
             )
-        self.n_iter_, self.solver_ = np.ones(len(grams), np.int32), "cholesky"
-        pairs, threads = zip(grams, np.resize(alphas, len(grams)), strict=True), self._threads
+        self.n_iter_, self.solver_ = np.ones(targets, np.int32), "cholesky"
         if self.positive:
+            pairs = zip(by_response(gram), np.resize(alphas, targets), strict=True)
             self._set_results([Bounded(own, request(0, None, a)) for own, a in pairs], flat_y)
-        elif alphas.any():
-            self._set_results(
-                [ridge(g, penalty=a, threads=threads.count) for g, a in pairs], flat_y
-            )
         else:
-            self.result_, coef = _least_squares(gram, threads)
+            coef, self._result = ridge_fit(gram, alphas, self._threads)
             self._set_coef(coef, flat_y)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -22,10 +22,10 @@ from gramian.gram.gram import Gram
 from gramian.inference.leave_one_out import leave_one_out
 from gramian.inference.validation import held_out_rmse, penalised
 from gramian.models import lasso
-from gramian.models.ridge import penalties_of, ridge
+from gramian.models.ridge import penalties_of
 from gramian.sklearn.base import ANY, Estimator
 from gramian.sklearn.data import Data, by_response
-from gramian.sklearn.linear import EXACT
+from gramian.sklearn.linear import EXACT, ridge_fit
 from gramian.solvers.centred import centred_of
 from gramian.solvers.spectrum import spectrum_of
 
@@ -51,9 +51,8 @@ class _Validated(Estimator):
         if (self.cv is None or isinstance(self.cv, Integral)) and splitter.n_splits <= rows:
             # KFold's folds, without its arrays of positions.
             size, longer = divmod(rows, splitter.n_splits)
-            ends = accumulate((size + (k < longer) for k in range(splitter.n_splits)), initial=0)
-            tests = [slice(*pair) for pair in pairwise(ends)]
-            grams = [data.part(test).gram() for test in tests]
+            cuts = tuple(k * size + min(k, longer) for k in range(splitter.n_splits + 1))
+            tests, grams = [slice(*pair) for pair in pairwise(cuts)], data.grams(cuts)
             return sum(grams[1:], grams[0]), map(_Split, complements(grams), tests, grams)
         routed = process_routing(self, "fit", **params).splitter.split if params else {}
         splits = list(splitter.split(data.X, data.y, **routed))
@@ -98,11 +97,8 @@ class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
             scores = np.mean(each, axis=0)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
         self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=0)
-        grams, threads = by_response(gram), data.threads
-        pairs = zip(grams, np.resize(self.alpha_, len(grams)), strict=True)
-        self._set_results(
-            [ridge(g, penalty=a, threads=threads) for g, a in pairs], data.y.ndim == 1
-        )
+        coef, self._result = ridge_fit(gram, np.atleast_1d(self.alpha_), self._threads)
+        self._set_coef(coef, data.y.ndim == 1)
         return self
 
     def _scores(self, predictions: Floats, y: Any, weights: Any) -> list[float]:
@@ -150,7 +146,7 @@ class _NetCV(_Validated):
     _honoured: ClassVar = (
         EXACT
         | dict.fromkeys(("eps", "alphas", "cv", "n_jobs", "l1_ratio"))
-        | {"precompute": (True,)}
+        | {"precompute": (True, False)}
     )
     _several_targets = False
 

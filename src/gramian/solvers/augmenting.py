@@ -10,6 +10,7 @@ from gramian.gram.gram import Gram
 from gramian.kernels.double_double import add
 from gramian.kernels.frame import EXPONENT
 from gramian.solvers.centred import rescaled
+from gramian.solvers.ridge import HEAVIEST
 
 
 def with_penalty(gram: Gram, penalty: float) -> Gram:
@@ -20,6 +21,6 @@ def with_penalty(gram: Gram, penalty: float) -> Gram:
     sums = gram.filled
     slopes, moments = np.arange(1, sums.layout.first_response), sums.moments.copy()
     exponents = sums.frame[EXPONENT, slopes].astype(int) + gram.weight_exponent
-    scaled = np.minimum(rescaled(penalty, -2 * exponents), 1e100)
+    scaled = np.minimum(rescaled(penalty, -2 * exponents), HEAVIEST)
     moments[:, slopes, slopes] = add(*moments[:, slopes, slopes], scaled, 0.0)
     return replace(gram, sums=sums._replace(moments=moments))

@@ -20,12 +20,15 @@ def minimum_norm(solution: Solution, threads: Threads) -> Floats:
     If the kept columns have the slopes b and make the aliased ones through Z, the solutions are the
     (u, c) with u + Z c = b. The shortest has (I + Z Z') u = b and c = Z'u.
     """
+    if solution.rank == solution.size:
+        alone = len(solution.squares) == solution.size + 1
+        return solution.estimates[:1].T if alone else solution.every_response()[0]
     size, aliased = solution.size, solution.aliased
     exponents = solution.gram.design.exponents.astype(int)
     first = int(solution.gram.formula.intercept)
     kept = np.flatnonzero(solution.factor.kept[first:size]) + first
     coef = rescaled(-solution.root[:, :size, size:], exponents[size:] - exponents[:size, None])
-    if len(aliased) and len(kept):
+    if len(kept):
         made = rescaled(
             -solution.root[:, :size, aliased], exponents[aliased] - exponents[:size, None]
         )
