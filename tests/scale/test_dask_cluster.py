@@ -1,0 +1,356 @@
+"""Passes on a `distributed` cluster of two processes on loopback, and on Dask's own threads."""
+
+import json
+import os
+import socket
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from exact import Exact
+from polars.testing import assert_frame_equal
+
+import gramian as gr
+from gramian import cli
+from gramian.passes import tasks
+from gramian.sources import files
+
+ROWS = 900
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "x": RNG.normal(size=ROWS),
+        "t": 1_750_000_000_000_000_000 + RNG.integers(0, 10**6, ROWS),
+        "g": RNG.choice(["a", "b", "c"], ROWS),
+        "firm": RNG.integers(0, 40, ROWS),
+        "w": RNG.uniform(0.5, 2, ROWS),
+    }
+)
+TABLE.loc[ROWS - 30 :, "g"] = "only last"
+TABLE["y"] = 2 * TABLE.x + 1e-6 * (TABLE.t % 10**7) + (TABLE.g == "b") + RNG.normal(size=ROWS)
+X, Y = TABLE[["x", "w", "firm"]].to_numpy(), TABLE.y.to_numpy()
+FORMULA = "y ~ x + t + g"
+DUMMIES = [(TABLE.g == level).to_numpy(int) for level in ("b", "c", "only last")]
+EXACT = Exact([TABLE.x, TABLE.t, *DUMMIES], Y)
+CUTS = [0, 0, 100, 101, 101, 300, 400, 500, 600, 700, 800, ROWS, ROWS]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=50,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def pieces(table=TABLE):
+    """Uneven, and empty at both ends and in the middle."""
+    return [table.iloc[start:stop] for start, stop in pairwise(CUTS)]
+
+
+def frame_of(parts):
+    return dd.from_map(lambda part: part, parts, meta=parts[0].iloc[:0], enforce_metadata=False)
+
+
+def array_of(values):
+    return da.from_array(values, chunks=(tuple(np.diff(CUTS)), *(2 for _ in values.shape[1:])))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parts")
+    for number, part in enumerate(pieces()):
+        part.to_csv(folder / f"{number:02}.csv", index=False)
+        part.to_parquet(folder / f"{number:02}.parquet")
+    TABLE.to_parquet(folder / "whole.pq", row_group_size=64)
+    return folder
+
+
+@pytest.fixture(params=["frame", "*.csv", "*.parquet", "whole.pq"])
+def source(request, folder, monkeypatch):
+    monkeypatch.setattr(files, "SHARD_BYTES", 12_000)
+    monkeypatch.chdir(folder)  # which is not the workers' folder
+    return frame_of(pieces()) if request.param == "frame" else request.param
+
+
+def test_every_source_gives_the_exact_answer_on_the_workers(client, source, monkeypatch):
+    monkeypatch.setattr("gramian.gram.summarizing.sums_of", None)  # in this process alone
+    fit = gr.fit(FORMULA, source, client=client)
+    EXACT.assert_matches(fit)
+    assert (fit.nobs, fit.names[-1]) == (ROWS, "g[only last]")
+
+
+def test_the_bits_do_not_depend_on_the_workers(client):
+    frame = frame_of(pieces())
+    runs = [{"client": client}, {"threads": 1}, {"threads": 2}]
+    first, *others = (gr.summarize(FORMULA, frame, **options).sums.moments for options in runs)
+    assert all(np.array_equal(first, other) for other in others)
+
+
+def test_a_large_parquet_file_is_split_by_row_group(client, folder, monkeypatch):
+    monkeypatch.setattr(files, "SHARD_BYTES", 1000)  # more parts than row groups
+    before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    EXACT.assert_matches(gr.fit(FORMULA, folder / "whole.pq", client=client))
+    after = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert all(after[worker] - before[worker] > 3 for worker in after)
+    with pytest.raises(gr.GramianError, match=f"whole.pq, row {ROWS - 30}, a level"):
+        gr.fit("y ~ g", TABLE[:500]).predict(folder / "whole.pq", client=client)
+
+
+def test_arrays_and_vectors_may_be_cut_differently(client):
+    weights, exact = TABLE.w.to_numpy(), Exact(X, Y, TABLE.w)
+    table, options = frame_of(pieces()), {"client": client}
+    ones = array_of(np.column_stack([np.ones(ROWS), X]))
+    for data, y, w in [
+        (array_of(X), da.from_array(Y[:, None], chunks=77), weights),
+        (ones, Y.tolist(), table.w),
+        (table[["x", "w", "firm"]], table.y, da.from_array(weights, chunks=500)),
+        (table[["x", "w", "firm"]].to_dask_array(), table.y.repartition(npartitions=2), TABLE.w),
+        (client.persist(array_of(X)), client.persist(array_of(Y)), weights),
+    ]:
+        exact.assert_matches(gr.fit(data, y, weights=w, **options))
+    assert gr.fit(ones, Y, **options).names == ("Intercept", "x1", "x2", "x3")
+    with pytest.raises(gr.GramianError, match="900 rows, but y has 899"):
+        gr.fit(array_of(X), array_of(Y)[1:], **options)
+    with pytest.raises(gr.GramianError, match=r"partition \d+: The index of y differs"):
+        gr.fit(table[["x"]], frame_of([p[::-1] for p in pieces()]).y, **options)
+
+
+def test_wide_arrays_stay_on_the_workers(client, monkeypatch):
+    wide = np.random.default_rng(1).normal(size=(ROWS, 260))
+    expected = gr.fit(wide, Y).coef
+    monkeypatch.setattr("gramian.gram.summarizing.sums_of", None)
+    fit = gr.fit(da.from_array(wide, chunks=(450, 100)), Y, client=client)
+    np.testing.assert_allclose(fit.coef, expected, atol=1e-11)
+
+
+def test_unknown_categories_and_types_that_differ_between_partitions(client):
+    parts = [part.astype({"g": "category"}) for part in pieces()]
+    parts[4], parts[5] = parts[4].astype({"g": object}), parts[5].astype({"g": "string"})
+    frame = frame_of(parts)
+    assert not frame.g.astype("category").cat.as_unknown().cat.known
+    EXACT.assert_matches(gr.fit(FORMULA, frame, client=client))
+    unknown = dd.from_pandas(TABLE, npartitions=5).astype({"g": "category"})
+    assert not unknown.g.cat.known
+    EXACT.assert_matches(gr.fit(FORMULA, unknown, client=client))
+
+    kinds = ["i8", "f4", "Int64", "u1", "f8", "int16[pyarrow]"] * 2
+    mixed = frame_of([p.astype({"firm": k}) for p, k in zip(pieces(), kinds, strict=True)])
+    Exact([TABLE.firm], Y).assert_matches(gr.fit("y ~ firm", mixed, client=client))
+    as_factor = gr.fit("y ~ C(firm)", mixed, client=client)
+    np.testing.assert_allclose(as_factor.coef, gr.fit("y ~ C(firm)", TABLE).coef, atol=1e-12)
+    parts[6] = parts[6].assign(x="word")
+    with pytest.raises(gr.GramianError, match="partition 6.* x is a number in one part"):
+        gr.fit("y ~ x", frame_of(parts), client=client)
+
+
+def test_the_options_of_rows_apply_on_the_workers(client, source):
+    options = {"weights": "w", "where": "x < 1", "na": "7"}
+    fit = gr.fit("y ~ poly(x, 2) + firm", source, client=client, **options)
+    local = gr.fit("y ~ poly(x, 2) + firm", TABLE, **options)
+    assert (fit.nobs, fit.dropped_by) == (local.nobs, local.dropped_by) and fit.dropped
+    np.testing.assert_allclose(fit.coef, local.coef, rtol=1e-11)
+
+
+def test_partitions_with_no_rows_at_all_are_an_error(client):
+    with pytest.raises(gr.GramianError, match="no rows"):
+        gr.fit("y ~ x", frame_of([TABLE[:0], TABLE[:0]]), client=client)
+
+
+def test_robust_and_clustered_errors(client, source):
+    for options in ({"se": "hc3"}, {"cluster": ["firm", "g"]}, {"cluster": TABLE.firm.to_numpy()}):
+        fit = gr.fit("y ~ x + t", source, client=client, **options)
+        expected = gr.fit("y ~ x + t", TABLE, **options).stderr
+        np.testing.assert_allclose(fit.stderr, expected, rtol=1e-10)
+
+
+def test_groups(client, source):
+    found = gr.fit_groups("y ~ x + g", source, by="firm", client=client)
+    assert_frame_equal(found, gr.fit_groups("y ~ x + g", TABLE, by="firm"), rel_tol=1e-9)
+
+
+def test_cross_validation_deals_the_same_folds(client, source):
+    for folds in (4, "firm", np.arange(ROWS) % 3):
+        found = gr.cross_validate("y ~ x + t", source, folds=folds, client=client).fold_rmse
+        expected = gr.cross_validate("y ~ x + t", TABLE, folds=folds).fold_rmse
+        np.testing.assert_allclose(found, expected, rtol=1e-10)
+
+
+CALLS = {
+    "ridge": lambda s, **o: gr.ridge("y ~ x + w", s, penalty=2.0, **o).coef,
+    "lasso": lambda s, **o: gr.lasso("y ~ x + w", s, **o).coef,
+    "bayes": lambda s, **o: gr.bayes("y ~ x + w", s, **o).coef,
+    "descend": lambda s, **o: gr.descend("y ~ x + w", s, **o).coef,
+    "describe": lambda s, **o: gr.describe(s, **o).table().select(pl.col(pl.Float64)).to_numpy(),
+    "design matrix": lambda s, **o: gr.design_matrix("y ~ x + g", s, **o).to_numpy(),
+    "score": lambda s, **o: gr.fit(FORMULA, TABLE).score(s, **o),
+    "residuals": lambda s, **o: gr.fit(FORMULA, TABLE).residuals(s, **o),
+}
+SEQUENTIAL = {
+    "rolling": lambda s, **o: gr.rolling("y ~ x", s, 20, **o).to_numpy(),
+    "Newey-West": lambda s, **o: gr.fit("y ~ x", s, se="hac", lags=3, **o).stderr,
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_function_takes_a_dask_frame(client, name):
+    found = CALLS[name](frame_of(pieces()), client=client)
+    np.testing.assert_allclose(found, CALLS[name](TABLE), rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", SEQUENTIAL)
+def test_what_is_sequential_says_so(client, folder, name):
+    for data in (frame_of(pieces()), folder / "*.parquet"):
+        with pytest.warns(gr.GramianWarning, match="sequential by nature"):
+            found = SEQUENTIAL[name](data, client=client)
+        np.testing.assert_allclose(found, SEQUENTIAL[name](TABLE), rtol=1e-9)
+
+
+def test_stochastic_descent_is_sequential(client):
+    with pytest.warns(gr.GramianWarning, match="sequential by nature"):
+        found = gr.descend(array_of(X), Y, method="minibatch", client=client)
+    np.testing.assert_allclose(found.cost, gr.fit(X, Y).sse / (2 * ROWS), rtol=0.01)
+
+
+def _failing(part, number):
+    if number == 5:
+        raise OSError("the disk is gone")
+    return part
+
+
+def failing_frame():
+    return dd.from_map(_failing, pieces(), range(len(CUTS) - 1), meta=TABLE[:0])
+
+
+def test_predictions_are_lazy_and_follow_the_partitions(client):
+    fit, frame = gr.fit(FORMULA, TABLE), frame_of(pieces())
+    lazy = fit.predict(failing_frame())
+    first = lazy.blocks[1].compute(scheduler=client)
+    np.testing.assert_array_equal(first, fit.predict(TABLE[:100]))
+    joined = frame.assign(mean=fit.predict(frame)).compute(scheduler=client)
+    np.testing.assert_array_equal(joined["mean"], fit.predict(TABLE))
+    bounds = fit.interval(frame, weights="w").compute(scheduler=client)
+    np.testing.assert_array_equal(bounds, fit.interval(TABLE, weights="w"))
+    bare = gr.fit(X, Y)
+    means = bare.predict(array_of(X))
+    assert means.chunks == array_of(Y).chunks
+    np.testing.assert_allclose(means.compute(scheduler=client), bare.predict(X), rtol=1e-14)
+    spread = bare.distribution(array_of(X), client=client).std()
+    np.testing.assert_allclose(spread, bare.distribution(X).std(), rtol=1e-14)
+
+
+def test_predictions_stream_to_a_file_in_order(client, source, tmp_path):
+    fit = gr.fit(FORMULA, TABLE)
+    fit.predict(source, out=tmp_path / "out.parquet", keep="g", client=client)
+    written = pl.read_parquet(tmp_path / "out.parquet")
+    assert written["g"].to_list() == TABLE.g.tolist()
+    np.testing.assert_allclose(written["prediction"], fit.predict(TABLE), rtol=1e-13)
+
+
+@pytest.mark.parametrize("on_cluster", [True, False])
+def test_a_bad_partition_is_named(client, on_cluster):
+    options = {"client": client} if on_cluster else {}
+    with pytest.raises(gr.GramianError, match="partition 5: OSError: the disk is gone"):
+        gr.fit("y ~ x", failing_frame(), **options)
+    spoiled = TABLE.assign(x=TABLE.x.mask(TABLE.index == 603, np.inf))
+    with pytest.raises(gr.GramianError, match="x is inf at partition 8, row 3"):
+        gr.fit("y ~ x", frame_of(pieces(spoiled)), **options)
+    with pytest.raises(gr.GramianError, match="In partition 8: y is missing .* at row 3"):
+        gr.fit(array_of(X), np.where(TABLE.index == 603, np.nan, Y), **options)
+
+
+def test_a_bad_file_is_named_and_warnings_come_back(client, tmp_path):
+    for name, body in {
+        "a": "1,2\n2,3\n4,4\n",
+        "b": "3,1\n5,9\nTotal,10\n",
+        "c": "1,2\n3\n4,5\n",
+    }.items():
+        (tmp_path / f"{name}.csv").write_text(f"x,y\n{body}")
+    with pytest.warns(gr.GramianWarning, match="b.csv, line 4: the last row is labelled 'Total'"):
+        assert gr.fit("y ~ x", tmp_path / "[ab].csv", client=client).nobs == 5
+    with pytest.raises(gr.GramianError, match="c.csv, line 3"):
+        gr.fit("y ~ x", tmp_path / "[ac].csv", client=client)
+    with pytest.raises(gr.GramianError, match="workers cannot read standard input"):
+        gr.fit("y ~ x", "-", client=client)
+
+
+def test_folder_keys_are_columns(client, tmp_path):
+    TABLE.to_parquet(tmp_path, partition_cols=["g"])
+    EXACT.assert_matches(gr.fit(FORMULA, tmp_path, client=client))
+
+
+def test_workers_keep_to_their_threads(client, folder):
+    gr.fit(FORMULA, folder / "*.csv", client=client)
+
+    def pools():
+        import threading
+
+        ours = [t for t in threading.enumerate() if t.name.startswith("gramian")]
+        return len(ours), sys.modules["polars"].thread_pool_size() if "polars" in sys.modules else 1
+
+    assert list(client.run(pools).values()) == [(0, 1), (0, 1)]
+
+
+def test_the_command_takes_a_scheduler(client, folder, capsys, monkeypatch):
+    monkeypatch.setattr("gramian.gram.summarizing.sums_of", None)
+    address = client.scheduler.address
+    assert cli.run(["fit", FORMULA, str(folder / "*.csv"), "--json", "--scheduler", address]) == 0
+    np.testing.assert_allclose(json.loads(capsys.readouterr().out)["coef"], EXACT.coef, rtol=1e-11)
+    sys.modules["gramian.passes.schedulers"]._connections.pop(address).close()
+
+
+def test_a_bad_client_and_a_missing_extra_are_named(folder, monkeypatch):
+    with pytest.raises(gr.GramianError, match="client must be a blocking Dask Client"):
+        gr.fit(FORMULA, folder / "*.csv", client=3)
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.1s"}):
+        silent.bind(("127.0.0.1", 0))
+        with pytest.raises(gr.GramianError, match="Cannot reach a Dask scheduler"):
+            gr.fit(FORMULA, folder / "*.csv", client=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setitem(sys.modules, "distributed", None)
+        with pytest.raises(gr.GramianError, match=r'pip install "\.\[dask\]"'):
+            gr.fit(FORMULA, folder / "*.csv", client=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+
+
+def test_a_merge_that_runs_twice_counts_nothing_twice():
+    outcomes = [tasks.Outcome([1], ()), tasks.Outcome(None, ("a",)), tasks.Outcome([2], ("a",))]
+    for _ in range(2):
+        assert tasks.merged(list.__iadd__, *outcomes) == ([1, 2], ("a",))
+
+
+def _deadly(part, marker):
+    """Ends its worker once, when that holds results of other partitions."""
+    from distributed import get_worker
+
+    if not Path(marker).exists() and any("gramian" in str(key) for key in get_worker().data):
+        try:
+            Path(marker).touch(exist_ok=False)
+        except FileExistsError:
+            return part
+        os._exit(1)
+    return part
+
+
+def test_a_worker_killed_mid_run_loses_and_repeats_no_row(client, tmp_path):
+    before, marker = set(client.run(os.getpid).values()), str(tmp_path / "died")
+    frame = dd.from_map(_deadly, pieces(), args=[marker], meta=TABLE[:0])
+    fit = gr.fit(FORMULA, frame, client=client)
+    client.wait_for_workers(2)
+    assert len(before - set(client.run(os.getpid).values())) == 1
+    assert fit.nobs == ROWS
+    assert np.array_equal(fit.coef, gr.fit(FORMULA, frame_of(pieces())).coef)
