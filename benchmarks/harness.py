@@ -11,10 +11,10 @@ SECONDS_PER_CONTENDER = 1.0
 
 
 def seconds(work: Callable, budget: float = SECONDS_PER_CONTENDER) -> tuple[float, object]:
-    """The best time of repeated calls, and the result. A slow call is made only once."""
+    """The best time of repeated calls, and the result. The first call may compile."""
     time.sleep(0.15)  # the last contender's idle threads spin for a while
     best, spent, calls = float("inf"), 0.0, 0
-    while (spent < budget and (calls < 5 or spent < budget / 4)) or (calls < 2 and spent < 5):
+    while (spent < budget and (calls < 5 or spent < budget / 4)) or (calls < 2 and spent < 60):
         result = None  # free the last one first
         start = time.perf_counter()
         result = work()

@@ -87,7 +87,7 @@ def test_files_as_people_save_them(read, saved, content, wanted):
         ("y,y\n1,2\n", "Several columns"),
         ("a,b\n1,n\n2,y\n3,y\n", "no column 'y'"),
         ("", "is empty"),
-        (gzip.compress(b"y,x\n1,2\n" * 100)[:-12], "Cannot read"),
+        (gzip.compress(b"y,x\n1,2\n" * 100, mtime=0)[:-12], "Cannot read"),
         (bytes(range(256)), "text"),
     ],
 )

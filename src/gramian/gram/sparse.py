@@ -17,7 +17,7 @@ from gramian.sources.sparse import SparseColumns
 
 
 def sparse_sums(
-    encoder: Encoder, columns: SparseColumns, exact: bool = False
+    encoder: Encoder, columns: SparseColumns, exact: bool
 ) -> tuple[Sums | None, Floats]:
     """What `sums_of` gives for a dense block."""
     formula, matrix, rows = encoder.formula, columns.source.matrix, columns.stop - columns.start

@@ -53,9 +53,11 @@ def _gram_of_block(encoder: Encoder, block: Block, exact: bool, threads: Threads
     return gram
 
 
-def _gram_of_sparse(encoder: Encoder, threads: Threads, columns: SparseColumns) -> Gram:
+def _gram_of_sparse(
+    encoder: Encoder, exact: bool, threads: Threads, columns: SparseColumns
+) -> Gram:
     try:
-        return _gram(encoder, *sparse_sums(encoder, columns), UNSCREENED)
+        return _gram(encoder, *sparse_sums(encoder, columns, exact), UNSCREENED)
     except UnscreenedError:
         dense = columns.source.dense_partitions(columns.start, columns.stop)
         return reduce(add, (gram_of_chunk(encoder, True, threads, part()) for part in dense))
@@ -70,7 +72,7 @@ def _gram_on_device(encoder: Encoder, exact: bool, threads: Threads, rows: Devic
 
 def gram_of_chunk(encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk) -> Gram:
     if type(chunk.columns) is SparseColumns:
-        return _gram_of_sparse(encoder, threads, chunk.columns)
+        return _gram_of_sparse(encoder, exact, threads, chunk.columns)
     if type(chunk.columns) is DeviceColumns:
         return _gram_on_device(encoder, exact, threads, chunk.columns)
     try:

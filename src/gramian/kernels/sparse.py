@@ -41,9 +41,9 @@ def survey_sparse(
     rows, size, stored = len(starts) - 1, frame.shape[1], at(table, FIELDS)
     counts, peaks, fractions = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
     for item in range(starts[0], starts[rows]):
-        j, value = np.uintp(indices[np.uintp(item)] + 1), abs(_stored(stored, item)[0])
-        counts[j], peaks[j] = counts[j] + 1, max(peaks[j], value)
-        fractions[j] += value - np.trunc(value)
+        k, value = np.uintp(indices[np.uintp(item)] + 1), abs(_stored(stored, item)[0])
+        counts[k], peaks[k] = counts[k] + 1, max(peaks[k], value)
+        fractions[k] += value - np.trunc(value)
     for item in range(starts[0], starts[1]):
         if counts[indices[item] + 1] == rows:
             frame[ORIGIN, indices[item] + 1] = value_at(stored, item)[0]

@@ -24,6 +24,7 @@ from gramian.present.summary import Summary, counted, number
 from gramian.sources import fork
 from gramian.sources.arrays import WEIGHTS, ArrayColumns, ArraySource
 from gramian.sources.chunk import Chunk
+from gramian.sources.sparse import SparseSource
 
 if TYPE_CHECKING:
     import polars as pl
@@ -172,6 +173,10 @@ class Model(Shown):
     def _predictions(self, rows: Rows, combinations: Floats) -> Predictions:
         """All rows' results. Bare arrays' are written in place, since their count is known."""
         height, predictor = min(combinations.shape[1], 2), self._predictor
+        if isinstance(rows.source, SparseSource) and combinations is predictor.mean:
+            means = predictor.sparse_means(rows.source)
+            if means is not None:
+                return Predictions(means[None])
         if isinstance(rows.source, ArraySource):
             values = np.empty((height, rows.source.rows))
             parts = list(
