@@ -121,7 +121,9 @@ class Predictor:
         ):
             return None
         origins, slopes, constant = self._line
-        if np.abs(origins * slopes).sum() > 1e3 * np.abs(self.mean[0]).sum():
+        response = self.sums.frame[:, self.response]
+        tolerable = abs(response[ORIGIN]) + math.ldexp(1e3, int(response[EXPONENT]))
+        if np.abs(origins * slopes).sum() > tolerable:
             return None
         means: Floats = source.matrix @ slopes + (constant - math.fsum(origins * slopes))
         return means if np.isfinite(means).all() else None
