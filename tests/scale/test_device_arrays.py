@@ -97,6 +97,7 @@ def test_every_type_is_widened_without_loss(put, dtype, rows):
     X = (X > 0 if dtype == "?" else np.abs(X) * 40).astype(dtype)
     if dtype[1:] == "8":
         X[:, 0] += 1_750_000_000_000_000_000  # nanoseconds, which float64 would round to 256
+        X[:, 0] *= 8 if dtype == "u8" else -1  # either way, the top bit is set
     fit, exact = gr.fit(put(X), put(y)), Exact(X, y)
     exact.assert_matches(fit)
     means = [exact.mean(row) for row in X[:5]]

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from gramian.design.encoding import Encoder
+from gramian.design.layout import TIME
 from gramian.gram import slices
 from gramian.gram.algebra import Floats, transposed
 from gramian.gram.slabs import Shift, Slab, Slabs
 from gramian.inference.prediction import Predictions, Predictor
+from gramian.inference.sandwich import RobustPredictor
 from gramian.sources.device import DeviceColumns
 
 
@@ -37,11 +39,21 @@ class _Combinations:
         )
 
 
+def applies_on_device(predictor: Predictor, rows: Floats) -> bool:
+    """Whether the model's variables are just columns, and any variances are the classical ones."""
+    layout = predictor.sums.layout
+    if isinstance(predictor, RobustPredictor) and rows.shape[1] > 1:
+        return False
+    named = all(node.kind == "name" for node in layout.variables[: predictor.response - 1])
+    return named and not (layout.factors or len(layout.parents) or TIME in layout.kinds)
+
+
 def device_predictions(
     predictor: Predictor, encoder: Encoder, rows: Floats, columns: DeviceColumns
 ) -> Predictions:
-    """As `Predictor.apply`, for a model whose variables are just the columns."""
+    """As `Predictor.apply`, if `applies_on_device`."""
     xp, slabs, frame = columns.xp, Slabs(columns), predictor.sums.frame[:, : predictor.response]
+    names = tuple(node.value for node in predictor.sums.layout.variables[: predictor.response - 1])
     shape, undetermined = (min(rows.shape[1], 2), len(columns.matrix)), 0
     out = xp.empty(shape, dtype=xp.float64, device=columns.matrix.device)
     combinations = _Combinations(columns, frame, rows, predictor.exact)
@@ -50,20 +62,20 @@ def device_predictions(
         nulls = _Combinations(columns, frame, predictor.nulls, True)
     weights = None
     if encoder.weights is not None:
-        weights = xp.astype(columns.beside[encoder.weights], xp.float64)
+        weights = xp.astype(columns[encoder.weights], xp.float64)
     for part in slabs.parts(exact=predictor.exact or nulls is not None):
-        span = slice(part.start, part.start + len(part.matrix))
-        results = combinations.of(slabs.read(part))
+        span, used = slice(part.start, part.start + len(part.matrix)), part.only(names)
+        results = combinations.of(slabs.read(used))
         if weights is not None:
             valid = (weights[span] >= 0) & (weights[span] < math.inf)
             results[~valid] = math.nan
         # A NaN is a missing value; what is infinite or negative is for the host to name.
         if not xp.all(xp.isfinite(results[:, 0])):
-            bad = xp.any(xp.isinf(slabs.read(part).high))
+            bad = xp.any(xp.isinf(slabs.read(used).high))
             if bad or (weights is not None and xp.any(~valid & ~xp.isnan(weights[span]))):
                 encoder.encode(part.host_chunk(), True)
         if nulls is not None:
-            beyond = xp.sum(nulls.of(slabs.read(part)) ** 2, axis=1) > 1
+            beyond = xp.sum(nulls.of(slabs.read(used)) ** 2, axis=1) > 1
             results[beyond] = math.nan
             undetermined += int(xp.count_nonzero(beyond))
         out[0, span] = results[:, 0]

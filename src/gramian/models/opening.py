@@ -14,7 +14,7 @@ from gramian.passes import Threads
 from gramian.sources import ReadOptions, open_source
 from gramian.sources.arrays import Beside
 from gramian.sources.chunk import Source
-from gramian.sources.foreign import is_a, is_dask, require_one_device
+from gramian.sources.foreign import has_dask_columns, is_a, is_dask, require_one_device
 from gramian.sources.sparse import is_sparse, matrix_source
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _cluster(options: Mapping[str, Any], data: Any) -> Cluster | None:
     if client is None and (type(data) is np.ndarray or "dask" not in sys.modules):
         return None
     first = data[0] if isinstance(data, list | tuple) and data else data
-    if client is None and not is_dask(first):
+    if client is None and not (is_dask(first) or has_dask_columns(data)):
         return None
     from gramian.passes.cluster import Cluster
 

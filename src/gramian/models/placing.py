@@ -8,12 +8,13 @@ from typing import Any
 
 from gramian.errors import warn
 from gramian.gram.algebra import Floats
-from gramian.inference.device import device_predictions
+from gramian.inference.device import applies_on_device, device_predictions
 from gramian.inference.prediction import Predictions, Predictor
 from gramian.passes import Rows
 from gramian.present.summary import counted
 from gramian.sources.chunk import Chunk
 from gramian.sources.device import DeviceSource
+from gramian.sources.foreign import from_extra, is_dask, namespace
 from gramian.sources.shards import Shards
 
 Finish = Callable[[Predictions], Any]
@@ -49,7 +50,7 @@ def placed(predictor: Predictor, rows: Rows, combinations: Floats, finish: Finis
     step = partial(_of_chunk, finish, partial(predictor.apply, encoder, combinations))
     if type(source) is DeviceSource:
         columns = source.columns
-        if encoder.reads_in_order(source.matrix.shape[1]):
+        if applies_on_device(predictor, combinations):
             return _finished(finish, device_predictions(predictor, encoder, combinations, columns))
         return columns.xp.concat([columns.sent(part) for part in rows.map(step)])
     if source.paths or not hasattr(rows.executor, "lazily"):
@@ -57,3 +58,10 @@ def placed(predictor: Predictor, rows: Rows, combinations: Floats, finish: Finis
     if not isinstance(shards := rows.partitions(), Shards):
         return None
     return rows.executor.lazily(step, shards, () if combinations.shape[1] == 1 else (2,))
+
+
+def as_columns(results: list[Any]) -> Any:
+    """Several models' values for the same rows, side by side and where they are."""
+    if is_dask(results[0]):
+        return from_extra("dask.array", "dask").stack(results, 1, allow_unknown_chunksizes=True)
+    return namespace(results[0]).stack(results, axis=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from copy import deepcopy
 from functools import partial
 from itertools import accumulate
@@ -106,6 +106,10 @@ class Cluster(Threads):
 
     def for_wide(self) -> tuple[Threads, Threads]:
         return self, Threads(1)
+
+    def as_default(self) -> AbstractContextManager[Any]:
+        """Within it, what Dask computes of its own accord runs on this client too."""
+        return nullcontext() if self.client is None else self.client.as_current()
 
     def lengths(self, shards: Shards) -> list[int]:
         """The rows in each shard. Unless they are known, this takes a pass."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from gramian.errors import GramianError
+from gramian.errors import GramianError, warn
 from gramian.sources.foreign import from_extra, is_a
 from gramian.sources.shards import Graph, Shard
 
@@ -49,6 +49,8 @@ def on_cluster(
 ) -> Any:
     """Each leaf is watched, so that a failure can be named, and let go as soon as it is done."""
     distributed = from_extra("distributed", "dask")
+    if not client.nthreads():
+        warn(f"The Dask scheduler at {client.scheduler.address} has no workers. Waiting for one.")
     total, *futures = client.get(graph, [root, *leaves], sync=False)
     try:
         for future in distributed.as_completed(futures, loop=client.loop):

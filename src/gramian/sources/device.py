@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
@@ -13,10 +14,11 @@ from gramian.sources.arrays import (
     ArraySource,
     array_chunk,
     as_array,
+    predictor_names,
     readable,
     refuse_verbatim,
 )
-from gramian.sources.chunk import Chunk, Partition, Request
+from gramian.sources.chunk import Chunk, Partition, Request, same
 from gramian.sources.cuts import row_cuts
 from gramian.sources.foreign import (
     device_name,
@@ -39,6 +41,11 @@ def _checked(array: Any, name: str) -> Any:
         if array.device.type in ("mps", "meta"):
             raise GramianError(f"{name} is on {array.device}, which cannot compute in float64.")
         array = array.detach()
+    elif array.device.id != sys.modules["cupy"].cuda.Device().id:
+        raise GramianError(
+            f"{name} is on {device_name(array)}, but CuPy computes on its current device. "
+            f"Make this call inside `with cupy.cuda.Device({array.device.id}):`."
+        )
     if not xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
         raise GramianError(f"{name} must hold real numbers, but its type is {array.dtype}.")
     return array
@@ -69,6 +76,12 @@ class DeviceColumns(ArrayColumns):
     def part(self, rows: slice) -> DeviceColumns:
         beside = {name: vector[rows] for name, vector in self.beside.items()}
         return DeviceColumns(self.matrix[rows], beside, self.start + rows.start)
+
+    def only(self, names: tuple[str, ...]) -> DeviceColumns:
+        """With these of the matrix's columns, which are copied unless they are all of them."""
+        if names == predictor_names(self.matrix.shape[1]):
+            return self
+        return DeviceColumns(self.matrix[:, [int(n[1:]) - 1 for n in names]], {}, self.start)
 
     def taken(self, positions: Any) -> DeviceColumns:
         rows = self.sent(positions)
@@ -109,4 +122,5 @@ class DeviceSource(ArraySource):
             cuts = row_cuts(self.rows, width)
         for start, stop in pairwise(cuts):
             part, share = self.columns.part(slice(start, stop)), (stop - start) / max(self.rows, 1)
-            yield partial(part.device_chunk if request.sparse else part.host_chunk, share)
+            # A copy is made here, since a pool's thread would not wait for the caller's stream.
+            yield partial(same, (part.device_chunk if request.sparse else part.host_chunk)(share))

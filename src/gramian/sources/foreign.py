@@ -26,6 +26,10 @@ def is_dask(data: object) -> bool:
     return is_a(data, "dask.array", "Array") or is_a(data, "dask.dataframe", "DataFrame", "Series")
 
 
+def has_dask_columns(data: object) -> bool:
+    return isinstance(data, Mapping) and any(map(is_dask, data.values()))
+
+
 def from_extra(module: str, extra: str) -> Any:
     """A module that only an extra installs."""
     try:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from gramian.errors import GramianError
-from gramian.sources.arrays import predictor_names, refuse_verbatim
+from gramian.sources.arrays import as_vector, predictor_names, refuse_verbatim
 from gramian.sources.chunk import Partition, Request
+from gramian.sources.foreign import is_dask
 from gramian.sources.names import locate, respelled
 from gramian.sources.shards import Graph, Reader, Runner, Shard, Shards, blocks_of, known_lengths
 from gramian.sources.sparse import as_matrix, matrix_source
@@ -45,6 +46,30 @@ class DaskFrame:
         used = locate(self._stored, (*request.columns, *request.verbatim), "the table")
         frame = self._frame[[self._frame.columns[i] for i in sorted(used.values()) or [0]]]
         return _shards(frame, self._runner, partial(_read_frame, request))
+
+
+def _read_columns(
+    request: Request, origin: str, _: Any, columns: Mapping[str, Any]
+) -> Iterator[Partition]:
+    return _read_frame(request, origin, columns)
+
+
+class DaskColumns:
+    """A dict of columns, of which some are Dask's. The first of those sets the partitions."""
+
+    repeatable = True
+    paths: tuple[str, ...] = ()
+
+    def __init__(self, columns: Mapping[Any, Any], wanted: Sequence[str], runner: Runner) -> None:
+        self.names, self._runner = respelled(list(map(str, columns)), wanted, "the table"), runner
+        self._vectors = list(map(as_vector, columns.values(), self.names))
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        used = locate(self.names, (*request.columns, *request.verbatim), "the table")
+        vectors = {self.names[i]: self._vectors[i] for i in used.values()}
+        first = next(filter(is_dask, (*vectors.values(), *self._vectors)))
+        shards = _shards(first, self._runner, partial(_read_columns, request))
+        return shards.beside(vectors or {"": first}, _read_beside)
 
 
 def _read_block(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
@@ -35,6 +36,8 @@ def _changed(change: Reader, read: Reader, *inputs: Any) -> Iterator[Partition]:
 class Runner(Protocol):
     """What `Shards` need of the executor that runs them."""
 
+    def as_default(self) -> AbstractContextManager[Any]: ...
+
     def lengths(self, shards: Shards) -> list[int]: ...
 
     def fetched(self, shards: Shards) -> Iterator[Partition]: ...
@@ -61,7 +64,8 @@ class Shards(Iterator[Partition]):
         for name, vector in vectors.items():
             if not self._is_cut_like(vector):
                 lengths = lengths or self.runner.lengths(self)
-                vector = _cut(vector, name, lengths)
+                with self.runner.as_default():
+                    vector = _cut(vector, name, lengths)
             pieces[name] = blocks_of(vector, graph) if is_dask(vector) else vector
         lazy = [name for name, vector in vectors.items() if is_dask(vector)]
         parts = []
@@ -85,7 +89,7 @@ def _with_vectors(
     own, arrived = inputs[:count], iter(inputs[count:])
     vectors = {name: next(arrived) if piece is None else piece for name, piece in held.items()}
     for name, vector in vectors.items():
-        indexed = own and is_a(own[0], "pandas", "DataFrame") and is_a(vector, "pandas", "Series")
+        indexed = own and all(is_a(v, "pandas", "DataFrame", "Series") for v in (own[0], vector))
         if indexed and held[name] is None and not own[0].index.equals(vector.index):
             raise GramianError(
                 f"The index of {name} differs from that of the table. Take both from one frame."
