@@ -50,6 +50,30 @@ def test_after_a_fork_arrays_fit_and_polars_is_refused(tmp_path):
     assert "spawn" in printed
 
 
+IMPORTED_IN_THE_CHILD = """
+import multiprocessing, sys
+def start_polars():
+    import polars
+    polars.read_csv(sys.argv[1])
+def file():
+    if sys.argv[2] == "child": start_polars()
+    import gramian as gr
+    gr.sources.fork._PROBE_SECONDS = 1 if sys.argv[2] == "parent" else 60
+    try: return gr.fit("y ~ x", sys.argv[1]).nobs
+    except gr.GramianError as error: return error
+if sys.argv[2] == "parent": start_polars()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(file))
+"""
+
+
+@posix
+@pytest.mark.parametrize(("starter", "printed"), [("parent", "spawn"), ("child", "3")])
+def test_a_fork_before_the_import_never_hangs(tmp_path, starter, printed):
+    (tmp_path / "rows.csv").write_text("y,x\n1,1\n2,3\n4,4\n")
+    assert printed in python(IMPORTED_IN_THE_CHILD, str(tmp_path / "rows.csv"), starter)
+
+
 UNWRITABLE = """
 import tempfile
 def refuse(*arguments, **options): raise PermissionError

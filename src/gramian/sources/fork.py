@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from typing import Any
 
 from gramian.errors import GramianError
 
-_inherited = False
+_PROBE_SECONDS = 10
+
+
+def _in_forked_worker() -> bool:
+    processes = sys.modules.get("multiprocessing")
+    return bool(processes and processes.parent_process() and processes.get_start_method() == "fork")
+
+
+_inherited: bool | None = None if "polars" in sys.modules and _in_forked_worker() else False
+"""None if the fork came before this import, so that either process may have started Polars."""
 
 
 def _note_fork() -> None:
@@ -20,8 +30,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
+def _hangs() -> bool:
+    query = sys.modules["polars"].scan_csv(b"a\n1\n")
+    probe = threading.Thread(target=query.collect, daemon=True)
+    probe.start()
+    probe.join(_PROBE_SECONDS)
+    return probe.is_alive()
+
+
 def polars() -> Any:
     """The `polars` module, or an error where its next query would hang."""
+    global _inherited
+    if _inherited is None:
+        _inherited = _hangs()
     if _inherited:
         raise GramianError(
             "This process was forked after Polars was imported, and Polars would hang in it. "
