@@ -22,9 +22,8 @@ from gramian.models.inputs import (
 )
 from gramian.passes import Rows
 from gramian.solvers.least_squares import Solution
-from gramian.sources.arrays import WEIGHTS, ArraySource, Beside, as_responses, as_vector
+from gramian.sources.arrays import WEIGHTS, Beside, as_responses, as_vector, is_bare
 from gramian.sources.chunk import Source
-from gramian.sources.sparse import matrix_source
 
 Vectors = dict[str, Any]
 """Columns given as arrays, under the names that stand for them."""
@@ -141,9 +140,9 @@ def require_unchanged(before: dict[str, tuple[int, int]]) -> None:
 
 def without_ones(rows: Rows, gram: Gram) -> Rows:
     """A bare array less its leading column, if that turned out to be the intercept."""
-    source = rows.source
-    if isinstance(source, ArraySource) and source.matrix.shape[1] == len(gram.formula.dot) + 1:
-        return rows._replace(source=matrix_source(source.matrix[:, 1:], source.beside))
+    source: Any = rows.source
+    if is_bare(source) and source.matrix.shape[1] == len(gram.formula.dot) + 1:
+        return rows._replace(source=source.with_matrix(source.matrix[:, 1:]))
     return rows
 
 
