@@ -42,3 +42,14 @@ def test_the_commands_of_getting_started_run():
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("gramian ")]
     assert len(commands) > 2
     assert [run(command) for command in commands] == [0] * len(commands)
+
+
+def test_the_comparison_tables_run():
+    page, namespace = ROOT / "docs" / "coming-from.md", {}
+    exec(blocks(page, "python")[0], namespace)
+    cells = re.findall(
+        r"^\|[^|]+\| `((?:gr\.|fit\.|print\()[^`]+)` \|", page.read_text("utf-8"), re.M
+    )
+    assert len(cells) > 30
+    for cell in cells:
+        exec(compile(cell, cell, "exec"), namespace)
