@@ -136,6 +136,17 @@ def test_intervals_cover_95_percent(prior):
     assert_allclose(hits / trials, 0.95, atol=3.3 * (0.95 * 0.05 / trials) ** 0.5)
 
 
+@pytest.mark.parametrize(("columns", "effect"), [(1, 0.15), (5, 0.1), (5, 0.25)])
+def test_the_default_prior_covers_weak_effects_too(columns, effect):
+    """The evidence alone often peaks at a prior of no width, and covers about half."""
+    rng, hits = np.random.default_rng(6), []
+    for _ in range(400):
+        X, slopes = rng.normal(size=(50, columns)), effect * rng.normal(size=columns)
+        low, high = gr.bayes(X, X @ slopes + rng.normal(size=50)).conf_int()[1:].T
+        hits.append((low < slopes) & (slopes < high))
+    assert 0.92 < np.mean(hits) < 0.99
+
+
 @pytest.mark.parametrize("prior", [KNOWN, UNKNOWN])
 def test_samples_follow_the_posterior(prior):
     posterior = gr.bayes(X8, Y8, prior=prior)
@@ -173,7 +184,6 @@ def test_degenerate_problems_have_plain_answers():
     assert_allclose(gr.bayes("y ~ 1", TABLE).conf_int(), gr.fit("y ~ 1", TABLE).conf_int())
     assert_allclose(gr.bayes(X8, np.full(8, 3.7)).conf_int(), [[3.7, 3.7], [0, 0]])
     assert_allclose(gr.bayes(X8, 1 + 2 * X8).coef, [1, 2])
-    assert "no slopes at all" in gr.bayes(X8, [1, 2, 2, 1, 1, 2, 2, 1]).notes[0]
     rng = np.random.default_rng(4)
     wide = gr.bayes(rng.normal(size=(6, 20)), rng.normal(size=6))
     assert (wide.stderr > 0).all()

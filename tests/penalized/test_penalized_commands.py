@@ -75,8 +75,8 @@ def test_cross_validate_saves_the_best_model(command):
         (("lasso", "--penalty", "-1"), "cannot be negative"),
         (("lasso", "--path", "--save", "m.json"), "no --save"),
         (("lasso", "--folds", "1"), "at least 2"),
-        (("bounded", "--lower", "x=low"), "takes a number"),
-        (("bounded", "--lower", "0", "--lower", "x=1"), "one number, or NAME=NUMBER"),
+        (("bounded", "--lower", "x=low"), "takes numbers"),
+        (("bounded", "--lower", "0", "--lower", "x=1"), "or NAME=NUMBER once"),
         (("cross-validate", "--save", "all.csv"), "also an input"),
     ],
 )

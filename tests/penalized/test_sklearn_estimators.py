@@ -88,6 +88,17 @@ def test_feature_names_are_checked(estimator):
         ("ElasticNetCV", {"l1_ratio": [0.2, 1], "alphas": 4, "positive": True, **TIGHT}, (53, 5)),
         ("BayesianRidge", {"compute_score": True}, (53, 5)),
         ("BayesianRidge", {"alpha_init": 2, "lambda_1": 3, "max_iter": 4}, (6, 11)),
+        ("LinearRegression", {}, (9, 60, (2,))),
+        ("Ridge", {"alpha": 3}, (9, 60)),
+        ("Ridge", {"alpha": np.array([1, 90])}, (9, 60, (2,))),
+        ("RidgeCV", {**ALPHAS, "alpha_per_target": True, "store_cv_results": True}, (9, 60, (3,))),
+        ("RidgeCV", {**ALPHAS, "scoring": "r2", "store_cv_results": True}, (9, 60)),
+        ("RidgeCV", {**ALPHAS, "cv": 3}, (12, 60, (2,))),
+        ("BayesianRidge", {"alpha_init": 2, "lambda_1": 3, "max_iter": 4}, (9, 60)),
+        ("Lasso", {"alpha": 9, "positive": True, **TIGHT}, (12, 600, (2,))),
+        ("ElasticNet", {"alpha": 9, **TIGHT}, (12, 600)),
+        ("ElasticNetCV", {"l1_ratio": [0.8, 1], "alphas": 4, "eps": 0.1, **TIGHT}, (15, 1100)),
+        ("RidgeCV", {**ALPHAS, "store_cv_results": True}, (200, 30)),
     ],
 )
 def test_every_fitted_attribute_is_scikit_learns(name, params, shape, intercept, weighted):
@@ -104,10 +115,47 @@ def test_collinear_columns_and_a_column_of_ones_get_the_least_norm(intercept):
     X = np.column_stack([y * 0 + 1, X, X[:, 0] * 3 - X[:, 1], np.eye(3)[np.arange(53) % 3]])
     peer = linear_model.LinearRegression(fit_intercept=intercept).fit(X, y)
     assert_same(fitted := ours.LinearRegression(fit_intercept=intercept).fit(X, y), peer, X + 1)
-    assert "x7" in fitted.result_.aliased
+    with pytest.warns(gr.GramianWarning, match="Collinear"):
+        assert "x7" in fitted.result_.aliased
     np.testing.assert_allclose(
         ours.Ridge(0, fit_intercept=intercept).fit(X, y).coef_, peer.coef_, atol=1e-9
     )
+
+
+@pytest.mark.parametrize("estimator", ALL, ids=str)
+@pytest.mark.parametrize("kind", ["offset", "repeated", "correlated", "units", "sparse"])
+@pytest.mark.filterwarnings("ignore::gramian.GramianWarning")
+def test_more_features_than_rows_give_the_grams_answer(estimator, kind, monkeypatch):
+    X, y, weights = sample(14, 70)
+    X = {
+        "offset": X + 1e6,
+        "repeated": X[np.arange(14) % 11],
+        "correlated": X[:, :1] + 1e-3 * X,
+        "units": X * np.geomspace(1e-3, 1e2, 70),
+        "sparse": sparse.csr_array(X * (X > 3)),
+    }[kind]
+    fits = []
+    for least in (0, 100):
+        monkeypatch.setattr(type(estimator), "_wide_from", least)
+        fits.append(clone(estimator).fit(X, y, sample_weight=weights))
+    wide, summed = fits
+    np.testing.assert_allclose(wide.coef_, summed.coef_, atol=1e-7 * np.abs(summed.coef_).max())
+    np.testing.assert_allclose(wide.predict(X), summed.predict(X), 1e-6, 1e-6)
+    X *= 2  # what is worked out later must not see this
+    later = pickle.loads(pickle.dumps(wide)).result_
+    np.testing.assert_allclose(later.coef, summed.result_.coef, 1e-6, 1e-9)
+
+
+def test_wide_rows_need_no_gram_and_can_be_added_to():
+    X, y, _ = sample(8, 20_000)
+    for name, params in [("Ridge", {}), ("Lasso", {"alpha": 50, **TIGHT})]:
+        assert_same(*(getattr(m, name)(**params).fit(X, y) for m in (ours, linear_model)), X + 1)
+    X, y, _ = sample(20, 60)
+    added = ours.Ridge().fit(X[:9], y[:9]).partial_fit(X[9:], y[9:])
+    assert_same(added, linear_model.Ridge().fit(X, y), X + 1)
+    X[3, 3] = np.nan
+    with pytest.raises(ValueError, match="Input X contains NaN"):
+        ours.Ridge().fit(X, y)
 
 
 def test_a_column_in_small_units_is_kept():

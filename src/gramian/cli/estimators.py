@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import gramian as gr
+from gramian.cli.numbers import Numbers, by_coefficient, numbers
 from gramian.cli.options import (
     OUTPUT,
     READING,
@@ -19,27 +20,15 @@ from gramian.cli.options import (
 )
 from gramian.errors import GramianError
 
-NumberList = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 Standardize = Annotated[bool | None, Parameter(negative="--no-standardize")]
-
-
-def _numbers(option: str, text: str | None) -> Any:
-    """One number, or several with commas between them."""
-    if text is None:
-        return None
-    try:
-        values = [float(part) for part in text.split(",")]
-    except ValueError:
-        raise GramianError(f"{option} takes numbers with commas between, not {text!r}.") from None
-    return values[0] if len(values) == 1 else values
 
 
 def ridge(
     formula: str,
     /,
     *files: Files,
-    penalty: NumberList = None,
-    prior_mean: NumberList = None,
+    penalty: Numbers = None,
+    prior_mean: Numbers = None,
     standardize: Standardize = None,
     path: bool = False,
     selection: Selection = SELECTION,
@@ -57,19 +46,19 @@ def ridge(
     files
         The rows to fit; - is standard input.
     penalty
-        One number, or one for each slope as in 1,0,5. By default generalised cross-validation
-        chooses it.
+        One number, one for each slope as in 1,0,5, or NAME=NUMBER repeated. By default generalised
+        cross-validation chooses it.
     prior_mean
-        What the slopes are shrunk towards: one number, or one for each. 0 by default.
+        What the slopes are shrunk towards, in the same forms. 0 by default.
     standardize
         Penalise the slopes of columns scaled to unit variance; the default if no penalty is given.
     path
         Show the fits at many penalties: those in --penalty, or else 50 that span the range.
     """
     output.check(source := source_of(files))
-    options = {"prior_mean": _numbers("--prior-mean", prior_mean), "standardize": standardize}
+    options = {"prior_mean": by_coefficient("--prior-mean", prior_mean), "standardize": standardize}
     options |= given(selection, reading)
-    penalties = _numbers("--penalty", penalty)
+    penalties = (numbers if path else by_coefficient)("--penalty", penalty)
     if not path:
         output.deliver(gr.ridge(formula, source, penalty=penalties, **options))
     elif output.save is None:
@@ -83,9 +72,9 @@ def ridge(
 class Prior:
     prior: Literal["flat", "gaussian", "normal-inverse-gamma"] | None = None
     """The kind; flat gives the least-squares intervals. The options below imply the other two."""
-    prior_variance: NumberList = None
+    prior_variance: Numbers = None
     """The slopes' variance: one number, or one for each. Unless the noise is known, over σ²."""
-    prior_mean: NumberList = None
+    prior_mean: Numbers = None
     """The slopes' mean: one number, or one for each. 0 by default."""
     noise_variance: float | None = None
     """σ², if it is known, for the Gaussian prior."""
@@ -105,8 +94,8 @@ class Prior:
             raise GramianError(f"The {kind} prior takes no --{min(extra).replace('_', '-')}.")
         if lacking := {"prior_variance", *["noise_variance"] * (kind == "gaussian")} - stated:
             raise GramianError(f"The {kind} prior needs --{min(lacking).replace('_', '-')}.")
-        variance = _numbers("--prior-variance", self.prior_variance)
-        fields = {"variance": variance, "mean": _numbers("--prior-mean", self.prior_mean) or 0.0}
+        variance = numbers("--prior-variance", self.prior_variance)
+        fields = {"variance": variance, "mean": numbers("--prior-mean", self.prior_mean) or 0.0}
         if self.noise_variance is not None:
             return gr.GaussianPrior(**fields, noise_variance=self.noise_variance)
         return gr.NormalInverseGamma(**fields, shape=self.noise_shape, scale=self.noise_scale)
@@ -152,7 +141,7 @@ class Schedule:
     """Go over the rows exactly this many times."""
     batch_size: int | None = None
     """The rows in a mini-batch; 32 by default."""
-    start: NumberList = None
+    start: Numbers = None
     """The first coefficients, the intercept first, as in 0,1.5."""
     seed: int | None = None
     """For the random start and the shuffling; 0 by default."""
@@ -190,5 +179,5 @@ def descend(
         The rows to fit. Only the batch method can read standard input, which is -.
     """
     output.check(source := source_of(files))
-    options = given(schedule, selection, reading) | {"start": _numbers("--start", schedule.start)}
+    options = given(schedule, selection, reading) | {"start": numbers("--start", schedule.start)}
     output.deliver(gr.descend(formula, source, **options))

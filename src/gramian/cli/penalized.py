@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import gramian as gr
+from gramian.cli.numbers import Numbers, by_coefficient, numbers
 from gramian.cli.options import (
     OUTPUT,
     READING,
@@ -18,8 +19,6 @@ from gramian.cli.options import (
     source_of,
 )
 from gramian.errors import GramianError
-
-_Signed = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
 
 
 @Parameter(name="*", group="Penalty")
@@ -49,31 +48,11 @@ class Folding:
 SHAPE, FOLDING = Shape(), Folding()
 
 
-def _number(option: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise GramianError(f"{option} takes a number, not {text!r}.") from None
-
-
-def _numbers(option: str, texts: list[str] | None) -> list[float] | None:
-    return [_number(option, part) for text in texts for part in text.split(",")] if texts else None
-
-
-def _by_name(option: str, texts: list[str] | None) -> float | dict[str, float] | None:
-    """One number for all slopes, or NAME=NUMBER for each of some coefficients."""
-    pairs = [text.rpartition("=") for text in texts or ()]
-    values = {name.strip(): _number(option, value) for name, _, value in pairs}
-    if len(values) < len(pairs) or ("" in values and len(values) > 1):
-        raise GramianError(f"Give {option} one number, or NAME=NUMBER once for each coefficient.")
-    return values.get("", values or None)
-
-
 def lasso(
     formula: str,
     /,
     *files: Files,
-    penalty: _Signed = None,
+    penalty: Numbers = None,
     path: bool = False,
     shape: Shape = SHAPE,
     folding: Folding = FOLDING,
@@ -92,19 +71,20 @@ def lasso(
     files
         The rows; - is standard input.
     penalty
-        scikit-learn's alpha, or NAME=NUMBER for one slope, which may be repeated.
+        scikit-learn's alpha: one number, one for each slope as in 1,0,5, or NAME=NUMBER repeated.
+        By default cross-validation chooses it.
     path
         Print the coefficients at a range of penalties, or at each --penalty.
     """
     output.check(source := source_of(files))
     options = given(shape, selection, reading)
     if not path:
-        options |= folding.options()
-        output.deliver(gr.lasso(formula, source, penalty=_by_name("--penalty", penalty), **options))
+        options |= folding.options() | {"penalty": by_coefficient("--penalty", penalty)}
+        output.deliver(gr.lasso(formula, source, **options))
     elif output.save or given(folding):
         raise GramianError("--path prints many fits to all rows: no --save, --folds or --seed.")
     else:
-        penalties = _numbers("--penalty", penalty)
+        penalties = numbers("--penalty", penalty)
         output.deliver(gr.lasso_path(formula, source, penalties=penalties, **options))
 
 
@@ -112,8 +92,8 @@ def bounded(
     formula: str,
     /,
     *files: Files,
-    lower: _Signed = None,
-    upper: _Signed = None,
+    lower: Numbers = None,
+    upper: Numbers = None,
     penalty: float = 0.0,
     selection: Selection = SELECTION,
     output: Output = OUTPUT,
@@ -130,18 +110,15 @@ def bounded(
     files
         The rows; - is standard input.
     lower
-        A number for every slope, or NAME=NUMBER for one coefficient, which may be repeated.
+        One number for all slopes, one for each as in 0,0,-inf, or NAME=NUMBER repeated.
     upper
         As for --lower.
     penalty
         A ridge penalty on the slopes; none by default.
     """
     output.check(source := source_of(files))
-    low, high, options = (
-        _by_name("--lower", lower),
-        _by_name("--upper", upper),
-        given(selection, reading),
-    )
+    low, high = by_coefficient("--lower", lower), by_coefficient("--upper", upper)
+    options = given(selection, reading)
     output.deliver(gr.bounded(formula, source, lower=low, upper=high, penalty=penalty, **options))
 
 
@@ -150,7 +127,7 @@ def cross_validate(
     /,
     *files: Files,
     model: list[str] | None = None,
-    penalty: _Signed = None,
+    penalty: Numbers = None,
     estimator: Literal["least_squares", "lasso", "ridge"] | None = None,
     shape: Shape = SHAPE,
     folding: Folding = FOLDING,
@@ -177,5 +154,5 @@ def cross_validate(
     """
     output.check(source := source_of(files))
     options = folding.options() | given(shape, selection, reading)
-    options |= {"penalties": _numbers("--penalty", penalty), "estimator": estimator}
+    options |= {"penalties": numbers("--penalty", penalty), "estimator": estimator}
     output.deliver(gr.cross_validate(formula, source, models=model, **options))

@@ -28,12 +28,16 @@ def shape_of(functions: Functions) -> Shape:
     return Shape(variables, span, size, low, end + low, rows, layout.parents, entries, steps)
 
 
+def aligned_zeros(rows: int, width: int) -> Floats:
+    """A matrix that starts on a cache line."""
+    flat = np.zeros(rows * width + LINE)
+    start = -flat.ctypes.data // 8 % LINE
+    return flat[start : start + rows * width].reshape(rows, width)
+
+
 def empty_states(shape: Shape, count: int) -> Floats:
     """At least `count` states, in whole lanes and starting on a cache line."""
-    size = round_up(count, WIDTH) * shape.length
-    flat = np.zeros(size + LINE)
-    start = -flat.ctypes.data // 8 % LINE
-    return flat[start : start + size].reshape(-1, shape.length)
+    return aligned_zeros(round_up(count, WIDTH), shape.length)
 
 
 def share_rows(threads: Threads, work: Callable[[int, int], object], start: int, stop: int) -> None:

@@ -107,8 +107,8 @@ def _reset(s: _State, status: int) -> None:
 
 
 @helper
-def _remove(s: _State, count: int, place: int) -> int:
-    delete(s.factor, count, place)
+def _remove(s: _State, count: int, place: int, exact: bool) -> int:
+    delete(s.factor, count, place, exact)
     s.status[s.order[place]] = RESTING
     for i in range(place, count - 1):
         s.order[i] = s.order[i + 1]
@@ -174,7 +174,7 @@ def _trade(s: _State, count: int, way: float, rounding: float, willing: bool) ->
         s.status[last] = PASSED
     elif blocked < count:
         _reset(s, PASSED)
-        return _remove(s, count, blocked)
+        return _remove(s, count, blocked, True)
     return count
 
 
@@ -248,7 +248,7 @@ def _finish(s: _State, count: int, exact: bool) -> int:
                 refinements += 1
                 if blocked >= 0:
                     stopped, refinements = s.order[blocked], 0
-                    count = _remove(s, count, blocked)
+                    count = _remove(s, count, blocked, exact)
                     if length > 0.0:
                         _reset(s, PASSED)
                     elif stopped == freed:  # which only rounding can cause
@@ -273,7 +273,7 @@ def _finish(s: _State, count: int, exact: bool) -> int:
 def minimize_along(matrix: Floats, l1: Floats, l2: Floats, limits: Floats, out: Floats) -> bool:
     """Put in `out[:, i]` the minimum for row i of `l1` and `l2`, and say if all were found.
 
-    `limits` has the rows lower, upper and noise. Each minimum is the next one's starting point.
+    `limits` has the rows lower, upper, noise and start. Each minimum is the next one's start.
     """
     size = l1.shape[1]
     rows, pairs = np.zeros((5, size + 1)), np.zeros((3, 2, size))
@@ -285,7 +285,7 @@ def minimize_along(matrix: Floats, l1: Floats, l2: Floats, limits: Floats, out: 
     for j in range(size + 1):
         s.norms[j] = math.sqrt(max(matrix[0, j, j], 0.0))
     for j in range(size):
-        s.coef[0, j] = min(max(0.0, s.lower[j]), s.upper[j])
+        s.coef[0, j] = min(max(limits[3, j], s.lower[j]), s.upper[j])
         s.status[j] = CONSTANT if s.norms[j] <= limits[2, j] else RESTING
     count, exact = 0, False
     for number in range(len(l1)):
@@ -303,7 +303,7 @@ def minimize_along(matrix: Floats, l1: Floats, l2: Floats, limits: Floats, out: 
             j = s.order[place]
             s.signs[j] = math.copysign(1.0, s.coef[0, j])
             if _can_rest(s, j):
-                count = _remove(s, count, place)
+                count = _remove(s, count, place, exact)
         for _ in range(2):
             _reset(s, PASSED)
             count = _finish(s, count, exact)

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from gramian.kernels.compiling import kernel
 from gramian.kernels.lanes import WIDTH, at, lane_sum, load, multiply_add, splat, store
+from gramian.kernels.prefetching import prefetch
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+_AHEAD = 8
 
 POINT, VELOCITY, GRADIENT, AVERAGE, FREE = range(5)
 """The rows of a *walker*. `FREE` is 1 on the coordinates; after them `POINT` has -1 for y."""
@@ -82,7 +84,8 @@ def row_steps(
     free, zero = at(walker, FREE * width), splat(0.0)
     step, in_batch, in_epoch = clock[STEP], clock[IN_BATCH], clock[IN_EPOCH]
     rate, stable = first_rate / math.sqrt(1 + step / patience), True
-    for number in order:
+    for place, number in enumerate(order):
+        prefetch(at(rows, order[min(place + _AHEAD, len(order) - 1)] * width), width)
         row = at(rows, number * width)
         errors = lengths = zero
         for r in range(0, width, WIDTH):

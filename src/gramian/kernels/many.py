@@ -1,17 +1,15 @@
 """Groups and windows: loops that add records to running sums, and solve those in lanes."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
 from numpy.typing import NDArray
 
 from gramian.kernels.adding import Records, add_records, prepare, work_size
-from gramian.kernels.compiling import intrinsic, kernel
+from gramian.kernels.compiling import kernel
 from gramian.kernels.lane_fits import Plan, solve_lanes, solving_size
 from gramian.kernels.lanes import LINE, WIDTH, aligned, at, keep_alive
+from gramian.kernels.prefetching import prefetch
 from gramian.kernels.running import (
     Shape,
     clear,
@@ -21,19 +19,10 @@ from gramian.kernels.running import (
     merge,
     reframing_size,
 )
-from gramian.kernels.tiles import emit_prefetch
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 _STRETCH_DOUBLES = 2**16
-
-
-@intrinsic
-def _prefetch(_: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        emit_prefetch(builder, builder.ptrtoint(args[0], cgutils.intp_t))
-
-    return types.void(pointer), emit
 
 
 @kernel
@@ -46,8 +35,7 @@ def add_runs(
     prepare(shape, work)
     for run, group in enumerate(groups):
         coming = groups[min(run + 2, len(groups) - 1)] * shape.length
-        for i in range(coming, coming + shape.length, LINE):
-            _prefetch(at(states, i))
+        prefetch(at(states, coming), shape.length)
         state = at(states, group * shape.length)
         add_records(shape, state, records, bounds[run], bounds[run + 1], work)
     keep_alive(memory)

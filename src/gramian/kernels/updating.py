@@ -22,14 +22,15 @@ def substitute(factor: Floats, count: int, vector: Floats, backwards: bool, exac
     for step in range(count):
         i = count - 1 - step if backwards else step
         start, length = (0, i) if backwards else (i + 1, count - i - 1)
-        high, low = divide(vector[0, i], vector[1, i], factor[0, i, i], factor[1, i, i])
-        vector[0, i], vector[1, i] = high, low
         rest, row = at(vector, start), at(factor, i * capacity + start)
         if exact:
+            high, low = divide(vector[0, i], vector[1, i], factor[0, i, i], factor[1, i, i])
             add_multiple(rest, capacity, -high, -low, row, capacity * capacity, length)
         else:
+            high, low = vector[0, i] / factor[0, i, i], 0.0
             for j in range(length):
                 rest[j] -= high * row[j]
+        vector[0, i], vector[1, i] = high, low
 
 
 @helper
@@ -45,14 +46,16 @@ def append(factor: Floats, count: int, vector: Floats, high: float, low: float) 
 
 
 @helper
-def delete(factor: Floats, count: int, column: int) -> None:
+def delete(factor: Floats, count: int, column: int, exact: bool) -> None:
     """Close the gap that a column leaves, and rotate the rows back to a triangle."""
-    for plane in range(2):
+    for plane in range(1 + exact):
         for i in range(count):
             row = at(factor, (plane * factor.shape[1] + i) * factor.shape[1])
             for j in range(max(column, i - 1), count - 1):
                 row[j] = row[j + 1]
     for i in range(column, count - 1):
+        if not exact:
+            factor[1, i, i] = factor[1, i + 1, i] = 0.0
         a, a_low = factor[0, i, i], factor[1, i, i]
         b, b_low = factor[0, i + 1, i], factor[1, i + 1, i]
         high, low = multiply(a, a_low, a, a_low)
@@ -60,7 +63,13 @@ def delete(factor: Floats, count: int, column: int) -> None:
         high, low = square_root(high, low)
         cosine, cosine_low = divide(a, a_low, high, low)
         sine, sine_low = divide(b, b_low, high, low)
-        for j in range(i, count - 1):
+        top, bottom = at(factor, i * factor.shape[1]), at(factor, (i + 1) * factor.shape[1])
+        for j in range(count if exact else i, count - 1):
+            top[j], bottom[j] = (
+                cosine * top[j] + sine * bottom[j],
+                cosine * bottom[j] - sine * top[j],
+            )
+        for j in range(i if exact else count, count - 1):
             a, a_low = factor[0, i, j], factor[1, i, j]
             b, b_low = factor[0, i + 1, j], factor[1, i + 1, j]
             high, low = multiply(cosine, cosine_low, a, a_low)
@@ -68,7 +77,7 @@ def delete(factor: Floats, count: int, column: int) -> None:
             high, low = multiply(cosine, cosine_low, b, b_low)
             high, low = add_product(high, low, -sine, -sine_low, a, a_low)
             factor[0, i + 1, j], factor[1, i + 1, j] = high, low
-    for plane in range(2):
+    for plane in range(1 + exact):
         for i in range(column, count - 1):
             for j in range(i):
                 factor[plane, i, j] = factor[plane, j, i]

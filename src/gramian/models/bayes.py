@@ -8,11 +8,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gramian.errors import GramianError, listed, warn
+from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats, row_products
 from gramian.gram.gram import Gram, frozen
 from gramian.inference.posterior import Belief, Noise, conjugate_belief, flat_belief
 from gramian.inference.prediction import Predictor
+from gramian.models.cautions import CautiousModel
 from gramian.models.inputs import Options, executor_of, gram_of, real, whole
 from gramian.models.model import Model, plain
 from gramian.models.priors import GaussianPrior, NormalInverseGamma, Prior, prior_from
@@ -20,14 +21,12 @@ from gramian.models.uncertain import UncertainModel
 from gramian.passes import Threads
 from gramian.present.summary import Summary, counted, number
 from gramian.solvers.centred import centred_of
+from gramian.solvers.choosing import penalty_by_evidence
 from gramian.solvers.least_squares import solve
 from gramian.solvers.ridge import scaled_penalties, shrink
 from gramian.solvers.spectrum import spectrum_of
 
 __all__ = ["GaussianPrior", "NormalInverseGamma", "Posterior", "bayes"]
-
-_EMPTY_FROM = 1e4
-"""A standardised penalty of this many times the total weight leaves next to nothing of a slope."""
 
 
 def _require_rows(gram: Gram, free: int) -> None:
@@ -50,8 +49,7 @@ def _infer(
     if prior is None:
         centred, noise = centred_of(gram), Noise()
         if chosen is None:
-            spectrum = spectrum_of(centred, True, None, threads, only_to_choose=True)
-            chosen = spectrum.best(spectrum.evidence)
+            chosen = penalty_by_evidence(spectrum_of(centred, True, None, threads))
         shrunk = shrink(centred, scaled_penalties(centred, chosen, True), None, threads)
     else:
         shrunk, noise = prior.shrunk(gram, threads), prior.noise
@@ -65,7 +63,7 @@ def _infer(
     return conjugate_belief(shrunk, noise), chosen
 
 
-class Posterior(UncertainModel):
+class Posterior(CautiousModel, UncertainModel):
     """The coefficients' posterior: multivariate Student, or normal if the noise is known."""
 
     estimator, title = "bayes", "Bayesian posterior"
@@ -191,18 +189,6 @@ class Posterior(UncertainModel):
             "cannot settle. Each is aliased: left out, with NaN. Any other prior keeps them."
         ]
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        notes = [*self._cautions(), *super().notes]
-        has_slopes = len(self.names) > self.gram.formula.intercept
-        if has_slopes and (self.chosen_penalty or 0) > _EMPTY_FROM * self.gram.counts.weight:
-            notes.append(
-                "The evidence is highest with no slopes at all, so the prior holds them at 0 and "
-                "their intervals say little. For the slopes that the rows alone allow, use the "
-                "flat prior."
-            )
-        return tuple(notes)
-
     def _columns(self, level: float) -> dict[str, Floats]:
         low, high = self.conf_int(level).T
         return {"estimate": self.coef, "std_error": self.stderr, "conf_low": low, "conf_high": high}
@@ -242,9 +228,6 @@ def bayes(
 
     `prior` is a `GaussianPrior`, a `NormalInverseGamma`, or "flat", which gives the least-squares
     intervals. By default the standardised slopes share a Gaussian prior whose variance maximises
-    the evidence, and the intercept and the noise are left free.
+    the evidence, among those that the rows can tell from 0; the intercept and the noise are free.
     """
-    result = Posterior(gram_of(data, source, options), prior, executor_of(options))
-    for caution in result._cautions():
-        warn(caution)
-    return result
+    return Posterior(gram_of(data, source, options), prior, executor_of(options))._warned()

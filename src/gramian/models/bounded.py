@@ -4,30 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
 
-from gramian.errors import GramianError, listed, unknown_name, warn
+from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram, frozen
-from gramian.models.centred import CentredModel
+from gramian.models.centred import CentredModel, by_name, in_order_of
 from gramian.models.inputs import Options, gram_of, real
 from gramian.models.model import Model
 from gramian.present.summary import Summary, number
 from gramian.solvers.centred import Centred, centred_of, rescaled
 from gramian.solvers.constrained import minimize, undetermined
 from gramian.solvers.ridge import scaled_penalties
-from gramian.sources.tables import is_a
 
 
 def _checked(name: str, bound: Any, absent: float) -> Any:
     """A number, a list or a dict of them, with None for no bound."""
-    if isinstance(bound, Mapping):
+    if isinstance(bound := by_name(bound), Mapping):
         return {key: _one(f"{name}[{key!r}]", value, absent) for key, value in bound.items()}
-    if is_a(bound, "pandas", "Series") and all(isinstance(key, str) for key in bound.index):
-        return _checked(name, bound.to_dict(), absent)
     if isinstance(bound, str) or not np.iterable(bound):
         return _one(name, bound, absent)
     return [_one(f"{name}[{place}]", value, absent) for place, value in enumerate(bound)]
@@ -45,9 +41,7 @@ def _one(name: str, value: Any, absent: float) -> float | None:
 def _per_coefficient(name: str, bound: Any, absent: float, gram: Gram) -> Floats:
     names, first = gram.names, int(gram.formula.intercept)
     if isinstance(bound, dict):
-        if unknown := [key for key in bound if key not in names]:
-            raise unknown_name("coefficient", str(unknown[0]), names, "the model")
-        bound = [bound.get(key) for key in names]
+        bound = in_order_of(names, bound, None)
     elif not isinstance(bound, list):
         bound = [bound] * (len(names) - first)
     if len(bound) not in (len(names), len(names) - first):
@@ -121,7 +115,6 @@ class Bounded(CentredModel):
         on_bound = (self.coef == self.lower) | (self.coef == self.upper)
         return tuple(self.names[j] for j in np.flatnonzero(on_bound))
 
-    @cached_property
     def _cautions(self) -> list[str]:
         held = (self.lower == self.upper)[self._profiled.first :] | (self.penalty > 0)
         if not (names := undetermined(self._profiled, held)):
@@ -130,10 +123,6 @@ class Bounded(CentredModel):
             f"Collinear columns: earlier ones explain {listed(names)}, so other coefficients "
             "within the bounds may fit as well as these."
         ]
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return (*self._cautions, *super().notes)
 
     def summary(self) -> Summary:
         rows = [
@@ -177,7 +166,4 @@ def bounded(
     if lower is None and upper is None:
         raise GramianError("Give lower, upper or both. lower=0 is non-negative least squares.")
     asked = request(lower, upper, penalty)
-    result = Bounded(gram_of(data, source, options), asked)
-    for caution in result._cautions:
-        warn(caution)
-    return result
+    return Bounded(gram_of(data, source, options), asked)._warned()

@@ -13,14 +13,16 @@ from gramian.errors import GramianError, listed, unknown_name
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import frozen
 from gramian.inference.prediction import Predictor, predictor_of
-from gramian.models.model import Model
+from gramian.models.cautions import CautiousModel
 from gramian.solvers.centred import Centred, rescaled
+from gramian.sources.foreign import is_on_device, to_host
+from gramian.sources.tables import is_a
 
 
 def numbers(name: str, value: Any) -> Floats:
     """A number or an array of them, all finite, as a copy in doubles."""
     try:
-        array = np.asarray(value)
+        array = np.asarray(to_host(value) if is_on_device(value) else value)
     except ValueError:
         raise GramianError(f"{name} is not a rectangular array of numbers.") from None
     if array.dtype.kind not in "fiu":
@@ -30,6 +32,19 @@ def numbers(name: str, value: Any) -> Floats:
     return array.astype(np.float64)
 
 
+def by_name(value: Any) -> Any:
+    """A pandas Series that is indexed by names as a dict, and anything else as it is."""
+    named = is_a(value, "pandas", "Series") and all(isinstance(key, str) for key in value.index)
+    return value.to_dict() if named else value
+
+
+def in_order_of(names: tuple[str, ...], values: Mapping[str, Any], absent: Any) -> list[Any]:
+    known = set(names)
+    if unknown := [key for key in values if key not in known]:
+        raise unknown_name("coefficient", str(unknown[0]), names, "the model")
+    return [values.get(name, absent) for name in names]
+
+
 def per_slope(name: str, value: Any, centred: Centred) -> Floats:
     """One number for all slopes, one for each, or a dict by name in which the others are 0.
 
@@ -37,9 +52,7 @@ def per_slope(name: str, value: Any, centred: Centred) -> Floats:
     """
     names = centred.gram.names
     if isinstance(value, Mapping):
-        if absent := [key for key in value if key not in names]:
-            raise unknown_name("coefficient", str(absent[0]), names, "the model")
-        value = [value.get(key, 0.0) for key in names]
+        value = in_order_of(names, value, 0.0)
     array = numbers(name, value)
     if array.ndim == 0:
         return np.full(centred.size, array)
@@ -57,7 +70,7 @@ def per_slope(name: str, value: Any, centred: Centred) -> Floats:
     return array
 
 
-class CentredModel(Model):
+class CentredModel(CautiousModel):
     """Give `Model.__init__` the state `_centred` and `_slopes`, the latter in scaled units."""
 
     _centred: Centred

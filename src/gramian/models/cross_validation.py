@@ -19,7 +19,8 @@ from gramian.models.folds import Folds, Scores, folds_of
 from gramian.models.inputs import Options, choice, executor_of
 from gramian.models.lasso import elastic_net, lasso, path_rmse
 from gramian.models.least_squares import fit
-from gramian.models.ridge import penalties_of, ridge, ridge_path
+from gramian.models.penalties import penalties_of
+from gramian.models.ridge import ridge, ridge_path
 from gramian.passes import Threads
 from gramian.solvers.centred import Centred, centred_of
 from gramian.solvers.least_squares import solve
@@ -96,7 +97,7 @@ def _least_squares_rmse(folds: Folds, threads: Threads) -> Floats:
     return rmse
 
 
-def ridge_slopes(standardize: bool, centred: Centred, penalties: Floats) -> Floats:
+def _ridge_slopes(standardize: bool, centred: Centred, penalties: Floats) -> Floats:
     return spectrum_of(centred, standardize, None, _ONE_THREAD).slopes(penalties)
 
 
@@ -129,7 +130,8 @@ def cross_validate(
     main one's terms. `estimator` is "least_squares", "lasso" or "ridge"; by default the lasso if
     there are `penalties`. A penalised estimator without them tries its own range.
     """
-    net, given = elastic_net(l1_ratio, standardize, positive), penalties_of(penalties)
+    net = elastic_net(l1_ratio, standardize, positive)
+    given = None if penalties is None else penalties_of(penalties)
     if estimator is None:
         estimator = "least_squares" if given is None and net == (1, False, False) else "lasso"
     if choice("estimator", estimator, _ESTIMATORS) != "lasso" and (l1_ratio != 1 or positive):
@@ -152,7 +154,7 @@ def cross_validate(
             if grid is None:
                 grid = ridge_path(own.total, standardize=net.standardize).penalties
             estimate = partial(ridge, standardize=net.standardize)
-            fitter = partial(penalised, partial(ridge_slopes, net.standardize), grid)
+            fitter = partial(penalised, partial(_ridge_slopes, net.standardize), grid)
             rmse = own.rmse(fitter, threads)
         else:
             estimate, grid, rmse = fit, np.zeros(1), _least_squares_rmse(own, threads)

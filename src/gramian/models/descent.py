@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from contextlib import closing
 from functools import cached_property
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
-from gramian.errors import GramianError, listed, warn
+from gramian.errors import GramianError, listed
 from gramian.gram import storage
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram, frozen
 from gramian.inference.prediction import EXACT_FROM_INFLATION, Predictor, predictor_of
+from gramian.models.cautions import CautiousModel
 from gramian.models.descent_options import Asked
 from gramian.models.inputs import (
     Options,
@@ -41,39 +42,42 @@ from gramian.solvers.stochastic_descent import descend_on_rows, steps_per_epoch
 from gramian.sources.arrays import ArraySource
 from gramian.sources.tables import as_table
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _DECORRELATE_FROM = 1e4
 """Single rows crawl where the mean squared row length is this many times the least curvature."""
+
+
+def _plot(history: History, names: tuple[str, ...]) -> Figure:
+    from gramian.present import paths
+
+    return paths.descent(history.step, history.cost, history.coef, names)
 
 
 class DivergenceError(GramianError):
     """The rate was too high. `history` shows the way out, and `max_rate` the stable range's end."""
 
-    def __init__(self, message: str, history: History, max_rate: float) -> None:
+    def __init__(
+        self, message: str, names: tuple[str, ...], history: History, max_rate: float
+    ) -> None:
         super().__init__(message)
-        self.history, self.max_rate = history, max_rate
+        self.names, self.history, self.max_rate = names, history, max_rate
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.history, self.max_rate)
+        return type(self), (str(self), self.names, self.history, self.max_rate)
+
+    def plot(self) -> Figure:
+        """A Matplotlib figure of the cost by step, and of the coefficients' path."""
+        return _plot(self.history, self.names)
 
 
-class Descent(Model):
+class Descent(CautiousModel):
     """Where a gradient descent ended, in the original units. It shows no tests."""
 
     estimator, title = "descent", "Gradient descent"
-    reported = (
-        *Model.reported,
-        *(
-            "method",
-            "converged",
-            "steps",
-            "epochs",
-            "rate",
-            "momentum",
-            "coordinates",
-            "cost",
-            "gap",
-        ),
-    )
+    reported = (*Model.reported, "method", "converged", "steps", "epochs", "cost", "gap")
+    reported += ("rate", "momentum", "coordinates")
     method: str
     converged: bool
     history: History
@@ -96,10 +100,10 @@ class Descent(Model):
     def _settings(self) -> dict[str, Any]:
         return {
             "asked": self._request(),
-            **{
-                name: getattr(self, name)
-                for name in ("coordinates", "rate", "momentum", "converged")
-            },
+            "coordinates": self.coordinates,
+            "rate": self.rate,
+            "momentum": self.momentum,
+            "converged": self.converged,
             "dependency": storage.packed(self._dependency),
             "step": " ".join(map(str, self.history.step)),
             "cost": storage.packed(np.nan_to_num(self.history.cost)),
@@ -158,6 +162,10 @@ class Descent(Model):
             self._quadratic.as_cost(self._quadratic.excess(self._dependency[:, :, None]))[0]
         )
 
+    def plot(self) -> Figure:
+        """A Matplotlib figure of the cost by step, and of the coefficients' path."""
+        return _plot(self.history, self.names)
+
     def _cautions(self) -> list[str]:
         cautions = []
         if aliased := [self.names[j] for j in self._quadratic.solution.aliased]:
@@ -173,10 +181,6 @@ class Descent(Model):
                 f"those of least squares. {advice} more steps, or use fit."
             )
         return cautions
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return (*self._cautions(), *super().notes)
 
     def summary(self) -> Summary:
         verdict = "converged" if self.converged else "did not converge"
@@ -270,19 +274,18 @@ def descend(
         table = source if isinstance(data, str) else data
         in_memory = type(rows.source) is ArraySource or as_table(table) is not None
         shuffler = rng if asked.shuffle else None
-        with closing(store_of(rows.in_sequence(), coordinates, in_memory, shuffler)) as store:
-            outcome = descend_on_rows(
-                coordinates, plan, visits(store, shuffler, Threads(threads.count))
-            )
+        with (
+            closing(store_of(rows.in_sequence(), coordinates, in_memory, shuffler)) as store,
+            closing(visits(store, shuffler, Threads(threads.count))) as epochs_of_rows,
+        ):
+            outcome = descend_on_rows(coordinates, plan, epochs_of_rows)
     if outcome.stable_below is not None:
         raise DivergenceError(
             f"The descent diverges at the rate {number(outcome.rate)}. On these {coordinates.kind} "
             f"columns it is stable for 0 < rate < {number(outcome.stable_below)}. Lower the rate, "
             "or leave it out to have one chosen.",
+            gram.names,
             outcome.history,
             outcome.stable_below,
         )
-    result = Descent(cost, asked, coordinates.kind, outcome)
-    for caution in result._cautions():
-        warn(caution)
-    return result
+    return Descent(cost, asked, coordinates.kind, outcome)._warned()

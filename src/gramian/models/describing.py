@@ -31,12 +31,15 @@ from gramian.models.inputs import (
     open_table,
     whole,
 )
+from gramian.models.many import column_names
 from gramian.models.model import plain
-from gramian.present import text
+from gramian.models.opening import open_matrix
+from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number
 from gramian.sources import fork
-from gramian.sources.arrays import ArraySource, as_array
+from gramian.sources.arrays import as_any_array
 from gramian.sources.chunk import Request, Source, label_of
+from gramian.sources.foreign import is_a
 
 if TYPE_CHECKING:
     import polars as pl
@@ -174,7 +177,7 @@ def _commonest(variable: Variable) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Description(Mapping[str, Variable]):
+class Description(Shown, Mapping[str, Variable]):
     """A `Variable` for each column, by name."""
 
     _variables: dict[str, Variable]
@@ -217,25 +220,14 @@ class Description(Mapping[str, Variable]):
         header = ("column", "kind", "missing", "distinct", *_MEASURES, "commonest")
         return Summary(title, (), header, rows, [self.rule], notes)
 
-    def __repr__(self) -> str:
-        return text.render(self.summary())
-
-
-def _names(option: str, given: Any) -> tuple[str, ...]:
-    names = (given,) if isinstance(given, str) else given
-    if not isinstance(names, list | tuple | set) or not all(isinstance(n, str) for n in names):
-        raise GramianError(
-            f"{option} must be a column's name or a list of them, not {given!r:.60}."
-        )
-    return tuple(dict.fromkeys(names))
-
 
 def _open(source: Any, wanted: tuple[str, ...], options: Any) -> Source:
     if is_table(source):
         return open_table(source, wanted, options)
-    if getattr(source, "name", None) and hasattr(source, "dtype"):
+    named = getattr(source, "name", None) and not is_a(source, "dask.array", "Array")
+    if named and hasattr(source, "dtype"):
         return open_table({str(source.name): source}, wanted, options)
-    arrays = ArraySource(as_array(source, "The source"), {})
+    arrays = open_matrix(as_any_array(source, "The source"), {}, options)
     if absent := [name for name in wanted if name not in arrays.names]:
         raise unknown_name("column", absent[0], arrays.names, "the array")
     return arrays
@@ -258,8 +250,8 @@ def describe(
     `discrete` or `continuous` are that, whatever the rule says.
     """
     check_options(options, SourceOptions)
-    columns, categories = _names("columns", columns), _names("discrete", discrete)
-    kinds = dict.fromkeys(_names("continuous", continuous), CONTINUOUS)
+    columns, categories = column_names("columns", columns), column_names("discrete", discrete)
+    kinds = dict.fromkeys(column_names("continuous", continuous), CONTINUOUS)
     if both := [name for name in categories if name in kinds]:
         raise GramianError(f"{both[0]} cannot be both discrete and continuous.")
     if whole("max_values", max_values) > MOST_VALUES:
@@ -274,7 +266,9 @@ def describe(
     )
     step = partial(tally_chunk, empty, request.categories)
     try:
-        tallies = executor_of(options).reduce(step, opened.partitions(request), empty).columns
+        tallies = (
+            executor_of(options, source).reduce(step, opened.partitions(request), empty).columns
+        )
     except GramianError as error:
         if "write C(" in str(error):
             error.args = (f"{error} Here, that means naming it in discrete= (--discrete).",)

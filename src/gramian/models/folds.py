@@ -27,7 +27,7 @@ from gramian.models.inputs import (
 )
 from gramian.models.model import plain
 from gramian.passes import Threads
-from gramian.present import text
+from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number
 from gramian.sources import fork
 from gramian.sources.arrays import as_vector, is_bare
@@ -124,7 +124,7 @@ def folds_of(data: Any, source: Any, folds: Any, seed: Any, options: Mapping[str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scores:
+class Scores(Shown):
     """How well each candidate predicts the rows that it was not fitted to."""
 
     models: tuple[str, ...]
@@ -182,10 +182,8 @@ class Scores:
         return {name: plain(getattr(self, name)) for name in names}
 
     def summary(self) -> Summary:
-        values, best = (
-            zip(self.models, self.penalties, self.rmse, self.stderr, strict=True),
-            self.best,
-        )
+        best = self.best
+        values = zip(self.models, self.penalties, self.rmse, self.stderr, strict=True)
         rows = [
             (model, number(penalty), number(rmse), number(stderr, 3), "*" * (place == best))
             for place, (model, penalty, rmse, stderr) in enumerate(values)
@@ -193,6 +191,3 @@ class Scores:
         fact = f"Best: {self.model}" + f" at penalty {self.penalty!r}" * bool(self.penalties.any())
         header = ("model", "penalty", "RMSE", "std. error", "best")
         return Summary(f"Cross-validation on {len(self.folds):,} folds", (), header, rows, [fact])
-
-    def __repr__(self) -> str:
-        return text.render(self.summary())

@@ -5,28 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from gramian.errors import GramianError, listed, warn
+from gramian.errors import GramianError, listed
 from gramian.gram import storage
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram, frozen
 from gramian.inference.validation import penalised
-from gramian.models.centred import CentredModel, numbers, per_slope
+from gramian.models.centred import CentredModel, by_name, numbers, per_slope
 from gramian.models.folds import Folds, Scores, are_grams, folds_of
-from gramian.models.inputs import Options, executor_of, gram_of, real, whole
+from gramian.models.inputs import Options, executor_of, gram_of, real
 from gramian.models.model import Model, plain
-from gramian.models.ridge import not_negative, path_table, penalties_of
+from gramian.models.penalties import PenaltyPath, given_or_counted, not_negative
 from gramian.passes import Threads
-from gramian.present import text
 from gramian.present.summary import Summary, number
 from gramian.solvers.centred import Centred, centred_of, rescaled
 from gramian.solvers.constrained import ElasticNet, undetermined
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 def elastic_net(l1_ratio: Any, standardize: Any, positive: Any) -> ElasticNet:
@@ -102,7 +98,6 @@ class Lasso(CentredModel):
         """The names of the slopes that are not zero."""
         return tuple(self._centred.names[j] for j in np.flatnonzero(self._slopes[0]))
 
-    @cached_property
     def _cautions(self) -> list[str]:
         held = per_slope("penalty", self.penalty, self._centred) > 0
         if not (names := undetermined(self._centred, held)):
@@ -114,7 +109,7 @@ class Lasso(CentredModel):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = [*self._cautions, *super().notes]
+        notes = list(super().notes)
         if self.cv and self.cv.best == len(self.cv.penalties) - 1:
             notes.append("The least penalty tried was the best, so least squares may do as well.")
         return tuple(notes)
@@ -162,7 +157,7 @@ def lasso(
     """
     net, cv = elastic_net(l1_ratio, standardize, positive), None
     if penalty is not None:
-        not_negative("penalty", penalty)
+        not_negative("penalty", penalty := by_name(penalty))
     if penalty is not None and folds is None and seed is None and not are_grams(data):
         centred = centred_of(gram_of(data, source, options))
     else:
@@ -174,28 +169,19 @@ def lasso(
             models = (parts.total.formula.text,) * len(penalties)
             cv = Scores(models, penalties, parts.labels, parts.weights, rmse)
             penalty = cv.penalty
-    result = Lasso(centred, penalty, net, cv)
-    for caution in result._cautions:
-        warn(caution)
-    return result
+    return Lasso(centred, penalty, net, cv)._warned()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LassoPath:
+class LassoPath(PenaltyPath):
     """Fits at many penalties. Each array has a row for each, and `path[i]` is a whole `Lasso`."""
 
+    names: tuple[str, ...]
     penalties: Floats
+    coef: Floats
     _centred: Centred
     _slopes: Floats
     _net: ElasticNet
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._centred.gram.names
-
-    @cached_property
-    def coef(self) -> Floats:
-        return frozen(self._centred.coef(self._slopes))
 
     @property
     def nonzero(self) -> np.ndarray:
@@ -215,24 +201,13 @@ class LassoPath:
     def __iter__(self) -> Iterator[Lasso]:
         return map(self.__getitem__, range(len(self)))
 
-    def table(self) -> pl.DataFrame:
-        """A row for each penalty and term, as a Polars frame."""
-        return path_table(self.names, self.penalties, self.coef)
-
     def to_dict(self) -> dict[str, Any]:
         names = ("names", "penalties", "coef", "nonzero", "sse")
         return {name: plain(getattr(self, name)) for name in names} | self._net._asdict()
 
     def summary(self) -> Summary:
-        values = np.column_stack([self.penalties, self.nonzero, self.coef[:, :8]])
-        rows = [[number(value, 5) for value in row] for row in values]
-        hidden = [f"Not shown: {listed(self.names[8:])}"] if self.names[8:] else []
         title = f"{_kind(self._net)} path: {self._centred.gram.formula}"
-        header = ("penalty", "not zero", *self.names[:8])
-        return Summary(title, [f"Penalties {_terms(self._net)}"], header, rows, hidden)
-
-    def __repr__(self) -> str:
-        return text.render(self.summary())
+        return self._summary(title, f"Penalties {_terms(self._net)}", {"not zero": self.nonzero})
 
 
 def lasso_path(
@@ -251,10 +226,10 @@ def lasso_path(
 
     With no `penalties`, `count` of them run from the empty fit down to nearly least squares.
     """
-    net, penalties = elastic_net(l1_ratio, standardize, positive), penalties_of(penalties)
-    if count is not None and penalties is not None:
-        raise GramianError("Give penalties or their count, not both.")
-    count = None if count is None else whole("count", count)
+    net = elastic_net(l1_ratio, standardize, positive)
+    penalties, count = given_or_counted(penalties, count)
     centred = centred_of(gram_of(data, source, options))
     penalties = net.grid(centred, count) if penalties is None else penalties
-    return LassoPath(frozen(penalties), centred, net.slopes(centred, penalties[:, None]), net)
+    slopes = net.slopes(centred, penalties[:, None])
+    coef = frozen(centred.coef(slopes))
+    return LassoPath(centred.gram.names, frozen(penalties), coef, centred, slopes, net)

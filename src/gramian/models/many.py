@@ -17,8 +17,12 @@ MAX_SMALL_COLUMNS = 300
 
 def column_names(option: str, given: Any) -> tuple[str, ...]:
     names = () if given is None else [given] if isinstance(given, str) else given
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise GramianError(f"{option} must be a column's name or a list of names.")
+    if not isinstance(names, list | tuple | set) or not all(
+        isinstance(name, str) for name in names
+    ):
+        raise GramianError(
+            f"{option} must be a column's name or a list of them, not {given!r:.60}."
+        )
     return tuple(dict.fromkeys(names))
 
 

@@ -6,39 +6,31 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from gramian.errors import GramianError, listed, warn
+from gramian.errors import listed
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram, frozen
-from gramian.models.centred import CentredModel, numbers, per_slope
-from gramian.models.inputs import Options, executor_of, gram_of, real, whole
+from gramian.models.centred import CentredModel, by_name, numbers, per_slope
+from gramian.models.inputs import Options, executor_of, gram_of, real
 from gramian.models.model import Model, plain
+from gramian.models.penalties import PenaltyPath, given_or_counted, not_negative
 from gramian.passes import Threads
-from gramian.present import text
 from gramian.present.summary import Summary, number
 from gramian.solvers.centred import Centred, centred_of, rescaled
+from gramian.solvers.choosing import gcv_of, penalty_by_gcv
 from gramian.solvers.ridge import Shrunk, penalty_exponents, scaled_penalties, shrink
 from gramian.solvers.spectrum import spectrum_of
-from gramian.sources import fork
 
-if TYPE_CHECKING:
-    import polars as pl
+_PATH_LENGTH = 50
 
 
 def _as_plain(name: str, value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _as_plain(name, item) for key, item in value.items()}
     return None if value is None else numbers(name, value).tolist()
-
-
-def not_negative(name: str, value: Any) -> Floats:
-    values = numbers(name, list(value.values()) if isinstance(value, Mapping) else value)
-    if (values < 0).any():
-        raise GramianError(f"{name} cannot be negative, but holds {values.min():g}.")
-    return values
 
 
 def _scaled_mean(prior_mean: Any, centred: Centred) -> Floats | None:
@@ -64,8 +56,7 @@ class Ridge(CentredModel):
         mean, penalty = _scaled_mean(asked["prior_mean"], centred), asked["penalty"]
         if penalty is None:
             if chosen is None:
-                spectrum = spectrum_of(centred, standardize, mean, threads, only_to_choose=True)
-                chosen = spectrum.best(spectrum.gcv)
+                chosen = penalty_by_gcv(spectrum_of(centred, standardize, mean, threads))
             penalty = chosen
         penalties = scaled_penalties(centred, per_slope("penalty", penalty, centred), standardize)
         shrunk = shrink(centred, penalties, mean, threads)
@@ -112,10 +103,6 @@ class Ridge(CentredModel):
             "small to settle the matter. Each stays at its prior mean, 0 by default."
         ]
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return (*self._cautions(), *super().notes)
-
     def summary(self) -> Summary:
         values = zip(self.names, self.coef, self.penalty, strict=True)
         rows = [(name, number(estimate), number(penalty)) for name, estimate, penalty in values]
@@ -157,35 +144,12 @@ def ridge(
     `standardize`, a penalty applies to the slopes of columns scaled to unit variance. With no
     `penalty`, generalised cross-validation chooses one, on standardised columns by default.
     """
-    asked = _checked(penalty, prior_mean, standardize)
-    result = Ridge(gram_of(data, source, options), asked, executor_of(options))
-    for caution in result._cautions():
-        warn(caution)
-    return result
-
-
-def penalties_of(penalties: Any) -> Floats | None:
-    """The penalties of a path, checked."""
-    if penalties is None:
-        return None
-    values = np.atleast_1d(not_negative("penalties", penalties))
-    if values.ndim != 1 or not len(values):
-        raise GramianError(f"penalties must be a list of numbers, not of shape {values.shape}.")
-    return values
-
-
-def path_table(names: tuple[str, ...], penalties: Floats, coef: Floats) -> pl.DataFrame:
-    columns = {
-        "penalty": np.repeat(penalties, len(names)),
-        "term": names * len(penalties),
-        "estimate": coef.ravel(),
-    }
-    frame: pl.DataFrame = fork.polars().DataFrame(columns)
-    return frame
+    asked = _checked(by_name(penalty), by_name(prior_mean), standardize)
+    return Ridge(gram_of(data, source, options), asked, executor_of(options))._warned()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RidgePath:
+class RidgePath(PenaltyPath):
     """Ridge fits at many penalties. Each array has a row for each penalty."""
 
     names: tuple[str, ...]
@@ -196,23 +160,13 @@ class RidgePath:
     gcv: Floats
     standardize: bool
 
-    def table(self) -> pl.DataFrame:
-        """A row for each penalty and term, as a Polars frame."""
-        return path_table(self.names, self.penalties, self.coef)
-
     def to_dict(self) -> dict[str, Any]:
         values: dict[str, Any] = plain(vars(self))
         return values
 
     def summary(self) -> Summary:
-        values = np.column_stack([self.penalties, self.effective_df, self.gcv, self.coef[:, :8]])
-        lead = [f"Penalties on {'standardised' if self.standardize else 'raw'} columns"]
-        hidden = [f"Not shown: {listed(self.names[8:])}"] if self.names[8:] else []
-        rows = [[number(value, 5) for value in row] for row in values]
-        return Summary("Ridge path", lead, ("penalty", "df", "GCV", *self.names[:8]), rows, hidden)
-
-    def __repr__(self) -> str:
-        return text.render(self.summary())
+        lead = f"Penalties on {'standardised' if self.standardize else 'raw'} columns"
+        return self._summary("Ridge path", lead, {"df": self.effective_df, "GCV": self.gcv})
 
 
 def ridge_path(
@@ -221,24 +175,24 @@ def ridge_path(
     /,
     *,
     penalties: Any = None,
-    count: int = 50,
+    count: int | None = None,
     prior_mean: Any = None,
     standardize: bool | None = None,
     **options: Unpack[Options],
 ) -> RidgePath:
     """`ridge` at each of `penalties`, from one factorisation.
 
-    With no `penalties`, `count` of them run from a nearly empty fit down to nearly least squares,
-    on standardised columns by default.
+    With no `penalties`, `count` of them (50) run from a nearly empty fit down to nearly least
+    squares, on standardised columns by default.
     """
     standardize = penalties is None if standardize is None else bool(standardize)
-    count, penalties = whole("count", count), penalties_of(penalties)
+    penalties, count = given_or_counted(penalties, count)
     centred = centred_of(gram_of(data, source, options))
-    mean = _scaled_mean(prior_mean, centred)
+    mean = _scaled_mean(by_name(prior_mean), centred)
     spectrum = spectrum_of(centred, standardize, mean, executor_of(options))
     if penalties is None:
-        penalties = np.geomspace(*spectrum.span(1e-3, 1e3)[::-1], count)
-    squares = (spectrum.sse(penalties), spectrum.gcv(penalties)[0])
+        penalties = np.geomspace(*spectrum.span(1e-3, 1e3)[::-1], count or _PATH_LENGTH)
+    squares = (spectrum.sse(penalties), gcv_of(spectrum, penalties)[0])
     sse, gcv = (frozen(rescaled(values, 2 * centred.exponent)) for values in squares)
     coef, df = centred.coef(spectrum.slopes(penalties)), spectrum.effective_df(penalties)
     return RidgePath(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,14 +18,14 @@ from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram
 from gramian.passes import Threads
-from gramian.sklearn.data import Data, is_plain, joined, validated
+from gramian.sklearn.data import Data, Wide, is_plain, joined, validated, wide_of
 
 ANY = None
 """In `_honoured`, any value that scikit-learn allows."""
 
 
 @cache
-def _defaults(estimator: type) -> dict[str, Any]:
+def _defaults_of(estimator: type) -> dict[str, Any]:
     return {name: item.default for name, item in inspect.signature(estimator).parameters.items()}
 
 
@@ -34,14 +34,18 @@ def _is_among(value: Any, allowed: Sequence[Any]) -> bool:
 
 
 class Deferred:
-    """A call that is made on first need, and once."""
+    """A call that is made on first need, and once. So are any deferred arguments."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._call = partial(function, *arguments)
+        self._function, self._arguments = function, arguments
 
     @cached_property
     def value(self) -> Any:
-        return self._call()
+        return self._function(*map(value_of, self._arguments))
+
+
+def value_of(item: Any) -> Any:
+    return item.value if isinstance(item, Deferred) else item
 
 
 def one_or_several(results: Sequence[Any]) -> Any:
@@ -52,6 +56,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _honoured: ClassVar[Mapping[str, Sequence[Any] | None]]
     """The values that each parameter may take beside its default. Any other is refused."""
     _several_targets: ClassVar[bool] = True
+    _wide_from: ClassVar[int] = 48
+    """From this many features, if they outnumber the rows, `fit` does without the Gram."""
     fit_intercept: bool
 
     def __sklearn_tags__(self) -> Any:
@@ -59,8 +65,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags.array_api_support, tags.input_tags.sparse = False, True
         return tags
 
+    @property
+    def _defaults(self) -> dict[str, Any]:
+        return _defaults_of(type(self))  # type: ignore[arg-type]
+
     def _check_parameters(self) -> None:
-        defaults = _defaults(type(self))  # type: ignore[arg-type]
+        defaults = self._defaults
         changed = {k: v for k, d in defaults.items() if (v := getattr(self, k)) is not d}
         if changed and not get_config()["skip_parameter_validation"]:
             validate_parameter_constraints(
@@ -120,21 +130,41 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 class GramEstimator(Estimator):
     """One that needs only the Gram, so that fitting in batches is exact."""
 
+    _gram: Gram | Deferred
+
     def _solve(self, gram: Gram, flat_y: bool) -> None:
         raise NotImplementedError
 
+    def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
+        raise NotImplementedError
+
+    def _wide(self, data: Data) -> Wide | None:
+        return wide_of(data, self._wide_from)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit in one pass over the rows, which are neither copied nor changed."""
+        """Fit in one pass over the rows, which are not changed."""
         data = self._data(X, y, sample_weight)
-        self._solve(gram := data.gram(), data.y.ndim == 1)
-        self._gram = gram
+        if wide := self._wide(data):
+            self._solve_wide(wide, data.y.ndim == 1)
+            self._gram = Deferred(wide.data.gram)
+            parameters = {name: getattr(self, name) for name in self._defaults}
+            self._result = Deferred(_result_of, type(self), parameters, self._gram)
+        else:
+            self._solve(gram := data.gram(), data.y.ndim == 1)
+            self._gram = gram
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of one `fit` on these and all earlier ones."""
-        earlier = getattr(self, "_gram", None)
+        earlier = value_of(getattr(self, "_gram", None))
         data = self._data(X, y, sample_weight, reset=earlier is None)
         gram = data.gram() if earlier is None else joined(earlier, data.gram())
         self._solve(gram, data.y.ndim == 1)
         self._gram = gram
         return self
+
+
+def _result_of(kind: type[GramEstimator], parameters: dict[str, Any], gram: Gram) -> Any:
+    estimator = kind(**parameters)
+    estimator._solve(gram, False)
+    return estimator.result_

@@ -11,17 +11,21 @@ import numpy as np
 from sklearn.utils import _safe_indexing, check_consistent_length, check_X_y
 from sklearn.utils.validation import _check_sample_weight, _check_y, validate_data
 
+from gramian.design.layout import MAX_COLUMNS
 from gramian.errors import GramianError
+from gramian.gram.algebra import Floats
 from gramian.gram.folds import Consecutive, summarize_folds
 from gramian.gram.gram import Gram, Recipe
 from gramian.gram.summarizing import summarize_rows
 from gramian.models.inputs import rows_of
 from gramian.passes import Rows
+from gramian.solvers.dual import RowSpace
 from gramian.sources.arrays import WEIGHTS
 from gramian.sources.sparse import is_sparse
 from gramian.sources.tables import is_a
 
 Result = TypeVar("Result")
+_RANGE = 1e100
 
 
 class Data(NamedTuple):
@@ -38,6 +42,24 @@ class Data(NamedTuple):
         weights = None if self.weights is None else self.weights[index]
         X = _safe_indexing(self.X, index) if _is_frame(self.X) else self.X[index]
         return self._replace(X=X, y=self.y[index], weights=weights)
+
+    @property
+    def targets(self) -> Floats:
+        """y, with a column for each target."""
+        targets: Floats = self.y.reshape(len(self.y), -1)
+        return targets
+
+    def detached(self) -> Data:
+        """A copy in doubles, which nothing that the user does later can change."""
+        X = self.X.astype(np.float64) if is_sparse(self.X) else np.array(self.X, np.float64)
+        weights = None if self.weights is None else np.array(self.weights, np.float64)
+        return self._replace(X=X, y=np.array(self.y, np.float64), weights=weights)
+
+    def space(self) -> RowSpace:
+        return RowSpace(self.X, self.targets, self.weights, self.intercept)
+
+    def gram_of_some(self, target: int, columns: Any) -> Gram:
+        return self._replace(X=self.X[:, columns], y=self.targets[:, target], names=None).gram()
 
     def rows(self) -> Rows:
         X = self.X
@@ -65,6 +87,26 @@ class Data(NamedTuple):
         if len(grams) < len(cuts) - 1:
             raise GramianError("The sample weights of a whole fold are zero. Shuffle the folds.")
         return list(grams.values())
+
+
+class Wide(NamedTuple):
+    """More features than rows, so that the rows are their own best summary."""
+
+    data: Data
+    space: RowSpace
+
+
+def wide_of(data: Data, least_features: int) -> Wide | None:
+    """None if the Gram serves better, or must judge a value that is not finite or is extreme."""
+    rows, features = data.X.shape
+    if not 2 < rows < features or features < least_features or rows > MAX_COLUMNS:
+        return None
+    if data.weights is not None and not 0 < data.weights.min() <= data.weights.max() < _RANGE:
+        return None
+    with np.errstate(all="ignore"):
+        space = (data := data.detached()).space()
+    in_range = 1 / _RANGE < space.length < _RANGE and np.abs(data.y).max() < _RANGE
+    return Wide(data, space) if in_range else None
 
 
 def _is_frame(X: Any) -> bool:

@@ -11,6 +11,7 @@ from gramian.errors import GramianError
 from gramian.gram.gram import Gram
 from gramian.models.descent import descend
 from gramian.sklearn.base import ANY, GramEstimator
+from gramian.sklearn.data import Data, Wide
 from gramian.solvers.augmenting import with_penalty
 
 
@@ -43,14 +44,23 @@ class SGDRegressor(GramEstimator, linear_model.SGDRegressor):  # type: ignore[mi
         sample_weight: Any = None,
     ) -> Self:
         """Read the rows once, and descend from zero or from the values given."""
-        data, start = self._data(X, y, sample_weight), None
-        if coef_init is not None or intercept_init is not None:
-            slopes = np.zeros(self.n_features_in_) if coef_init is None else np.ravel(coef_init)
-            intercept = np.ravel(0.0 if intercept_init is None else intercept_init)
-            start = np.append(intercept[: len(intercept) * self.fit_intercept], slopes)
-        self._solve(gram := data.gram(), True, start)
+        if coef_init is None and intercept_init is None:
+            return super().fit(X, y, sample_weight)
+        gram = self._data(X, y, sample_weight).gram()
+        slopes = np.zeros(self.n_features_in_) if coef_init is None else np.ravel(coef_init)
+        intercept = np.ravel(0.0 if intercept_init is None else intercept_init)
+        self._solve(gram, True, np.append(intercept if self.fit_intercept else [], slopes))
         self._gram = gram
         return self
+
+    def _wide(self, data: Data) -> Wide | None:
+        return None if self.learning_rate == "constant" else super()._wide(data)
+
+    def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
+        """Go straight to where a descent from zero would end."""
+        penalty = 0.0 if self.penalty is None else self.alpha * wide.space.weights.sum()
+        self._set_coef(wide.space.coef(wide.space.ridge(np.array([penalty]))[0]), flat_y)
+        self.intercept_, self.n_iter_, self.t_ = np.atleast_1d(self.intercept_), 1, 1.0
 
     def _solve(self, gram: Gram, flat_y: bool, start: Any = None) -> None:
         if self.penalty is not None:
@@ -58,6 +68,6 @@ class SGDRegressor(GramEstimator, linear_model.SGDRegressor):  # type: ignore[mi
         rate = self.eta0 if self.learning_rate == "constant" else None
         if rate is not None and start is None:
             start = np.zeros(len(gram.names))
-        self._set_results([descend(gram, rate=rate, start=start)], flat_y)
+        self._set_results([descend(gram, rate=rate, start=start)], True)
         self.intercept_ = np.atleast_1d(self.intercept_)
         self.n_iter_, self.t_ = 1, self.result_.steps + 1.0

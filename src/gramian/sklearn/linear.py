@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,21 +13,24 @@ from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram
 from gramian.models import lasso
 from gramian.models.bounded import Bounded, request
-from gramian.models.least_squares import _solved
-from gramian.models.ridge import not_negative, ridge
+from gramian.models.least_squares import fit
+from gramian.models.penalties import not_negative
+from gramian.models.ridge import ridge
 from gramian.passes import Threads
-from gramian.sklearn.base import ANY, Deferred, GramEstimator, one_or_several
-from gramian.sklearn.data import by_response
+from gramian.sklearn.base import ANY, Deferred, GramEstimator, one_or_several, value_of
+from gramian.sklearn.data import Data, Wide, by_response
 from gramian.solvers.augmenting import with_penalty
 from gramian.solvers.centred import centred_of
+from gramian.solvers.constrained import ElasticNet as Net
 from gramian.solvers.least_squares import solve
 from gramian.solvers.minimum_norm import minimum_norm, singular_values
+from gramian.solvers.working_set import net_slopes
 
 EXACT = dict.fromkeys(("fit_intercept", "copy_X", "positive", "tol", "max_iter", "random_state"))
 """An exact solve meets any tolerance and limit, copies nothing, and is the same for any seed."""
 
 
-def _ridge_results(gram: Gram, alphas: Floats) -> Any:
+def ridge_results(gram: Gram, alphas: Floats) -> Any:
     grams = by_response(gram)
     pairs = zip(grams, np.resize(alphas, len(grams)), strict=True)
     return one_or_several([ridge(own, penalty=alpha) for own, alpha in pairs])
@@ -37,7 +41,7 @@ def ridge_fit(gram: Gram, alphas: Floats, threads: Threads) -> tuple[Floats, Def
     pairs = zip([gram] if len(alphas) == 1 else by_response(gram), alphas, strict=True)
     solutions = [solve(with_penalty(own, alpha), None, False, threads) for own, alpha in pairs]
     coef = np.concatenate([minimum_norm(solution, threads).T for solution in solutions])
-    return coef, Deferred(_ridge_results, gram, alphas)
+    return coef, Deferred(ridge_results, gram, alphas)
 
 
 class LinearRegression(GramEstimator, linear_model.LinearRegression):  # type: ignore[misc]
@@ -52,14 +56,21 @@ class LinearRegression(GramEstimator, linear_model.LinearRegression):  # type: i
             self._set_results(results, flat_y, flatten_one=False)
             return
         solution = solve(gram, None, False, threads := self._threads)
-        self._result = Deferred(_solved, gram, None, False, threads)
+        self._result = Deferred(partial(fit, threads=threads.count), gram)
         self.rank_ = solution.rank - bool(self.fit_intercept)
         self._set_coef(minimum_norm(solution, threads).T, flat_y, flatten_one=False)
+
+    def _wide(self, data: Data) -> Wide | None:
+        return None if self.positive else super()._wide(data)
+
+    def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
+        slopes, self.rank_ = wide.space.ridge(np.zeros(1))
+        self._set_coef(wide.space.coef(slopes), flat_y, flatten_one=False)
 
     @property
     def singular_(self) -> Any:
         """The singular values of the centred X, computed when asked for."""
-        return singular_values(centred_of(by_response(self._gram)[0]))
+        return singular_values(centred_of(by_response(value_of(self._gram))[0]))
 
 
 class Ridge(GramEstimator, linear_model.Ridge):  # type: ignore[misc]
@@ -67,14 +78,25 @@ class Ridge(GramEstimator, linear_model.Ridge):  # type: ignore[misc]
 
     _honoured: ClassVar = {**EXACT, "alpha": ANY, "solver": ("cholesky",)}
 
-    def _solve(self, gram: Gram, flat_y: bool) -> None:
-        targets, alphas = len(gram.formula.responses), not_negative("alpha", self.alpha).ravel()
+    def _alphas(self, targets: int) -> Floats:
+        alphas = not_negative("alpha", self.alpha).ravel()
         if len(alphas) not in (1, targets):
             raise GramianError(
                 "Number of targets and number of penalties do not correspond: "
                 f"{len(alphas)} != {targets}."
             )
         self.n_iter_, self.solver_ = np.ones(targets, np.int32), "cholesky"
+        return alphas
+
+    def _wide(self, data: Data) -> Wide | None:
+        return None if self.positive else super()._wide(data)
+
+    def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
+        slopes, _ = wide.space.ridge(self._alphas(wide.data.targets.shape[1]))
+        self._set_coef(wide.space.coef(slopes), flat_y)
+
+    def _solve(self, gram: Gram, flat_y: bool) -> None:
+        alphas = self._alphas(targets := len(gram.formula.responses))
         if self.positive:
             pairs = zip(by_response(gram), np.resize(alphas, targets), strict=True)
             self._set_results([Bounded(own, request(0, None, a)) for own, a in pairs], flat_y)
@@ -83,7 +105,14 @@ class Ridge(GramEstimator, linear_model.Ridge):  # type: ignore[misc]
             self._set_coef(coef, flat_y)
 
 
+def wide_net_coef(wide: Wide, target: int, net: Net, alphas: Floats) -> Floats:
+    """A row of coefficients for each alpha."""
+    slopes = net_slopes(wide.space, target, net, alphas, partial(wide.data.gram_of_some, target))
+    return wide.space.coef(slopes, target)
+
+
 class _Net(GramEstimator):
+    _wide_from = 512
     _honoured: ClassVar = {**EXACT, "alpha": ANY, "l1_ratio": ANY, "precompute": (True,)}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -95,6 +124,12 @@ class _Net(GramEstimator):
         results = [lasso.Lasso(centred_of(own), self.alpha, net) for own in by_response(gram)]
         self._set_results(results, flat_y)
         self.n_iter_ = 1 if len(results) == 1 else [1] * len(results)
+
+    def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
+        net, alphas = lasso.elastic_net(self.l1_ratio, False, self.positive), np.array([self.alpha])
+        rows = [wide_net_coef(wide, j, net, alphas) for j in range(wide.data.targets.shape[1])]
+        self._set_coef(np.concatenate(rows), flat_y)
+        self.n_iter_ = 1 if len(rows) == 1 else [1] * len(rows)
 
 
 class ElasticNet(_Net, linear_model.ElasticNet):  # type: ignore[misc]

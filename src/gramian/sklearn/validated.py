@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from numbers import Integral
@@ -19,15 +19,18 @@ from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats
 from gramian.gram.folds import complements
 from gramian.gram.gram import Gram
-from gramian.inference.leave_one_out import leave_one_out
+from gramian.inference.leave_one_out import Errors, leave_one_out
 from gramian.inference.validation import held_out_rmse, penalised
 from gramian.models import lasso
-from gramian.models.ridge import penalties_of
-from gramian.sklearn.base import ANY, Estimator
-from gramian.sklearn.data import Data, by_response
-from gramian.sklearn.linear import EXACT, ridge_fit
+from gramian.models.penalties import penalties_of
+from gramian.sklearn.base import ANY, Deferred, Estimator
+from gramian.sklearn.data import Data, Wide, by_response, wide_of
+from gramian.sklearn.linear import EXACT, ridge_fit, ridge_results, wide_net_coef
 from gramian.solvers.centred import centred_of
+from gramian.solvers.constrained import ElasticNet
 from gramian.solvers.spectrum import spectrum_of
+from gramian.solvers.working_set import largest_penalty
+from gramian.sources.sparse import is_sparse
 
 
 class _Split(NamedTuple):
@@ -44,6 +47,13 @@ class _Given(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return predictions
 
 
+def _predictions(coef: Floats, rows: Data) -> Floats:
+    """A column for each row of coefficients."""
+    X = rows.X if is_sparse(rows.X) else np.asarray(rows.X)
+    predictions: Floats = X @ coef[:, int(rows.intercept) :].T + coef[:, 0] * rows.intercept
+    return predictions
+
+
 class _Validated(Estimator):
     def _splits(self, data: Data, params: dict[str, Any]) -> tuple[Gram, Iterator[_Split]]:
         """The Gram of all rows, and the splits."""
@@ -54,11 +64,18 @@ class _Validated(Estimator):
             cuts = tuple(k * size + min(k, longer) for k in range(splitter.n_splits + 1))
             tests, grams = [slice(*pair) for pair in pairwise(cuts)], data.grams(cuts)
             return sum(grams[1:], grams[0]), map(_Split, complements(grams), tests, grams)
-        routed = process_routing(self, "fit", **params).splitter.split if params else {}
-        splits = list(splitter.split(data.X, data.y, **routed))
-        if not splits:
-            raise GramianError("cv gives no splits. Is it a generator that was used up?")
+        splits = self._indices(data, params)
         return data.gram(), (_Split(data.part(train).gram(), test) for train, test in splits)
+
+    def _indices(self, data: Data, params: dict[str, Any]) -> list[tuple[Any, Any]]:
+        routed = process_routing(self, "fit", **params).splitter.split if params else {}
+        if not (splits := list(check_cv(self.cv).split(data.X, data.y, **routed))):
+            raise GramianError("cv gives no splits. Is it a generator that was used up?")
+        return splits
+
+    def _wide_splits(self, wide: Wide, params: dict[str, Any]) -> Iterator[tuple[Wide, Data]]:
+        for train, test in self._indices(wide.data, params):
+            yield Wide(rows := wide.data.part(train), rows.space()), wide.data.part(test)
 
     def _data_for(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> Data:
         if params and not get_config()["enable_metadata_routing"]:
@@ -70,9 +87,7 @@ class _Validated(Estimator):
         return self._data(X, y, sample_weight)
 
     def _alphas(self) -> Floats:
-        alphas = penalties_of(self.alphas)
-        assert alphas is not None
-        return alphas
+        return penalties_of(self.alphas, "alphas")
 
 
 class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
@@ -85,21 +100,51 @@ class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Read the rows once to fit every alpha, and once to score them."""
         data, alphas = self._data_for(X, y, sample_weight, params), self._alphas()
-        if self.cv is None:
-            gram = data.gram()
-            scores = self._leave_one_out(data, gram, alphas)
-        elif self.store_cv_results or self.alpha_per_target:
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
             option = "store_cv_results" if self.store_cv_results else "alpha_per_target"
             raise GramianError(f"cv!=None and {option}=True are incompatible.")
+        if self.cv is None and not alphas.all():
+            raise GramianError("Leave-one-out needs alphas that are above 0.")
+        if wide := wide_of(data, self._wide_from):
+            chosen = self._choose(alphas, self._wide_scores(wide, alphas, params))
+            coef = wide.space.coef(wide.space.ridge(chosen)[0])
+            self._result = Deferred(ridge_results, Deferred(wide.data.gram), chosen)
         else:
-            gram, splits = self._splits(data, params)
-            each = [self._held_out(train, data.part(test), alphas) for train, test, _ in splits]
-            scores = np.mean(each, axis=0)
-        best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
-        self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=0)
-        coef, self._result = ridge_fit(gram, np.atleast_1d(self.alpha_), self._threads)
+            gram, scores = self._gram_and_scores(data, alphas, params)
+            coef, self._result = ridge_fit(gram, self._choose(alphas, scores), self._threads)
         self._set_coef(coef, data.y.ndim == 1)
         return self
+
+    def _choose(self, alphas: Floats, scores: Floats) -> Floats:
+        best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
+        self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=0)
+        return np.atleast_1d(self.alpha_)
+
+    def _gram_and_scores(self, data: Data, alphas: Floats, params: Any) -> tuple[Gram, Floats]:
+        if self.cv is None:
+            gram, keep = data.gram(), self.scoring is not None or self.store_cv_results
+            found = [
+                leave_one_out(data._replace(y=y).rows(), own, alphas, keep)
+                for own, y in zip(by_response(gram), data.targets.T, strict=True)
+            ]
+            return gram, self._left_out_scores(data, found)
+        (gram, splits), scores = self._splits(data, params), []
+        for train, test, _ in splits:
+            each = map(centred_of, by_response(train))
+            paths = [own.coef(spectrum_of(own, False).slopes(alphas)) for own in each]
+            scores.append(self._held_out_scores(paths, data.part(test)))
+        return gram, np.mean(scores, axis=0)
+
+    def _wide_scores(self, wide: Wide, alphas: Floats, params: Any) -> Floats:
+        targets, scores = range(wide.data.targets.shape[1]), []
+        if self.cv is None:
+            errors = (wide.space.leave_one_out(alphas, j) for j in targets)
+            found = [Errors(each**2 @ wide.space.weights, each) for each in errors]
+            return self._left_out_scores(wide.data, found)
+        for (_, space), test in self._wide_splits(wide, params):
+            paths = [space.coef(space.path(alphas, j), j) for j in targets]
+            scores.append(self._held_out_scores(paths, test))
+        return np.asarray(np.mean(scores, axis=0))
 
     def _scores(self, predictions: Floats, y: Any, weights: Any) -> list[float]:
         """`predictions` is shaped (rows, targets, alphas)."""
@@ -108,28 +153,19 @@ class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
             scorer = partial(scorer, sample_weight=weights)
         return [scorer(_Given(), each.T.reshape(y.shape), y) for each in predictions.T]
 
-    def _held_out(self, train: Gram, test: Data, alphas: Floats) -> list[float]:
-        X, predictions = test.X if hasattr(test.X, "tocsr") else np.asarray(test.X), []
-        for centred in map(centred_of, by_response(train)):
-            coef = centred.coef(spectrum_of(centred, False).slopes(alphas)).T
-            predictions.append(X @ coef[centred.first :] + coef[0] * centred.first)
-        return self._scores(np.stack(predictions, axis=1), test.y, test.weights)
+    def _held_out_scores(self, paths: list[Floats], test: Data) -> list[float]:
+        """`paths` has for each target a row of coefficients for each alpha."""
+        predictions = np.stack([_predictions(coef, test) for coef in paths], axis=1)
+        return self._scores(predictions, test.y, test.weights)
 
-    def _leave_one_out(self, data: Data, gram: Gram, alphas: Floats) -> Floats:
+    def _left_out_scores(self, data: Data, found: list[Errors]) -> Floats:
         """A score for each alpha; with `alpha_per_target`, for each alpha and target."""
-        if not alphas.all():
-            raise GramianError("Leave-one-out needs alphas that are above 0.")
-        keep = self.scoring is not None or self.store_cv_results
-        targets = data.y.reshape(len(data.y), -1)
+        targets = data.targets
         per_target = self.alpha_per_target and targets.shape[1] > 1
-        found = [
-            leave_one_out(data._replace(y=y).rows(), own, alphas, keep)
-            for own, y in zip(by_response(gram), targets.T, strict=True)
-        ]
         results = np.stack([each.errors for each in found]).transpose(2, 0, 1)
         if self.scoring is None:
             scores = -np.stack([each.squares for each in found], axis=1) / len(targets)
-            if keep:
+            if self.store_cv_results:
                 results = results**2 * (1 if data.weights is None else data.weights[:, None, None])
         else:
             results = targets[:, :, None] - results
@@ -138,7 +174,7 @@ class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
                 cases = [(results[:, j : j + 1], y) for j, y in enumerate(targets.T)]
             scores = np.array([self._scores(*case, data.weights) for case in cases]).T
         if self.store_cv_results:
-            self.cv_results_ = results.reshape(*data.y.shape, len(alphas))
+            self.cv_results_ = results.reshape(*data.y.shape, -1)
         return np.asarray(scores if per_target else scores.mean(axis=1))
 
 
@@ -148,32 +184,53 @@ class _NetCV(_Validated):
         | dict.fromkeys(("eps", "alphas", "cv", "n_jobs", "l1_ratio"))
         | {"precompute": (True, False)}
     )
-    _several_targets = False
+    _several_targets, _wide_from = False, 1024
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """With a number of folds, the rows are read once."""
         data = self._data_for(X, y, sample_weight, params)
-        gram, found = self._splits(data, params)
-        splits = [(train, own or data.part(test).gram()) for train, test, own in found]
         ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
         nets = [lasso.elastic_net(ratio, False, self.positive) for ratio in ratios]
-        centred, counted = centred_of(gram), isinstance(self.alphas, Integral)
-        if counted:
-            tops = [net.largest(centred) or 1e-15 for net in nets]
-            grids = np.outer(tops, np.geomspace(1, self.eps, self.alphas))
-        else:
-            grids = np.tile(np.sort(self._alphas())[::-1], (len(nets), 1))
-        fitters = [
-            partial(penalised, n.slopes, g[:, None]) for n, g in zip(nets, grids, strict=True)
-        ]
-        mse = np.square([held_out_rmse(fitter, splits, gram, self._threads) for fitter in fitters])
-        net, place = np.unravel_index(mse.mean(axis=2).argmin(), grids.shape)
-        self.alphas_ = grids if counted and len(nets) > 1 else grids[0]
-        self.alpha_, self.mse_path_, self.n_iter_ = grids[net, place], np.squeeze(mse), 1
-        if hasattr(self, "l1_ratio"):
-            self.l1_ratio_ = ratios[net]
-        self._set_results([lasso.Lasso(centred, self.alpha_, nets[net])], True)
+        if wide := wide_of(data, self._wide_from):
+            self._fit_wide(wide, nets, params)
+            return self
+        gram, found = self._splits(data, params)
+        splits = [(train, own or data.part(test).gram()) for train, test, own in found]
+        centred = centred_of(gram)
+        grids, errors = self._grids(nets, lambda net: net.largest(centred)), []
+        for net, grid in zip(nets, grids, strict=True):
+            fitter = partial(penalised, net.slopes, grid[:, None])
+            errors.append(held_out_rmse(fitter, splits, gram, self._threads) ** 2)
+        net = self._choose(nets, grids, np.array(errors))
+        self._set_results([lasso.Lasso(centred, self.alpha_, net)], True)
         return self
+
+    def _fit_wide(self, wide: Wide, nets: list[ElasticNet], params: dict[str, Any]) -> None:
+        grids, errors = self._grids(nets, partial(largest_penalty, wide.space)), []
+        for train, test in self._wide_splits(wide, params):
+            paths = [wide_net_coef(train, 0, *pair) for pair in zip(nets, grids, strict=True)]
+            squares = [(_predictions(coef, test) - test.targets) ** 2 for coef in paths]
+            errors.append(np.average(squares, 1, test.weights))
+        net = self._choose(nets, grids, np.stack(errors, axis=2))
+        self._set_coef(wide_net_coef(wide, 0, net, np.array([self.alpha_])), True)
+        centred = Deferred(centred_of, Deferred(wide.data.gram))
+        self._result = Deferred(lasso.Lasso, centred, self.alpha_, net)
+
+    def _grids(self, nets: list[ElasticNet], largest: Callable[[ElasticNet], float]) -> Floats:
+        """A row of falling alphas for each l1_ratio."""
+        if not isinstance(self.alphas, Integral):
+            return np.tile(np.sort(self._alphas())[::-1], (len(nets), 1))
+        tops = [largest(net) or 1e-15 for net in nets]
+        return np.outer(tops, np.geomspace(1, self.eps, int(self.alphas)))
+
+    def _choose(self, nets: list[ElasticNet], grids: Floats, mse: Floats) -> ElasticNet:
+        """`mse` is shaped (l1_ratios, alphas, folds)."""
+        best, place = np.unravel_index(mse.mean(axis=2).argmin(), grids.shape)
+        self.alphas_ = grids if isinstance(self.alphas, Integral) and len(nets) > 1 else grids[0]
+        self.alpha_, self.mse_path_, self.n_iter_ = grids[best, place], np.squeeze(mse), 1
+        if hasattr(self, "l1_ratio"):
+            self.l1_ratio_ = nets[best].l1_ratio
+        return nets[int(best)]
 
 
 class LassoCV(_NetCV, linear_model.LassoCV):  # type: ignore[misc]

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gramian.gram.algebra import Floats, product
+from gramian.gram.algebra import Floats, product, transposed
 from gramian.kernels.cholesky import NOISE
 from gramian.kernels.descent import GRADIENT, POINT, batch_steps
 from gramian.kernels.double_double import add
@@ -66,8 +66,9 @@ def descend_on_gram(coordinates: Coordinates, plan: Plan, threads: Threads) -> O
     far = math.inf if rate < limit else BLOWN_UP * distance * distance
     while walk.step < last and near < distance * distance < far:
         # Doubles carry only the way from an anchor, whose gradient is taken in double-double.
-        pull = product(coordinates.products[:, :size], coordinates.residuals(anchor[:, None]))
-        walk.walker[GRADIENT, :size], walk.walker[POINT] = -pull[0, :, 0] * coordinates.per_row, 0
+        residual = transposed(coordinates.residuals(anchor[:, None]))
+        pull = product(residual, coordinates.products)[0, 0, :size]
+        walk.walker[GRADIENT, :size], walk.walker[POINT] = -pull * coordinates.per_row, 0
         stops = (min(last, walk.step + min(max(10**9 // size**2, 100), 20_000)), near, far)
         state = (walk.clock, walk.marks, walk.trail)
         batch_steps(hessian, walk.walker, anchor[0], goal, (rate, momentum), stops, *state)

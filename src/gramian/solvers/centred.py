@@ -18,6 +18,7 @@ from gramian.gram.algebra import Floats, congruent, mapped, product, sparse_tran
 from gramian.gram.gram import Gram
 from gramian.kernels.cholesky import NOISE
 from gramian.kernels.double_double import add
+from gramian.kernels.maps import Sparse
 from gramian.solvers.least_squares import rank_rules
 
 _CANCELLATION = 1e4
@@ -143,6 +144,14 @@ class Centred:
         return moved
 
 
+def _centring(means: Floats) -> Sparse:
+    """The map that takes from each row of a Gram its mean times the intercept's row."""
+    size = means.shape[1]
+    indices, values = np.zeros(2 * size, np.int64), np.zeros((2, 2 * size))
+    indices[::2], values[0, ::2], values[:, 1::2] = np.arange(size), 1.0, -means
+    return np.arange(0, 2 * size + 1, 2), indices, values
+
+
 def centred_of(gram: Gram, profile: bool = True) -> Centred:
     """Unless `profile`, an intercept stays in as the first of the slopes."""
     working, forward = gram.working, gram.design.forward
@@ -154,7 +163,7 @@ def centred_of(gram: Gram, profile: bool = True) -> Centred:
         shortfall = add(1.0, 0.0, *-product(guess, working[:, :1, :1]))[0]
         guess[1] = guess[0] * shortfall
         means = product(guess, working[:, :1])
-        working = np.array(add(*working, *-product(working[:, 0, :, None], means)))
+        working = mapped(_centring(means[:, 0]), working)
         working[:, 0] = working[:, :, 0] = noise[0] = 0.0
     if first and gram.design.basis is None:
         matrix = working
@@ -162,6 +171,6 @@ def centred_of(gram: Gram, profile: bool = True) -> Centred:
         matrix, (starts, indices, values) = congruent(forward, working), forward
         noise = np.add.reduceat(noise[indices] * np.abs(values[0]), starts[:-1])
     matrix, noise = matrix[:, first:, first:].copy(), noise[first:]
-    constant = matrix[0].diagonal() <= noise * noise
+    constant = np.flatnonzero(matrix[0].diagonal() <= noise * noise)
     matrix[:, constant] = matrix[:, :, constant] = 0.0
     return Centred(gram, first, matrix, means, noise)

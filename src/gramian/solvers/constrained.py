@@ -17,14 +17,19 @@ _MOST_PENALTIES = 500
 
 
 def minimize(
-    centred: Centred, l1: Floats, l2: Floats, lower: Floats | float, upper: Floats | float
+    centred: Centred,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats | float,
+    upper: Floats | float,
+    start: Floats | float = 0.0,
 ) -> Floats:
     """Columns of slopes that minimise SSE / 2 + Σ l1 |w| + Σ l2 w² / 2, for each row of l1 and l2.
 
     It is quickest if the penalties fall from row to row.
     """
-    limits, out = np.empty((3, centred.size)), np.empty((2, *l1.shape))
-    limits[0], limits[1], limits[2] = lower, upper, centred.noise[:-1]
+    limits, out = np.empty((4, centred.size)), np.empty((2, *l1.shape))
+    limits[0], limits[1], limits[2], limits[3] = lower, upper, centred.noise[:-1], start
     if not minimize_along(centred.matrix, l1, l2, limits, out):
         raise GramianError(
             "No solution met the optimality conditions: the columns are too nearly collinear. "
@@ -49,7 +54,7 @@ class ElasticNet(NamedTuple):
         """A scaled slope is penalised as if multiplied by the first, and by 2 to the second."""
         return (centred.spreads[:-1], 0) if self.standardize else (1.0, -centred.exponents[:-1])
 
-    def slopes(self, centred: Centred, penalties: Floats) -> Floats:
+    def slopes(self, centred: Centred, penalties: Floats, start: Floats | float = 0.0) -> Floats:
         """A column for each row of raw penalties, which has one for all slopes or for each."""
         order = np.argsort(-penalties.max(axis=1, initial=0.0), kind="stable")
         falling = np.broadcast_to(penalties[order], (len(order), centred.size))
@@ -58,21 +63,25 @@ class ElasticNet(NamedTuple):
             l1 = np.ldexp(falling * self.l1_ratio * factor, exponents - centred.exponents[-1])
             l2 = np.ldexp(falling * (1 - self.l1_ratio) * factor * factor, 2 * exponents)
             l1, l2 = (np.minimum(each * centred.weight, HEAVIEST, order="C") for each in (l1, l2))
-        slopes = minimize(centred, l1, l2, 0.0 if self.positive else -np.inf, np.inf)
+        slopes = minimize(centred, l1, l2, 0.0 if self.positive else -np.inf, np.inf, start)
         return slopes[:, :, np.argsort(order)]
 
-    def largest(self, centred: Centred) -> float:
-        """The least penalty at which every slope is zero."""
+    def emptying(self, pull: float) -> float:
+        """The least penalty that holds at zero a slope with this pull."""
         if not self.l1_ratio:
             raise GramianError(
                 "With l1_ratio 0 no penalty makes all slopes zero, so there is no default range. "
                 "Give the penalties, or use ridge."
             )
+        return min(pull / self.l1_ratio, 1e308)
+
+    def largest(self, centred: Centred) -> float:
+        """The least penalty at which every slope is zero."""
         (factor, exponents), products = self._units(centred), centred.matrix[0, -1, :-1]
         pulls = (products if self.positive else np.abs(products)) / centred.weight
         pulls = np.divide(pulls, factor, out=np.zeros_like(pulls), where=pulls > 0)
         largest = float(rescaled(pulls, centred.exponents[-1] - exponents).max(initial=0.0))
-        return min(largest / self.l1_ratio, 1e308)
+        return self.emptying(largest)
 
     def grid(self, centred: Centred, count: int | None = None) -> Floats:
         """Falling penalties, evenly spaced in their logarithms, from the largest that matters.
@@ -82,9 +91,8 @@ class ElasticNet(NamedTuple):
         """
         decades, spreads = 3, centred.spreads[:-1]
         if not self.standardize and spreads.any():
-            logs = np.log10(spreads[spreads > 0]) + centred.exponents[:-1][
-                spreads > 0
-            ] * math.log10(2)
+            varies = spreads > 0
+            logs = np.log10(spreads[varies]) + centred.exponents[:-1][varies] * math.log10(2)
             decades += int(np.ptp(logs))
         count = count or min(33 * decades + 1, _MOST_PENALTIES)
         penalties: Floats = (self.largest(centred) or 1.0) * np.logspace(0, -decades, count)

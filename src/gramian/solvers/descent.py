@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gramian.gram.algebra import Floats, widened
 from gramian.gram.gram import frozen
+from gramian.gram.states import aligned_zeros
 from gramian.kernels.descent import FREE, MARKED, STEP
 from gramian.kernels.lanes import LINE, round_up
 from gramian.solvers.coordinates import Coordinates
@@ -69,7 +70,7 @@ class Walk:
 
     def __init__(self, coordinates: Coordinates, last: int) -> None:
         self.coordinates, size = coordinates, coordinates.size
-        self.walker = np.zeros((5, round_up(size + 1, LINE)))
+        self.walker = aligned_zeros(5, round_up(size + 1, LINE))
         self.walker[FREE, :size] = 1.0
         self.clock, self.marks = np.array([0, 1, 0, 0]), _marks(last, size)
         self.trail = np.zeros((len(self.marks), size))

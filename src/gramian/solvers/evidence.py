@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.errors import GramianError
+from gramian.gram.algebra import Floats
 from gramian.solvers.centred import rescaled
+from gramian.solvers.dual import RowSpace
 from gramian.solvers.spectrum import Spectrum
 
 _LEAST = 1e-100
@@ -34,22 +36,48 @@ class Precisions(NamedTuple):
     slopes: float
     scores: list[float]
     """The log evidence, with the priors, at the start and after each iteration."""
+    coef: Floats
+
+
+class Problem(NamedTuple):
+    """A `Spectrum` in raw units, with the response's variance and the total weight."""
+
+    squares: Floats
+    effects: Floats
+    directions: Floats
+    least_sse: float
+    variance: float
+    rows: float
+
+
+def problem_of_spectrum(spectrum: Spectrum) -> Problem:
+    centred, sums = spectrum.centred, spectrum.centred.gram.filled
+    (total, first, second), _, unit = sums.power_sums(sums.layout.first_response, 1)
+    return Problem(
+        spectrum.squares,
+        rescaled(spectrum.effects, centred.exponent),
+        rescaled(spectrum.directions, centred.shifts - centred.exponent),
+        float(rescaled(spectrum.least_sse, 2 * centred.exponent)),
+        float((second / total - (first / total) ** 2) * unit**2),
+        float(total),
+    )
+
+
+def problem_of_rows(space: RowSpace) -> Problem:
+    (squares, left, directions), weights, y = space.singular, space.weights, space.targets[:, 0]
+    effects, variance = y @ left, float(np.cov(y / space.roots[:, 0], aweights=weights, ddof=0))
+    least_sse = float(np.square(y - left @ effects).sum())
+    return Problem(squares, effects, directions, least_sse, variance, float(weights.sum()))
 
 
 def iterate_precisions(
-    spectrum: Spectrum, noise: Precision, slopes: Precision, most: int, tolerance: float
+    problem: Problem, noise: Precision, slopes: Precision, most: int, tolerance: float
 ) -> Precisions:
     """Stop once the raw slopes change by less than `tolerance` in all. Weights count as rows."""
-    centred, squares = spectrum.centred, spectrum.squares
-    gram, size = centred.gram, centred.size
-    (total, first, second), _, unit = gram.filled.power_sums(gram.filled.layout.first_response, 1)
-    variance, rows = float((second / total - (first / total) ** 2) * unit**2), float(total)
+    squares, effects, directions, least_sse, variance, rows = problem
     alpha = 1 / (variance + math.ulp(1.0)) if noise.start is None else max(noise.start, _LEAST)
     weight = 1.0 if slopes.start is None else max(slopes.start, _LEAST)
-    effects = rescaled(spectrum.effects, centred.exponent)
-    least_sse = float(rescaled(spectrum.least_sse, 2 * centred.exponent))
-    directions = rescaled(spectrum.directions, centred.shifts - centred.exponent)
-    scores, before, settled = [], np.full(size, np.inf), False
+    scores, before, settled = [], np.full(directions.shape[1], np.inf), False
     for done in range(most + 1):
         penalty = weight / alpha
         amounts = effects / (squares + penalty)
@@ -68,4 +96,4 @@ def iterate_precisions(
             )
         weight, alpha = slopes.updated(determined, norm), noise.updated(rows - determined, sse)
         settled, before = bool(np.abs(coef - before).sum() < tolerance), coef
-    return Precisions(alpha, weight, scores)
+    return Precisions(alpha, weight, scores, coef)

@@ -38,11 +38,6 @@ def scaled_penalties(centred: Centred, raw: Floats | float, standardize: bool) -
         return np.minimum(rescaled(raw * factors, -2 * exponents), HEAVIEST)
 
 
-def penalty_units(centred: Centred, standardize: bool) -> Floats:
-    """The scaled penalties that a raw penalty of 1 stands for."""
-    return scaled_penalties(centred, 1.0, standardize)
-
-
 @dataclass(frozen=True, eq=False)
 class Shrunk:
     """The minimum of SSE + (w - mean)' penalty (w - mean), in the Gram's scaled units."""
@@ -88,7 +83,6 @@ def shrink(
     penalty: Floats,
     mean: Floats | None = None,
     threads: Threads | None = None,
-    exact: bool = False,
 ) -> Shrunk:
     """`penalty` and `mean` are in scaled units, as `scaled_penalties` and `shifts` give them."""
     size = centred.size
@@ -100,5 +94,5 @@ def shrink(
     penalised = (penalty if penalty.ndim == 1 else penalty.diagonal()) > 0
     own_rounding = GRAM_ROUNDING * np.sqrt(centred.matrix[0].diagonal()[:-1])
     rules[NOISE, :-1], rules[NOISE, -1] = np.where(penalised, own_rounding, centred.noise[:-1]), -1
-    factor = factored(matrix, rules, size, exact, threads or Threads())
+    factor = factored(matrix, rules, size, False, threads or Threads())
     return Shrunk(centred, penalty, mean, factor)

@@ -7,7 +7,9 @@ chunk in turn. So a piece takes a part of every stretch of the data.
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -28,6 +30,7 @@ from gramian.sources.chunk import Chunk
 Indices = NDArray[np.int64]
 Piece = Callable[[], Floats]
 _STRATA = 128
+_HELPERS = 2
 _PIECE_VALUES = 400_000
 _SPOOL_VALUES = 1_000_000
 
@@ -155,16 +158,25 @@ def _ordered(piece: Piece, seed: int | None, repeats: int = 1) -> tuple[Floats, 
 
 def visits(
     store: Held | Spool, rng: np.random.Generator | None, threads: Threads
-) -> Iterator[tuple[Floats, Indices]]:
+) -> Generator[tuple[Floats, Indices]]:
     """Endless epochs, as rows and the order in which to visit them; in file order without `rng`."""
 
     def seed() -> int | None:
         return None if rng is None else int(rng.integers(2**63))
 
-    while len(pieces := store.pieces(rng)) > 1:
-        for first in range(0, len(pieces), 4):
-            jobs = [(piece, seed()) for piece in pieces[first : first + 4]]
-            yield from threads.each(lambda job: _ordered(*job), jobs)
+    def epochs(pieces: list[Piece]) -> Iterator[Piece]:
+        while True:
+            yield from pieces
+            pieces = store.pieces(rng)
+
+    if len(pieces := store.pieces(rng)) > 1:
+        # The steps cannot be shared out, so other threads make the next pieces ready meanwhile.
+        helpers, coming = min(threads.count - 1, _HELPERS), deque[Future[tuple[Floats, Indices]]]()
+        with ThreadPoolExecutor(max(helpers, 1)) as pool:
+            for piece in epochs(pieces):
+                coming.append(pool.submit(_ordered, piece, seed()))
+                if len(coming) > helpers:
+                    yield coming.popleft().result()
     rows = pieces[0]()
     while True:  # few rows are expanded once, and many epochs of them go in one call
         yield _ordered(lambda: rows, seed(), -(-(_STRATA**2) // max(len(rows), 1)))

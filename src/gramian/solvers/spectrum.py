@@ -1,4 +1,4 @@
-"""Ridge at every penalty from one factorisation, and the penalty that a criterion prefers.
+"""Ridge at every penalty from one factorisation.
 
 With singular values s and the response's effects z along their directions, a penalty λ takes the
 share f = λ / (s² + λ) of each effect out of the fit, so SSE = (least-squares SSE) + Σ f² z².
@@ -6,9 +6,7 @@ share f = λ / (s² + λ) of each effect out of the fit, so SSE = (least-squares
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,14 +16,12 @@ from gramian.kernels.lanes import LINE, round_up
 from gramian.kernels.rotations import orthogonalize
 from gramian.passes import Threads
 from gramian.solvers.centred import Centred
-from gramian.solvers.ridge import penalty_units, shrink
+from gramian.solvers.lapack import one_thread
+from gramian.solvers.ridge import scaled_penalties, shrink
 
-_ROTATE_UP_TO = 64
-_BELOW, _ABOVE = 1e-12, 1e6
-"""How far a search goes past the squared singular values; beyond that the fit no longer changes."""
-
-Criterion = Callable[[Floats], tuple[Floats, Floats]]
-"""For each penalty, a value to minimise, and a number without units that has its slope's sign."""
+_ROTATE_UP_TO = 24
+_LAPACK_CONDITION = 1e4
+"""LAPACK's errors go with the largest value, so up to this ratio the least keeps 12 digits."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +36,13 @@ class Spectrum:
     """A row for each singular value: scaled slopes, per unit of z / (s² + λ)."""
     least_sse: float
 
-    def _shares(self, penalties: Floats) -> tuple[Floats, Floats]:
+    def shares(self, penalties: Floats) -> tuple[Floats, Floats]:
         """What each penalty takes of each effect, and what it leaves."""
         total = np.add.outer(penalties, self.squares)
         return penalties[:, None] / total, self.squares / total
 
     @property
-    def _spare_rows(self) -> int:
+    def spare_rows(self) -> int:
         return self.centred.gram.nobs - self.centred.first - len(self.squares)
 
     def slopes(self, penalties: Floats) -> Floats:
@@ -56,77 +52,68 @@ class Spectrum:
         return np.array(add(self.mean[:, None], 0.0, *steps))
 
     def effective_df(self, penalties: Floats) -> Floats:
-        df: Floats = self.centred.first + self._shares(penalties)[1].sum(axis=1)
+        df: Floats = self.centred.first + self.shares(penalties)[1].sum(axis=1)
         return df
 
     def sse(self, penalties: Floats) -> Floats:
-        sse: Floats = self.least_sse + ((self._shares(penalties)[0] * self.effects) ** 2).sum(1)
+        sse: Floats = self.least_sse + ((self.shares(penalties)[0] * self.effects) ** 2).sum(1)
         return sse
-
-    def gcv(self, penalties: Floats) -> tuple[Floats, Floats]:
-        """Generalised cross-validation, n SSE / (n - df)², as a `Criterion`."""
-        (taken, left), sse = self._shares(penalties), self.sse(penalties)
-        free = self._spare_rows + taken.sum(axis=1)
-        rise = ((taken * self.effects) ** 2 * left).sum(axis=1) / np.maximum(sse, 1e-300)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.centred.gram.nobs * sse / free**2, rise - (taken * left).sum(axis=1) / free
-
-    def evidence(self, penalties: Floats) -> tuple[Floats, Floats]:
-        """-2 log evidence, but for a constant, under p(σ²) ∝ 1/σ², as a `Criterion`."""
-        (taken, left), degrees = self._shares(penalties), self._spare_rows + len(self.squares)
-        parts = taken * self.effects**2
-        minimum = np.maximum(self.least_sse + parts.sum(axis=1), 1e-300)
-        value = degrees * np.log(minimum) - np.log(taken).sum(axis=1)
-        return value, degrees * (parts * left).sum(axis=1) / minimum - left.sum(axis=1)
 
     def span(self, below: float, above: float) -> tuple[float, float]:
         """Penalties at these multiples of the least and the greatest squared singular value."""
         squares = self.squares if len(self.squares) else np.ones(1)
         return max(float(squares.min()) * below, 1e-300), min(float(squares.max()) * above, 1e300)
 
-    def best(self, criterion: Criterion) -> float:
-        """The penalty at the criterion's least value, to 6 digits, which LAPACK's bits miss."""
-        low, high = map(math.log, self.span(_BELOW, _ABOVE))
-        grid = np.linspace(low, high, round(4 * (high - low)))
-        values, rises = criterion(np.exp(grid))
-        if (
-            not np.abs(rises).max() > 1e-9
-        ):  # as with two rows, the data prefer no penalty to another
-            return float(f"{self.span(1, 1)[0]:.6g}")
-        # A criterion is too flat at its minimum to place it, so follow its derivative's sign.
-        turns = np.flatnonzero(np.diff(np.concatenate([[False], rises > 0, [True]]) * 1) == 1)
-        turn = turns[np.argmin(values[np.minimum(turns, len(grid) - 1)])]
-        low, high = grid[max(turn - 1, 0)], grid[min(turn, len(grid) - 1)]
-        for _ in range(6):
-            grid = low + (high - low) / 32 * np.arange(33)
-            turn = min(max(int((criterion(np.exp(grid))[1] <= 0).sum()), 1), 32)
-            low, high = grid[turn - 1], grid[turn]
-        return float(f"{math.exp(low):.6g}")
+
+def _by_eigenvalues(centred: Centred, mean: Floats, roots: Floats) -> Spectrum | None:
+    """The quick way, for many columns that are far from collinear and alike in spread."""
+    products = centred.about(mean)[0]
+    with np.errstate(over="ignore"):
+        spreads = products.diagonal()[:-1] / roots / roots
+    if not spreads.max() / _LAPACK_CONDITION < spreads.min() < 1e290:
+        return None
+    with one_thread():
+        squares, vectors = np.linalg.eigh(products[:-1, :-1] / roots / roots[:, None])
+    noise = centred.noise[:-1] / roots
+    if not squares[0] > max(squares[-1] / _LAPACK_CONDITION, (noise * noise).sum()):
+        return None
+    directions = vectors.T * np.sqrt(squares)[:, None] / roots
+    effects = np.einsum("kj,j->k", directions, products[-1, :-1]) / squares
+    spectrum = Spectrum(centred, mean, squares, effects, directions, 0.0)
+    return replace(spectrum, least_sse=float(centred.sse(spectrum.slopes(np.zeros(1)))[0]))
+
+
+def _orthogonal(vectors: Floats, effects: Floats) -> tuple[Floats, Floats]:
+    """Both, with their rows turned alike until the vectors are orthogonal.
+
+    LAPACK's turn loses the columns in small units. If there are such, Jacobi's rotations finish it.
+    """
+    if len(effects) > _ROTATE_UP_TO:
+        with one_thread():
+            left, values, _ = np.linalg.svd(vectors, full_matrices=False)
+            vectors, effects = left.T @ vectors, effects @ left
+        if values[-1] > values[0] / _LAPACK_CONDITION:
+            return vectors, effects
+    orthogonalize(vectors, effects)
+    return vectors, effects
 
 
 def spectrum_of(
-    centred: Centred,
-    standardize: bool,
-    mean: Floats | None = None,
-    threads: Threads | None = None,
-    only_to_choose: bool = False,
+    centred: Centred, standardize: bool, mean: Floats | None = None, threads: Threads | None = None
 ) -> Spectrum:
-    """The singular values of the double-double Cholesky factor, so that none is squared away.
-
-    LAPACK is faster on wide data, but its last bits depend on its threads and it loses columns in
-    small units; so it serves `only_to_choose` a penalty for standardised columns.
-    """
+    """The singular values of the double-double Cholesky factor, so that none is squared away."""
+    mean = np.zeros(centred.size) if mean is None else mean
+    roots = np.sqrt(np.maximum(scaled_penalties(centred, 1.0, standardize), 1e-303))
+    free_rows = centred.gram.counts.rows - centred.first
+    if _ROTATE_UP_TO < centred.size < free_rows and (
+        quick := _by_eigenvalues(centred, mean, roots)
+    ):
+        return quick
     unpenalised = shrink(centred, np.zeros(centred.size), mean, threads)
     lower = unpenalised.factor.lower[0][:, unpenalised.factor.kept]
-    roots, effects = np.sqrt(np.maximum(penalty_units(centred, standardize), 1e-303)), lower[-1]
-    vectors = np.zeros((len(effects), round_up(centred.size, LINE)))
-    vectors[:, : centred.size], effects = lower[:-1].T / roots, effects.copy()
-    if only_to_choose and standardize and len(effects) > _ROTATE_UP_TO:
-        left, values, right = np.linalg.svd(vectors, full_matrices=False)
-        vectors, effects = values[:, None] * right, effects @ left
-    else:
-        orthogonalize(vectors, effects)
+    vectors = np.zeros((lower.shape[1], round_up(centred.size, LINE)))
+    vectors[:, : centred.size] = lower[:-1].T / roots
+    vectors, effects = _orthogonal(vectors, lower[-1].copy())
     squares, directions = (vectors * vectors).sum(axis=1), vectors[:, : centred.size] / roots
-    saturated = len(effects) + centred.first >= centred.gram.counts.rows
-    least_sse = 0.0 if saturated else unpenalised.minimum
-    return Spectrum(centred, unpenalised.mean, squares, effects, directions, least_sse)
+    least_sse = 0.0 if len(effects) >= free_rows else unpenalised.minimum
+    return Spectrum(centred, mean, squares, effects, directions, least_sse)

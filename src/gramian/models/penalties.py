@@ -1,0 +1,81 @@
+"""What ridge and the lasso share: checks of penalties, and the table and plot of a path."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gramian.errors import GramianError, listed
+from gramian.gram.algebra import Floats
+from gramian.models.centred import numbers
+from gramian.models.inputs import whole
+from gramian.present.shown import Shown
+from gramian.present.summary import Summary, number
+from gramian.sources import fork
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
+
+_SHOWN_TERMS = 8
+_MOST_PENALTIES = 100_000
+
+
+def not_negative(name: str, value: Any) -> Floats:
+    values = numbers(name, list(value.values()) if isinstance(value, Mapping) else value)
+    if (values < 0).any():
+        raise GramianError(f"{name} cannot be negative, but holds {values.min():g}.")
+    return values
+
+
+def penalties_of(penalties: Any, name: str = "penalties") -> Floats:
+    """The penalties of a path, checked."""
+    values = np.atleast_1d(not_negative(name, numbers(name, penalties)))
+    if values.ndim != 1 or not len(values):
+        raise GramianError(f"{name} must be a list of numbers, not of shape {values.shape}.")
+    return values
+
+
+def given_or_counted(penalties: Any, count: Any) -> tuple[Floats | None, int | None]:
+    """A path's own penalties, or how many of the default ones it wants; or neither."""
+    if count is None:
+        return None if penalties is None else penalties_of(penalties), None
+    if penalties is not None:
+        raise GramianError("Give penalties or their count, not both.")
+    if whole("count", count) > _MOST_PENALTIES:
+        raise GramianError(f"count can be at most {_MOST_PENALTIES:,}, not {count:,}.")
+    return None, int(count)
+
+
+class PenaltyPath(Shown):
+    """Fits at many penalties. Each array has a row for each penalty."""
+
+    names: tuple[str, ...]
+    penalties: Floats
+    coef: Floats
+
+    def table(self) -> pl.DataFrame:
+        """A row for each penalty and term, as a Polars frame."""
+        columns = {
+            "penalty": np.repeat(self.penalties, len(self.names)),
+            "term": self.names * len(self.penalties),
+            "estimate": self.coef.ravel(),
+        }
+        frame: pl.DataFrame = fork.polars().DataFrame(columns)
+        return frame
+
+    def plot(self) -> Figure:
+        """A Matplotlib figure of each slope against the penalty."""
+        from gramian.present.paths import penalty_path
+
+        title = self.summary().title.partition(":")[0]
+        return penalty_path(self.penalties, self.coef, self.names, title)
+
+    def _summary(self, title: str, lead: str, measures: dict[str, Any]) -> Summary:
+        shown, hidden = self.names[:_SHOWN_TERMS], self.names[_SHOWN_TERMS:]
+        values = np.column_stack([self.penalties, *measures.values(), self.coef[:, :_SHOWN_TERMS]])
+        rows = [[number(value, 5) for value in row] for row in values]
+        facts = [f"Not shown: {listed(hidden)}"] if hidden else []
+        return Summary(title, [lead], ("penalty", *measures, *shown), rows, facts)
