@@ -49,12 +49,12 @@ def tables(rng, rows, folder):
     names = [f"x{j}" for j in range(7)]
     X = rng.standard_normal((rows, 7)).round(5)
     y = (X.sum(axis=1) + rng.standard_normal(rows)).round(5)
-    shop = np.char.add("shop ", rng.integers(0, 9, rows).astype(str))
+    shop = np.char.add("no", rng.integers(0, 9, rows).astype(str))
     frame = pl.DataFrame(X, names).with_columns(y=y, w=rng.uniform(1, 5, rows), shop=shop)
     gappy = frame.with_columns(
         frame["x3"].clone().scatter(np.flatnonzero(rng.random(rows) < 0.05), None)
     )
-    shops, right = [f"shop_shop {n}" for n in range(1, 9)], " + ".join(names)
+    shops, right = [f"shop_no{n}" for n in range(1, 9)], " + ".join(names)
     cases = {
         "5% missing": (right, gappy, None, lambda f: f, names),
         "weights": (right, frame, "w", lambda f: f, names),

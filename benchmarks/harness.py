@@ -14,12 +14,14 @@ def seconds(work: Callable, budget: float = SECONDS_PER_CONTENDER) -> tuple[floa
     """The best time of repeated calls, and the result. The first call may compile."""
     time.sleep(0.15)  # the last contender's idle threads spin for a while
     best, spent, calls = float("inf"), 0.0, 0
-    while (spent < budget and (calls < 5 or spent < budget / 4)) or (calls < 2 and spent < 60):
+    while (spent < budget and (calls < 6 or spent < budget / 4)) or (calls < 2 and spent < 60):
         result = None  # free the last one first
         start = time.perf_counter()
         result = work()
         elapsed = time.perf_counter() - start
         best, spent, calls = min(best, elapsed), spent + elapsed, calls + 1
+        if calls == 2 and spent > 3 * elapsed:  # the first call did compile
+            spent = elapsed
     return best, result
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from gramian import GramianError, GramianWarning
+from gramian.kernels.delimiters import scan_records
 from gramian.sources import open_source
 from gramian.sources.chunk import Request
 
@@ -253,3 +254,22 @@ def test_latin_1_header_and_day_first_dates(read, shared_data):
     columns = read(shared_data / "wild" / "SeoulBikeData.csv", "Date", "Temperature(°C)")
     first = np.datetime64("2017-12-01").astype(int)
     assert columns["Date"] == np.repeat(np.arange(first, first + 365), 24).tolist()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_records_are_found_where_the_csv_module_wrote_them(seed):
+    rng = np.random.default_rng(seed)
+    rows = [
+        ["".join(rng.choice([*'ab,"\n '], rng.integers(1, 40))) for _ in range(rng.integers(1, 6))]
+        for _ in range(50)
+    ]
+    written = []
+    for row in rows:
+        csv.writer(text := io.StringIO(), lineterminator=["\n", "\r\n"][seed % 2]).writerow(row)
+        written.append(text.getvalue())
+    data = "".join(written).encode()
+    records = np.empty((3, data.count(b"\n")), np.int32)
+    assert scan_records(np.frombuffer(data, np.uint8), ord(","), 3, records)[0] == 50
+    assert records[0, :50].tolist() == (np.cumsum([*map(len, written)]) - 1).tolist()
+    assert records[1, :50].tolist() == [*map(len, rows)]
+    assert records[2, 1:50].tolist() == np.cumsum([w.count("\n") for w in written[:-1]]).tolist()

@@ -54,12 +54,22 @@ def entries(matrix: NDArray[Any]) -> list[int]:
     return fields
 
 
-def _emit_widen(builder: Any, address: Any, dtype: np.dtype[Any], count: int) -> tuple[Any, Any]:
-    """`count` adjacent values as two vectors of doubles whose sum is exact."""
+def _emit_widen(
+    builder: Any, address: Any, dtype: np.dtype[Any], count: int, stride: Any = None
+) -> tuple[Any, Any]:
+    """`count` values, adjacent or `stride` apart, as two vectors of doubles whose sum is exact."""
     wide = ir.VectorType(DOUBLE, count)
     item = {"f8": DOUBLE, "f4": ir.FloatType()}.get(dtype.str[1:], ir.IntType(8 * dtype.itemsize))
     kind = ir.VectorType(item, count)
-    value = builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+    if stride is None:
+        value = builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+    else:
+        value = kind(None)
+        for lane in map(cgutils.intp_t, range(count)):
+            place = builder.inttoptr(
+                builder.add(address, builder.mul(stride, lane)), item.as_pointer()
+            )
+            value = builder.insert_element(value, builder.load(place, align=1), lane)
     if dtype.kind == "f":
         return (value if item == DOUBLE else builder.fpext(value, wide)), wide(None)
     convert = builder.sitofp if dtype.kind == "i" else builder.uitofp
@@ -69,28 +79,32 @@ def _emit_widen(builder: Any, address: Any, dtype: np.dtype[Any], count: int) ->
     return convert(builder.sub(value, last_bits), wide), builder.sitofp(last_bits, wide)
 
 
-def _reader(result: Any, count: int) -> Compiled:
+def _reader(result: Any, count: int, strided: bool = False) -> Compiled:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, code = args
+        address, code, *stride = args
         slots = [cgutils.alloca_once(builder, ir.VectorType(DOUBLE, count)) for _ in range(2)]
         done = builder.append_basic_block()
         switch = builder.switch(code, done)
         for number, dtype in enumerate(_DTYPES):
             builder.position_at_end(builder.append_basic_block())
             switch.add_case(number, builder.block)
-            for part, slot in zip(_emit_widen(builder, address, dtype, count), slots, strict=True):
+            parts = _emit_widen(builder, address, dtype, count, *stride)
+            for part, slot in zip(parts, slots, strict=True):
                 builder.store(part, slot)
             builder.branch(done)
         builder.position_at_end(done)
         parts = [builder.bitcast(builder.load(s), context.get_value_type(result)) for s in slots]
         return context.make_tuple(builder, signature.return_type, parts)
 
-    signature = types.UniTuple(result, 2)(types.intp, types.intp)
+    signature = types.UniTuple(result, 2)(*[types.intp] * (2 + strided))
+    if strided:
+        return intrinsic(lambda _, address, code, stride: (signature, emit))
     return intrinsic(lambda _, address, code: (signature, emit))
 
 
 _read_one = _reader(types.float64, 1)
 _read_lanes = _reader(lanes, WIDTH)
+_gather_lanes = _reader(lanes, WIDTH, strided=True)
 
 
 def _transposer(dtype: np.dtype[Any]) -> Compiled:
@@ -149,18 +163,16 @@ def value_at(column: Pointer, row: int) -> tuple[float, float]:
 
 
 @helper
-def _adjacent_floats(column: Pointer, most: int) -> int:
-    """How many columns, from this one on, lie side by side in each row."""
-    count = 1
-    if column[TYPE] <= FLOAT32 and not column[LOW]:
-        while count < most:
-            other = at(column, count * FIELDS)
-            expected = column[ADDRESS] + count * _ITEM_BYTES[column[TYPE]]
-            same_rows = (other[STRIDE] == column[STRIDE]) & (other[TYPE] == column[TYPE])
-            if not (same_rows & (other[ADDRESS] == expected) & (other[LOW] == 0)):
-                break
-            count += 1
-    return count
+def _in_same_rows(column: Pointer, most: int) -> tuple[int, int]:
+    """How many columns, from this one on, lie evenly within each row, and how many bytes apart."""
+    count, gap = 1, column[FIELDS + ADDRESS] - column[ADDRESS] if most > 1 else 0
+    while (count < most) & (0 < count * gap < column[STRIDE]) & (column[LOW] == 0):
+        other = at(column, count * FIELDS)
+        alike = (other[STRIDE] == column[STRIDE]) & (other[TYPE] == column[TYPE])
+        if not (alike & (other[ADDRESS] == column[ADDRESS] + count * gap) & (other[LOW] == 0)):
+            break
+        count += 1
+    return count, gap if count > 1 else _ITEM_BYTES[column[TYPE]]
 
 
 @helper
@@ -185,9 +197,9 @@ def fetch(
         column = at(table, j * FIELDS)
         step, code = column[STRIDE], column[TYPE]
         size, first = _ITEM_BYTES[code], column[ADDRESS] + start * step
-        run = _adjacent_floats(column, columns - j)
+        run, gap = _in_same_rows(column, columns - j)
         done = 0
-        if run >= 4:
+        if (run >= 4) & (gap == size) & (code <= FLOAT32):
             done = whole
             for r in range(0, whole, WIDTH):
                 for group in range(0, run, 4):
@@ -199,7 +211,7 @@ def fetch(
                         _transpose_float32(address, step, target, stride)
         for i in range(run):
             column, target = at(table, (j + i) * FIELDS), at(packed, (j + i) * stride)
-            ahead[2 * (j + i)], ahead[2 * (j + i) + 1] = first + rows * (step + i * size), size
+            ahead[2 * (j + i)], ahead[2 * (j + i) + 1] = first + rows * (step + i * gap), gap
             if column[ADDRESS]:
                 _fetch_column(column, start, done, rows, target, low)
         j += run
@@ -211,24 +223,25 @@ def _fetch_column(
 ) -> None:
     step, code, wide = column[STRIDE], column[TYPE], has_low(column)
     first = column[ADDRESS] + start * step
-    if done == 0 and step == _ITEM_BYTES[code]:
-        done = rows - rows % WIDTH
+    if done == 0:
+        done, adjacent = rows - rows % WIDTH, step == _ITEM_BYTES[code]
         if code == FLOAT64:
-            for r in range(0, done, WIDTH):
+            for r in range(0, done if adjacent else 0, WIDTH):
                 store(target, r, _read_lanes(first + 8 * r, FLOAT64)[0])
+            for r in range(0 if adjacent else done):
+                target[r] = _read_one(first + r * step, FLOAT64)[0]
             if wide:
                 for r in range(0, done, WIDTH):
                     store(target, low + r, _read_lanes(column[LOW] + 8 * (start + r), FLOAT64)[0])
         else:
             for r in range(0, done, WIDTH):
-                high, rest = _read_lanes(first + r * step, code)
+                address = first + r * step
+                high, rest = (
+                    _read_lanes(address, code) if adjacent else _gather_lanes(address, code, step)
+                )
                 if wide:
                     high, rest = two_sum(high, rest)
                     store(target, low + r, rest)
                 store(target, r, high)
-    elif code == FLOAT64 and not wide:
-        for r in range(done, rows):
-            target[r] = _read_one(first + r * step, FLOAT64)[0]
-        done = rows
     for r in range(done, rows):
         target[r], target[low + r] = value_at(column, start + r)

@@ -18,7 +18,7 @@ from gramian.sources.options import option
 
 FIRST_BYTES = 1 << 19
 BLOCK_BYTES = 1 << 23
-TILE = 1 << 19
+_TILE = 1 << 19
 """Bytes compared at a time, so that the result stays in the cache."""
 _LONGEST_LINE = 1 << 26
 _LONGEST_FOOTER = 1 << 16
@@ -86,7 +86,7 @@ def _pieces(stream: Any, seekable: bool) -> Iterator[bytes]:
 def count(data: bytes, mark: str) -> int:
     """`bytes.count` for one character, several times as fast and without holding the GIL."""
     text = np.frombuffer(data, np.uint8)
-    tiles = (text[start : start + TILE] for start in range(0, len(text), TILE))
+    tiles = (text[start : start + _TILE] for start in range(0, len(text), _TILE))
     return sum(int(np.count_nonzero(tile == ord(mark))) for tile in tiles)
 
 

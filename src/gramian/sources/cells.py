@@ -39,6 +39,7 @@ _PLAIN = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+][0-9]{1,2}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 _QUANTITY = re.compile(r"[-+(]?[$€£¥]? ?[-+]?[.,]?\d[\d., ]*([)-]| ?[%$€£¥]| ?[^\W\d]{1,4}|°\w)?")
 _MEASURED = re.compile(r"[$€£¥%()]|\d[.,]\d")
+_CLEAR_LEAD = 50
 _NA_ADVICE = f", name it as missing with {option('na')}"
 
 
@@ -74,6 +75,8 @@ def decimal_mark(values: Iterable[str]) -> str | None:
     for value in values:
         if "." in value or "," in value:
             lead += bool(_NUMERAL["."].match(value)) - bool(_NUMERAL[","].match(value))
+            if abs(lead) > _CLEAR_LEAD:
+                break
     return "." if lead > 0 else "," if lead < 0 else None
 
 
@@ -142,7 +145,10 @@ def _plain_numbers(cells: Any, style: Style) -> Spelling | None:
     if cells.cast(pl.Int64, strict=False).count() == cells.count():
         return Spelling("number", mark, "Int64")
     points = mark == "." or (mark is None and not style.semicolons)
-    if points and cells.cast(pl.Float64, strict=False).is_not_nan().sum() == cells.count():
+    if (
+        points
+        and np.isnan(cells.cast(pl.Float64, strict=False).to_numpy()).sum() == cells.null_count()
+    ):
         return Spelling("number", ".", "Float64")
     return None
 

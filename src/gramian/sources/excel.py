@@ -63,14 +63,16 @@ def _as_text(book: Any, sheet: str, mark: str) -> bytes:
         for kind in ("string", "float")
     )
     columns = []
-    for text, number in zip(texts, floats, strict=True):
+    for name in texts.columns:
+        text, number = pl.col(name), pl.col(f"{name} as float")
         # A text cell such as "007" or "1.234" also comes as a float, and must stay as typed.
         rounded = text.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]{0,8}[1-9])?$")
         exact = number.cast(pl.String).str.strip_suffix(".0")
         # A fourth decimal shows that 1.234 is not over a thousand.
         exact = exact.str.replace(r"(\.[0-9]{3})$", "${1}0").str.replace(".", mark, literal=True)
         whole = (number % 1 == 0) & (number.abs() < 2.0**63)
-        is_float = (rounded & ~whole).fill_null(False)
-        columns.append(exact.zip_with(is_float, text.str.replace_all(r"[\r\n]+", " ")))
-    data: str = pl.DataFrame(columns).write_csv(include_header=False) if columns else ""
+        one_line = text.str.replace_all(r"[\r\n]+", " ")
+        columns.append(pl.when(rounded & ~whole).then(exact).otherwise(one_line).alias(name))
+    cells = texts.hstack(floats.rename(lambda name: f"{name} as float")).select(columns)
+    data: str = cells.write_csv(include_header=False) if columns else ""
     return data.encode() or b"\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -111,7 +112,7 @@ def find_layout(
 ) -> Layout:
     """The header is the first line with the wanted names that is as wide as the rows below it."""
     most = _HEAD_LINES + (options.header_row or 0)
-    lines = [line.decode() + "\n" for line in data.split(b"\n", most)[:-1]]
+    lines = [line.decode() for line in islice(io.BytesIO(data), most)]
     filled = [at for at, line in enumerate(lines) if line.strip(DELIMITERS + ' \r\n"')]
     if not filled:
         raise GramianError(f"{origin} is empty.")
@@ -167,6 +168,8 @@ def _is_data(lines: Sequence[str], at: int, layout: Layout, wanted: set[str]) ->
 
 def body_end(data: bytes, line: int, layout: Layout) -> int:
     """Where the rows end in the last block, which starts at `line`: before notes and totals."""
+    if _ends_with_row(data, layout):
+        return len(data)
     start = data.find(b"\n", max(len(data) - 32_768, 0)) + 1 if len(data) > 65_536 else 0
     if data.count(b'"', start) % 2:
         start = 0
@@ -202,6 +205,15 @@ def body_end(data: bytes, line: int, layout: Layout) -> int:
     end = start + sum(len(text) + 1 for text in raw[: records[rows][0]])
     cut_short = data.startswith(b'"', end) and data.count(b'"', end) % 2
     return len(data) if cut_short else end
+
+
+def _ends_with_row(data: bytes, layout: Layout) -> bool:
+    """The usual case, told from the last line alone."""
+    last = data[data.rfind(b"\n", 0, -1) + 1 :].decode()
+    if last.count('"') % 2 or _COMMENT.match(last):
+        return False
+    _, cells = next(split([last], layout.delimiter), (0, []))
+    return _is_row(cells, layout) and not any(map(_TOTAL.fullmatch, cells))
 
 
 def _is_row(cells: Sequence[str], layout: Layout) -> bool:

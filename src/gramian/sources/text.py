@@ -2,68 +2,26 @@
 
 from __future__ import annotations
 
-import json
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
-
-from gramian.errors import GramianError
 from gramian.sources.blocks import Block
 from gramian.sources.cells import AmbiguousError, Spelling, Style, convert, decimal_mark, settle
 from gramian.sources.chunk import Chunk, Partition, Request
 from gramian.sources.columns import Field
 from gramian.sources.fork import polars
+from gramian.sources.json_lines import JsonRecords
 from gramian.sources.layout import Layout, body_end, find_layout, split
 from gramian.sources.memory import read_twice
 from gramian.sources.names import locate
 from gramian.sources.options import ReadOptions
-from gramian.sources.records import Missing, Records
+from gramian.sources.records import Records
 
 _SAMPLE_ROWS = 1000
 _PIPE_LOOK_AHEAD = 12
-
-
-class JsonRecords:
-    """The objects in a block of JSON Lines, offered as `Records` offers delimited rows."""
-
-    def __init__(self, block: Block, layout: Layout) -> None:
-        self._layout = layout
-        lines = enumerate(block.data.split(b"\n"), block.line)
-        self._objects = {number: line for number, line in lines if line.strip()}
-        self.lines = np.array(list(self._objects), np.intp)
-
-    def objects(self) -> Iterator[dict[str, Any]]:
-        for number, line in self._objects.items():
-            try:
-                value = json.loads(line)
-            except (ValueError, RecursionError):
-                value = None
-            if not isinstance(value, dict):
-                raise GramianError(f"{self._layout.place(number)} is not one whole JSON object.")
-            yield value
-
-    def parse(self, types: Mapping[int, str], missing: Missing | None = None) -> list[Any]:
-        # As text, since Polars would turn a word among numbers into a silent null.
-        pl, names = polars(), [self._layout.names[position] for position in types]
-        if not (types and self._objects):
-            return [pl.Series(dtype=pl.String) for _ in types]
-        try:
-            data = b"\n".join(self._objects.values())
-            frame = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
-        except pl.exceptions.PolarsError:
-            frame = None
-        if frame is None or frame.height != len(self.lines):
-            # Python's parser finds the line at fault, and takes the NaN that Python writes.
-            rows = [[row.get(name) for name in names] for row in self.objects()]
-            columns = [[None if v is None else str(v) for v in c] for c in zip(*rows, strict=True)]
-            return [pl.Series(column, dtype=pl.String) for column in columns]
-        for cells in frame:
-            if (nested := cells.str.contains(r"^(\[.*\]|\{.*\})$")).all() and nested.any():
-                raise Field(cells.name, False, str).unusable("list or object")
-        return list(frame.get_columns())
 
 
 class TextFile:
@@ -90,11 +48,10 @@ class TextFile:
         if json_lines or (options.format is None and first.data.lstrip()[:2] == b'{"'):
             self._records, self._style = JsonRecords, Style(options, ".")
             layout = Layout(origin, unit, "", (), 0, 0, 1)
-            keys = dict.fromkeys(chain.from_iterable(JsonRecords(first, layout).objects()))
-            self._layout = layout._replace(names=tuple(keys))
+            self._layout = layout._replace(names=JsonRecords(first, layout).keys())
         else:
             self._layout = layout = find_layout(first.data, wanted, options, origin, unit)
-            head = first.data.split(b"\n", layout.body_line + 100)[layout.body_line - 1 : -1]
+            head = islice(io.BytesIO(first.data), layout.body_line - 1, layout.body_line + 100)
             rows = split((line.decode() for line in head), layout.delimiter)
             cells = islice((cell for _, row in rows for cell in row), 2000)
             self._style = Style(options, decimal_mark(cells), layout.delimiter == ";")
@@ -177,7 +134,7 @@ class TextFile:
                 place = partial(_place, self._layout, records.lines[::step])
                 field = Field(name, name in request.categories, place)
                 try:
-                    settled[name] = settle(cells.gather_every(step), field, self._style)
+                    settled[name] = settle(cells[::step], field, self._style)
                 except AmbiguousError as error:
                     settled.pop(name, None)
                     doubts[name] = error
