@@ -60,8 +60,12 @@ class Slabs(NamedTuple):
         xp = self.columns.xp
         if not self._is_long(array):
             return xp.astype(array, xp.float64, copy=False), None
-        last_bits = array & 0xFFF
-        pair: Pair = two_sum(*(xp.astype(a, xp.float64) for a in (array ^ last_bits, last_bits)))
+        signed = array.view(xp.int64)  # PyTorch has few operations on unsigned integers
+        last_bits = signed & 0xFFF
+        high = xp.astype(signed - last_bits, xp.float64)
+        if array.dtype == xp.uint64:
+            high = xp.where(high < 0, high + 2.0**64, high)
+        pair: Pair = two_sum(high, xp.astype(last_bits, xp.float64))
         return pair
 
     def read(self, part: DeviceColumns) -> Slab:

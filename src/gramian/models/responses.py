@@ -11,6 +11,7 @@ from gramian.errors import unknown_name
 from gramian.gram import storage
 from gramian.gram.algebra import Floats
 from gramian.models.inputs import SourceOptions
+from gramian.models.placing import as_columns
 from gramian.solvers.least_squares import Solution
 from gramian.sources import fork
 
@@ -74,7 +75,10 @@ class Fits(Mapping[str, "Fit"]):
         self, new: Any, *, unseen: str = "error", **options: Unpack[SourceOptions]
     ) -> Floats:
         """A row for each row of `new`, and a column for each response."""
-        return np.stack([f.predict(new, unseen=unseen, **options) for f in self.values()], axis=1)
+        means: Floats = as_columns(
+            [f.predict(new, unseen=unseen, **options) for f in self.values()]
+        )
+        return means
 
     def to_dict(self) -> dict[str, Any]:
         return {name: fit.to_dict() for name, fit in self.items()}

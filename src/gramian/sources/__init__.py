@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from gramian.sources import fork
-from gramian.sources.foreign import from_extra, is_a
+from gramian.sources.foreign import from_extra, has_dask_columns, is_a
 from gramian.sources.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -49,6 +49,10 @@ def open_source(
 
         frame = from_extra("dask.dataframe", "dask").concat(list(items)) if several else data
         source = DaskFrame(frame, wanted, runner)
+    elif runner is not None and has_dask_columns(data):
+        from gramian.sources.lazy import DaskColumns
+
+        source = DaskColumns(data, wanted, runner)
     else:
         from gramian.sources.memory import open_memory
 

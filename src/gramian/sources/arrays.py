@@ -15,7 +15,7 @@ from gramian.kernels.columns import ABSENT, FIELDS, TYPE_CODES, entries, entry
 from gramian.sources.chunk import Chunk, Column, Numbers, Partition, Request, Source
 from gramian.sources.columns import Field, to_column
 from gramian.sources.cuts import row_cuts
-from gramian.sources.foreign import is_a, is_dask, is_on_device, to_host
+from gramian.sources.foreign import is_a, is_on_device, to_host
 from gramian.sources.shards import Reader, Shards
 from gramian.sources.tables import as_table
 
@@ -206,7 +206,7 @@ def _beside(
 ) -> Iterator[Partition]:
     vectors, start = {}, 0
     for name, vector in given.items():
-        table = as_table({name: vector.compute() if is_dask(vector) else vector})
+        table = as_table({name: vector})
         assert table is not None
         vectors[name] = table.array(0)
     # Only a chunk that has been read says how many rows it takes.

@@ -15,7 +15,7 @@ from gramian.sources.chunk import Chunk, Partition, Request
 from gramian.sources.columns import Field, to_column
 from gramian.sources.cuts import row_cuts
 from gramian.sources.foreign import is_a as is_a
-from gramian.sources.foreign import is_on_device, require_one_device, to_host
+from gramian.sources.foreign import is_dask, is_on_device, require_one_device, to_host
 from gramian.sources.fork import polars
 from gramian.sources.names import locate
 
@@ -48,7 +48,8 @@ def as_table(data: Any) -> Table | None:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
-    names, columns = [str(name) for name in data], list(data.values())
+    names = [str(name) for name in data]
+    columns = [values.compute() if is_dask(values) else values for values in data.values()]
     for name, values in zip(names, columns, strict=True):
         flat = hasattr(values, "__len__") and getattr(values, "ndim", 1) == 1
         if not flat or isinstance(values, str | bytes | Mapping | set | frozenset):
