@@ -1,6 +1,7 @@
 """A Dask cluster on loopback: against dask-ml, with more workers, and on a billion rows."""
 
 import math
+import shutil
 import tempfile
 import time
 import warnings
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import dask
 import dask.array as da
 import numpy as np
 import polars as pl
@@ -20,12 +22,16 @@ from gramian.sources.files import SHARD_BYTES
 
 COLUMNS = 10
 PLANTED = np.arange(1.0, COLUMNS + 2)
+FILES = "Parquet files"
 SOLVERS = ("newton", "lbfgs", "gradient_descent", "proximal_grad", "admm")
+# These feed the dashboard, and would take their time from the workers' own cores.
+NO_MONITORS = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 
 
 @contextmanager
 def cluster_of(workers: int):
     with (
+        dask.config.set(NO_MONITORS),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -84,32 +90,33 @@ def against_dask_ml(client: Client, rows: int, block: int, solvers=SOLVERS) -> l
 def write_files(folder: Path, count: int) -> int:
     """Parquet files that are each about one task's worth. Returns their total size."""
     rng, rows = np.random.default_rng(0), int(0.95 * SHARD_BYTES) // (8 * (COLUMNS + 1))
-    for number in range(count):
-        X = rng.random((rows, COLUMNS))
-        y = X @ PLANTED[1:] + PLANTED[0] + rng.random(rows) - 0.5
-        pl.DataFrame(X).with_columns(y=y).write_parquet(folder / f"{number:03}.parquet")
+    X = rng.random((rows, COLUMNS))
+    y = X @ PLANTED[1:] + PLANTED[0] + rng.random(rows) - 0.5
+    pl.DataFrame(X).with_columns(y=y).write_parquet(first := folder / "0.parquet")
+    for number in range(1, count):
+        shutil.copy(first, folder / f"{number}.parquet")
     return sum(path.stat().st_size for path in folder.iterdir())
 
 
 def workloads(client: Client, folder: Path) -> dict[str, float]:
     rows = generated(60_000_000, 1_000_000)
     calls = {
-        "Parquet files": lambda: gr.fit("y ~ .", folder, client=client).coef,
+        FILES: lambda: gr.fit("y ~ .", folder, client=client).coef,
         f"60M generated rows × {COLUMNS}": lambda: gr.fit(*rows).coef,
     }
     times = {}
     for name, call in calls.items():
-        times[name], answer = seconds(call)
+        times[name], answer = seconds(call, budget=7)
         require(answer, PLANTED, 3)
     return times
 
 
 def estimate_a_terabyte(client: Client, seconds_per_byte: float) -> None:
     """The workers share the reading; scheduling is serial; the merges add the tree's depth."""
-    tiny = client.persist(generated(40_000, 100))
-    wait(tiny)
-    per_task = seconds(lambda: gr.summarize(*tiny))[0] / tiny[0].npartitions
-    gram = gr.summarize(*tiny)
+    tiny = generated(40_000, 100)
+    start = time.process_time()  # the client and the scheduler are both in this process
+    gram = gr.summarize(*tiny, client=client)
+    per_task = (time.process_time() - start) / tiny[0].npartitions
     per_merge = seconds(lambda: gram + gram)[0]
     tasks = 1e12 / SHARD_BYTES
     depth = math.ceil(math.log(tasks, FAN_IN))
@@ -117,7 +124,7 @@ def estimate_a_terabyte(client: Client, seconds_per_byte: float) -> None:
     total = reading + scheduling + depth * (FAN_IN * per_merge + per_task)
     notes = (
         f"an **estimate**, if storage keeps up: {show(SHARD_BYTES * seconds_per_byte)} to read a "
-        f"partition, at most {show(per_task)} to schedule one, {show(per_merge)} a merge"
+        f"partition, {show(per_task)} to schedule one, {show(per_merge)} a merge"
     )
     print_row("1 TB of Parquet on 100 workers", f"about {show(total)}", "", "", "", True, notes)
 
@@ -146,18 +153,18 @@ def a_billion_rows() -> None:
 def with_peers() -> None:
     with cluster_of(2) as client:
         fastest = against_dask_ml(client, 1_000_000, 250_000)
-        against_dask_ml(client, 20_000_000, 1_000_000, fastest)
+        against_dask_ml(client, 10_000_000, 1_000_000, fastest)
 
 
 def with_more_workers() -> None:
     with tempfile.TemporaryDirectory() as name:
-        size = write_files(folder := Path(name), 48)
+        size = write_files(folder := Path(name), 24)
         with cluster_of(1) as client:
             one = workloads(client, folder)
         with cluster_of(2) as client:
             for work, two in workloads(client, folder).items():
                 Race(f"{work}, 2 workers", two, {"1 worker": one[work]}, []).report(1.7)
-            estimate_a_terabyte(client, one["Parquet files"] / size)
+            estimate_a_terabyte(client, one[FILES] / size)
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ def compare(rows: int, columns: int, device: str, card: str) -> None:
     # The peer is given its column of ones, which Gramian takes for the intercept.
     X = torch.randn(rows, columns + 1, dtype=torch.float64, device=device)
     X[:, 0] = 1.0
-    planted = torch.arange(1.0, columns + 2, dtype=torch.float64, device=device)
+    planted = 2 * torch.rand(columns + 1, dtype=torch.float64, device=device) - 1
     y = X @ planted + torch.randn(rows, dtype=torch.float64, device=device)
     # Independent columns are well conditioned, so the normal equations give the reference.
     truth = torch.linalg.solve(X.T @ X, X.T @ y).cpu().numpy()

@@ -1,92 +1,38 @@
 """Passes on a `distributed` cluster of two processes on loopback, and on Dask's own threads."""
 
-import json
 import os
 import socket
 import sys
-from itertools import pairwise
-from pathlib import Path
+import threading
+import time
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client, LocalCluster
 from exact import Exact
+from partitioned import (
+    EXACT,
+    FORMULA,
+    ROWS,
+    TABLE,
+    X,
+    Y,
+    array_of,
+    cluster_of,
+    deadly,
+    failing_frame,
+    frame_of,
+    pieces,
+    tasks_run,
+)
 from polars.testing import assert_frame_equal
 
 import gramian as gr
-from gramian import cli
 from gramian.passes import tasks
 from gramian.sources import files
-
-ROWS = 900
-RNG = np.random.default_rng(0)
-TABLE = pd.DataFrame(
-    {
-        "x": RNG.normal(size=ROWS),
-        "t": 1_750_000_000_000_000_000 + RNG.integers(0, 10**6, ROWS),
-        "g": RNG.choice(["a", "b", "c"], ROWS),
-        "firm": RNG.integers(0, 40, ROWS),
-        "w": RNG.uniform(0.5, 2, ROWS),
-    }
-)
-TABLE.loc[ROWS - 30 :, "g"] = "only last"
-TABLE["y"] = 2 * TABLE.x + 1e-6 * (TABLE.t % 10**7) + (TABLE.g == "b") + RNG.normal(size=ROWS)
-X, Y = TABLE[["x", "w", "firm"]].to_numpy(), TABLE.y.to_numpy()
-FORMULA = "y ~ x + t + g"
-DUMMIES = [(TABLE.g == level).to_numpy(int) for level in ("b", "c", "only last")]
-EXACT = Exact([TABLE.x, TABLE.t, *DUMMIES], Y)
-CUTS = [0, 0, 100, 101, 101, 300, 400, 500, 600, 700, 800, ROWS, ROWS]
-
-
-@pytest.fixture(scope="module")
-def client():
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=50,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-def pieces(table=TABLE):
-    """Uneven, and empty at both ends and in the middle."""
-    return [table.iloc[start:stop] for start, stop in pairwise(CUTS)]
-
-
-def frame_of(parts):
-    return dd.from_map(lambda part: part, parts, meta=parts[0].iloc[:0], enforce_metadata=False)
-
-
-def array_of(values):
-    return da.from_array(values, chunks=(tuple(np.diff(CUTS)), *(2 for _ in values.shape[1:])))
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("parts")
-    for number, part in enumerate(pieces()):
-        part.to_csv(folder / f"{number:02}.csv", index=False)
-        part.to_parquet(folder / f"{number:02}.parquet")
-    TABLE.to_parquet(folder / "whole.pq", row_group_size=64)
-    return folder
-
-
-@pytest.fixture(params=["frame", "*.csv", "*.parquet", "whole.pq"])
-def source(request, folder, monkeypatch):
-    monkeypatch.setattr(files, "SHARD_BYTES", 12_000)
-    monkeypatch.chdir(folder)  # which is not the workers' folder
-    return frame_of(pieces()) if request.param == "frame" else request.param
 
 
 def test_every_source_gives_the_exact_answer_on_the_workers(client, source, monkeypatch):
@@ -105,10 +51,9 @@ def test_the_bits_do_not_depend_on_the_workers(client):
 
 def test_a_large_parquet_file_is_split_by_row_group(client, folder, monkeypatch):
     monkeypatch.setattr(files, "SHARD_BYTES", 1000)  # more parts than row groups
-    before = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    before = tasks_run(client)
     EXACT.assert_matches(gr.fit(FORMULA, folder / "whole.pq", client=client))
-    after = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert all(after[worker] - before[worker] > 3 for worker in after)
+    assert tasks_run(client) - before > ROWS / 64
     with pytest.raises(gr.GramianError, match=f"whole.pq, row {ROWS - 30}, a level"):
         gr.fit("y ~ g", TABLE[:500]).predict(folder / "whole.pq", client=client)
 
@@ -130,6 +75,32 @@ def test_arrays_and_vectors_may_be_cut_differently(client):
         gr.fit(array_of(X), array_of(Y)[1:], **options)
     with pytest.raises(gr.GramianError, match=r"partition \d+: The index of y differs"):
         gr.fit(table[["x"]], frame_of([p[::-1] for p in pieces()]).y, **options)
+
+
+def test_a_dict_of_dask_columns_stays_on_the_workers(client, monkeypatch):
+    monkeypatch.setattr("gramian.gram.summarizing.sums_of", None)
+    frame = frame_of(pieces())
+    for x in (array_of(TABLE.x.to_numpy()), frame.x):
+        columns = {"y": Y.tolist(), "x": x, "t": frame.t, "g": frame.g}
+        EXACT.assert_matches(gr.fit(FORMULA, columns, client=client))
+    with pytest.raises(gr.GramianError, match="900 rows, but y has 899"):
+        gr.fit("y ~ x", {"x": frame.x, "y": Y[1:]}, client=client)
+
+
+def test_a_block_of_x_and_its_y_are_made_and_read_in_one_task(client):
+    rng = da.random.default_rng(0)
+    matrix = rng.random((ROWS, 3), chunks=(150, 3))
+    response = 2 * matrix[:, 0] + rng.random(ROWS, chunks=150)
+    before, fit = tasks_run(client), gr.fit(matrix, response, client=client)
+    assert tasks_run(client) - before == matrix.npartitions + 1
+    Exact(*dask.compute(matrix, response)).assert_matches(fit)
+
+
+def test_partitions_may_share_tasks(client):
+    centred = array_of(X) - array_of(X).mean(axis=0)
+    np.testing.assert_allclose(gr.fit(centred, Y, client=client).coef[1:], gr.fit(X, Y).coef[1:])
+    shuffled = dd.from_pandas(TABLE, npartitions=4).shuffle("firm", shuffle_method="p2p")
+    EXACT.assert_matches(gr.fit(FORMULA, shuffled, client=client))
 
 
 def test_wide_arrays_stay_on_the_workers(client, monkeypatch):
@@ -190,52 +161,6 @@ def test_cross_validation_deals_the_same_folds(client, source):
         found = gr.cross_validate("y ~ x + t", source, folds=folds, client=client).fold_rmse
         expected = gr.cross_validate("y ~ x + t", TABLE, folds=folds).fold_rmse
         np.testing.assert_allclose(found, expected, rtol=1e-10)
-
-
-CALLS = {
-    "ridge": lambda s, **o: gr.ridge("y ~ x + w", s, penalty=2.0, **o).coef,
-    "lasso": lambda s, **o: gr.lasso("y ~ x + w", s, **o).coef,
-    "bayes": lambda s, **o: gr.bayes("y ~ x + w", s, **o).coef,
-    "descend": lambda s, **o: gr.descend("y ~ x + w", s, **o).coef,
-    "describe": lambda s, **o: gr.describe(s, **o).table().select(pl.col(pl.Float64)).to_numpy(),
-    "design matrix": lambda s, **o: gr.design_matrix("y ~ x + g", s, **o).to_numpy(),
-    "score": lambda s, **o: gr.fit(FORMULA, TABLE).score(s, **o),
-    "residuals": lambda s, **o: gr.fit(FORMULA, TABLE).residuals(s, **o),
-}
-SEQUENTIAL = {
-    "rolling": lambda s, **o: gr.rolling("y ~ x", s, 20, **o).to_numpy(),
-    "Newey-West": lambda s, **o: gr.fit("y ~ x", s, se="hac", lags=3, **o).stderr,
-}
-
-
-@pytest.mark.parametrize("name", CALLS)
-def test_every_function_takes_a_dask_frame(client, name):
-    found = CALLS[name](frame_of(pieces()), client=client)
-    np.testing.assert_allclose(found, CALLS[name](TABLE), rtol=1e-9)
-
-
-@pytest.mark.parametrize("name", SEQUENTIAL)
-def test_what_is_sequential_says_so(client, folder, name):
-    for data in (frame_of(pieces()), folder / "*.parquet"):
-        with pytest.warns(gr.GramianWarning, match="sequential by nature"):
-            found = SEQUENTIAL[name](data, client=client)
-        np.testing.assert_allclose(found, SEQUENTIAL[name](TABLE), rtol=1e-9)
-
-
-def test_stochastic_descent_is_sequential(client):
-    with pytest.warns(gr.GramianWarning, match="sequential by nature"):
-        found = gr.descend(array_of(X), Y, method="minibatch", client=client)
-    np.testing.assert_allclose(found.cost, gr.fit(X, Y).sse / (2 * ROWS), rtol=0.01)
-
-
-def _failing(part, number):
-    if number == 5:
-        raise OSError("the disk is gone")
-    return part
-
-
-def failing_frame():
-    return dd.from_map(_failing, pieces(), range(len(CUTS) - 1), meta=TABLE[:0])
 
 
 def test_predictions_are_lazy_and_follow_the_partitions(client):
@@ -299,26 +224,16 @@ def test_workers_keep_to_their_threads(client, folder):
     gr.fit(FORMULA, folder / "*.csv", client=client)
 
     def pools():
-        import threading
-
         ours = [t for t in threading.enumerate() if t.name.startswith("gramian")]
         return len(ours), sys.modules["polars"].thread_pool_size() if "polars" in sys.modules else 1
 
     assert list(client.run(pools).values()) == [(0, 1), (0, 1)]
 
 
-def test_the_command_takes_a_scheduler(client, folder, capsys, monkeypatch):
-    monkeypatch.setattr("gramian.gram.summarizing.sums_of", None)
-    address = client.scheduler.address
-    assert cli.run(["fit", FORMULA, str(folder / "*.csv"), "--json", "--scheduler", address]) == 0
-    np.testing.assert_allclose(json.loads(capsys.readouterr().out)["coef"], EXACT.coef, rtol=1e-11)
-    sys.modules["gramian.passes.schedulers"]._connections.pop(address).close()
-
-
 def test_a_bad_client_and_a_missing_extra_are_named(folder, monkeypatch):
     with pytest.raises(gr.GramianError, match="client must be a blocking Dask Client"):
         gr.fit(FORMULA, folder / "*.csv", client=3)
-    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.1s"}):
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(gr.GramianError, match="Cannot reach a Dask scheduler"):
             gr.fit(FORMULA, folder / "*.csv", client=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
@@ -327,28 +242,32 @@ def test_a_bad_client_and_a_missing_extra_are_named(folder, monkeypatch):
             gr.fit(FORMULA, folder / "*.csv", client=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
 
 
+def test_a_cluster_without_workers_says_so_and_its_loss_is_an_error(folder):
+    def close_once_it_has_tasks(cluster):
+        while not cluster.scheduler.tasks:
+            time.sleep(0.01)
+        cluster.close()
+
+    with cluster_of(0) as idle:
+        closing = threading.Thread(target=close_once_it_has_tasks, args=[idle.cluster], daemon=True)
+        closing.start()
+        with (
+            pytest.warns(gr.GramianWarning, match="has no workers"),
+            pytest.raises(gr.GramianError, match="Dask cancelled the pass"),
+        ):
+            gr.fit(FORMULA, folder / "*.csv", client=idle)
+        closing.join()
+
+
 def test_a_merge_that_runs_twice_counts_nothing_twice():
     outcomes = [tasks.Outcome([1], ()), tasks.Outcome(None, ("a",)), tasks.Outcome([2], ("a",))]
     for _ in range(2):
         assert tasks.merged(list.__iadd__, *outcomes) == ([1, 2], ("a",))
 
 
-def _deadly(part, marker):
-    """Ends its worker once, when that holds results of other partitions."""
-    from distributed import get_worker
-
-    if not Path(marker).exists() and any("gramian" in str(key) for key in get_worker().data):
-        try:
-            Path(marker).touch(exist_ok=False)
-        except FileExistsError:
-            return part
-        os._exit(1)
-    return part
-
-
 def test_a_worker_killed_mid_run_loses_and_repeats_no_row(client, tmp_path):
     before, marker = set(client.run(os.getpid).values()), str(tmp_path / "died")
-    frame = dd.from_map(_deadly, pieces(), args=[marker], meta=TABLE[:0])
+    frame = dd.from_map(deadly, pieces(), args=[marker], meta=TABLE[:0])
     fit = gr.fit(FORMULA, frame, client=client)
     client.wait_for_workers(2)
     assert len(before - set(client.run(os.getpid).values())) == 1

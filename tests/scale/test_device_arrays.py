@@ -1,19 +1,23 @@
-"""Arrays on a device. They are CPU tensors, and also CUDA's and CuPy's where there is a GPU."""
+"""Arrays on a device. They are CPU tensors, plain and posing as CUDA's, or real ones with a GPU."""
 
 import sys
 from fractions import Fraction
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
+from array_calls import EVERY_CALL, PREDICTIONS, ROBUST_INTERVALS, SUMMARIES
 from exact import Exact
 
 import gramian as gr
 from gramian.gram import device, slices
+from gramian.kernels.frame import ROUNDING
 from gramian.sources import device as source
 from gramian.sources.foreign import device_name, namespace, to_host
 
 torch = pytest.importorskip("torch")
-KINDS = ["cpu", *(["cuda", "cupy"] if torch.cuda.is_available() else [])]
+KINDS = ["cpu", "simulated", *(["cuda", "cupy"] if torch.cuda.is_available() else [])]
 
 
 @pytest.fixture(params=KINDS)
@@ -21,8 +25,14 @@ def put(request, monkeypatch):
     """Copies an array to the device. Slabs are small, so that a few thousand rows make many."""
     monkeypatch.setattr(source, "SLAB_VALUES", {"cpu": 4096, "gpu": 4096})
     if request.param == "cupy":
-        return pytest.importorskip("cupy").asarray
-    return lambda values: torch.tensor(values, device=request.param)
+        yield pytest.importorskip("cupy").asarray
+    elif request.param == "simulated":
+        from simulated import DEVICE, Simulation
+
+        with Simulation():
+            yield lambda values: torch.tensor(values, device=DEVICE)
+    else:
+        yield lambda values: torch.tensor(values, device=request.param)
 
 
 @pytest.fixture
@@ -125,6 +135,14 @@ def test_rank_follows_the_rounding_of_each_type(put):
     assert gr.fit(put(whole.astype("f4")), put(y)).rank == 4
 
 
+def test_one_fraction_that_the_sample_misses_makes_its_column_inexact(put):
+    X, y, _ = sample()
+    X[:, [0, 2]] = np.rint(X[:, [0, 2]])
+    X[-1, 2] = 0.1
+    found, expected = (gr.summarize(at(X), at(y)).sums.frame[ROUNDING] for at in (put, np.asarray))
+    assert (found > 0).tolist() == (expected > 0).tolist() == [False, False, True, True, True]
+
+
 def test_the_shapes_and_options_of_arrays_apply(put):
     X, y, rng = sample(300)
     ones, both = np.column_stack([np.ones(300), X]), np.column_stack([y, y**2])
@@ -140,22 +158,43 @@ def test_the_shapes_and_options_of_arrays_apply(put):
     Exact(X.repeat(counts, 0), y.repeat(counts)).assert_matches(counted)
 
 
-def test_siblings_agree_with_the_host_and_only_summaries_come_back(put, monkeypatch):
+@pytest.mark.parametrize("name", EVERY_CALL)
+def test_every_function_agrees_with_the_host(put, monkeypatch, name):
+    expected = EVERY_CALL[name](np.asarray)
+    if name in SUMMARIES | PREDICTIONS:
+        monkeypatch.setattr(source.DeviceColumns, "host_chunk", None)
+    found = EVERY_CALL[name](put)
+    if name in PREDICTIONS | ROBUST_INTERVALS:
+        assert device_name(found) == device_name(put(np.zeros(1)))
+        found = to_host(found)
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+
+
+def test_coefficients_may_be_given_on_the_device(put):
+    cost, theta = gr.objective(*sample(50)[:2]), np.arange(4.0)
+    assert cost(put(theta)) == cost(theta)
+
+
+def test_what_comes_to_the_host_does_not_grow_with_the_rows():
+    from simulated import DEVICE, Remote, Simulation
+
+    def fetched(rows):
+        before = Remote.fetched
+        with Simulation():
+            X, y = (torch.tensor(values, device=DEVICE) for values in sample(rows)[:2])
+            gr.fit(X, y).interval(X)
+        return Remote.fetched - before
+
+    assert 0 < fetched(100_000) == fetched(10_000) < 100
+
+
+def test_missing_values_are_dropped_on_the_device(put, monkeypatch):
     X, y, _ = sample(60_000)
-    on_device, gaps = (put(X), put(y)), np.where(np.arange(len(y)) % 99, y, np.nan)
+    gaps = np.where(np.arange(len(y)) % 99, y, np.nan)
     monkeypatch.setattr(source.DeviceColumns, "host_chunk", None)
-    for call in (
-        lambda X, y: gr.ridge(X, y, penalty=3.0).coef,
-        lambda X, y: gr.bayes(X, y).coef,
-        lambda X, y: gr.lasso(X, y).coef,
-        lambda X, y: gr.cross_validate(X, y).rmse,
-        lambda X, y: gr.fit(X, y).score(X, y),
-    ):
-        np.testing.assert_allclose(call(*on_device), call(X, y), rtol=1e-10)
     fit, local = gr.fit(put(X), put(gaps), missing="drop"), gr.fit(X, gaps, missing="drop")
     assert (fit.nobs, fit.dropped_by) == (local.nobs, {"y": 607})
     np.testing.assert_allclose(fit.coef, local.coef, rtol=1e-11)
-    assert fit.predict(on_device[0]).shape == (60_000,)
 
 
 @pytest.mark.parametrize("closeness", [1.0, 1e-6])
@@ -248,6 +287,14 @@ def test_extra_memory_does_not_grow_with_the_rows(exact):
         return max(event.self_cpu_memory_usage for event in profile.events())
 
     assert 0 < largest_allocation(300_000) <= 8 * source.SLAB_VALUES["cpu"] < 300_000 * 8
+
+
+def test_the_benchmark_for_a_gpu_runs(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.setattr("harness.seconds", lambda work, _: (1.0, work()))
+    import_module("bench_gpu").compare(5000, 4, "cpu", "no card")
+    row = capsys.readouterr().out
+    assert "torch.linalg.lstsq" in row and "no card" in row and "wrong" not in row
 
 
 def test_a_missing_extra_is_named(monkeypatch):

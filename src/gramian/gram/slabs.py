@@ -13,6 +13,7 @@ from gramian.gram.slices import MAX_EXACT_DEPTH
 from gramian.kernels.double_double import Pair, two_sum
 from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW
 from gramian.kernels.packing import FLOAT32_ROUNDING, FLOAT64_ROUNDING
+from gramian.sources.arrays import predictor_names
 from gramian.sources.device import DeviceColumns
 from gramian.sources.foreign import to_host
 
@@ -142,14 +143,18 @@ class Slabs(NamedTuple):
         xp, possible = self.columns.xp, self._of_each(self._possible_rounding).astype(float)
         if self.weights is not None:
             possible[0] = self._possible_rounding(self.columns.beside[self.weights])
-        limits = self.columns.sent(np.where(possible == FLOAT32_ROUNDING, 2.0**24, 2.0**53))
-        found = possible == 0
+        limits = np.where(possible == FLOAT32_ROUNDING, 2.0**24, 2.0**53)
+        found, names = possible == 0, predictor_names(self.columns.matrix.shape[1])
         for part in (part for step in (sample_step, 1) for part in self.parts(step, exact=True)):
-            values, _, weights = self.read(part)
+            # A gap in any column drops its row, so then all are read.
+            wanted = np.flatnonzero(~found[1 : 1 + len(names)] | self.drop)
+            places = np.r_[0, 1 + wanted, 1 + len(names) : self.width]
+            values, _, weights = self.read(part.only(tuple(names[j] for j in wanted)))
             if weights is not None:
                 values[:, :1] = weights
-            rounded = (values != xp.trunc(values)) | (xp.abs(values) > limits)
-            if (found := found | to_host(xp.any(rounded, axis=0))).all():
+            rounded = (values != xp.trunc(values)) | (xp.abs(values) > part.sent(limits[places]))
+            found[places] |= to_host(xp.any(rounded, axis=0))
+            if found.all():
                 break
         rounding: Floats = possible * found
         return rounding

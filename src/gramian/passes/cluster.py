@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from copy import deepcopy
@@ -15,6 +16,7 @@ import numpy as np
 
 from gramian.errors import warn
 from gramian.passes import schedulers, tasks
+from gramian.passes.fusing import fused
 from gramian.passes.progress import Progress
 from gramian.passes.threads import Result, State, Threads, number_rows
 from gramian.sources.chunk import Chunk, Partition, same
@@ -70,15 +72,15 @@ class Cluster(Threads):
     def _total(
         self, work: tasks.Work, merge: tasks.Merge, shards: Shards, parts: range, progress: Progress
     ) -> Any:
-        graph, chosen = dict(shards.graph), shards.parts[parts.start : parts.stop]
+        graph: Graph = {}
+        chosen = shards.parts[parts.start : parts.stop]
         leaves = dict(zip(level := _leaves(graph, work, chosen), chosen, strict=True))
+        graph = fused(ChainMap(graph, shards.graph), leaves)
         while True:
             groups = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
             level = _tasks(graph, "merge", ((partial(tasks.merged, merge), g) for g in groups))
             if len(level) == 1:
                 break
-        if len(chosen) < len(shards.parts):
-            graph = from_extra("dask.optimization", "dask").cull(graph, level)[0]
 
         def done(shard: Shard) -> None:
             progress.advance(shard.rows or 0, 1 / len(shards.parts))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
 from gramian.errors import GramianError, warn
+from gramian.passes.fusing import fused
 from gramian.sources.foreign import from_extra, is_a
 from gramian.sources.shards import Graph, Shard
 
@@ -51,16 +53,24 @@ def on_cluster(
     distributed = from_extra("distributed", "dask")
     if not client.nthreads():
         warn(f"The Dask scheduler at {client.scheduler.address} has no workers. Waiting for one.")
-    total, *futures = client.get(graph, [root, *leaves], sync=False)
+    # Dask would hash every task of a plain dict, and any data in it, before starting one.
+    layers = from_extra("dask.highlevelgraph", "dask").HighLevelGraph
+    total, *futures = client.get(
+        layers.from_collections(root[0], graph), [root, *leaves], sync=False
+    )
     try:
         for future in distributed.as_completed(futures, loop=client.loop):
             if future.status == "error":
                 raise _failure(leaves[future.key], future.exception())
+            if future.cancelled():
+                break
             done(leaves[future.key])
             future.release()
         return total.result()
     except distributed.KilledWorker as error:
         raise GramianError(f"Dask gave up after several workers died: {error}") from None
+    except CancelledError as error:
+        raise GramianError(f"Dask cancelled the pass: {error}") from None
     finally:
         for future in (total, *futures):
             future.release()
@@ -84,7 +94,7 @@ def locally(
         # These schedulers do not say which task failed.
         for key, shard in waiting.items():
             try:
-                get(dask.optimization.cull(graph, [key])[0], key, num_workers=threads)
+                get(fused(graph, [key]), key, num_workers=threads)
             except Exception as error:
                 raise _failure(shard, error) from error
         raise

@@ -81,7 +81,8 @@ class DeviceColumns(ArrayColumns):
         """With these of the matrix's columns, which are copied unless they are all of them."""
         if names == predictor_names(self.matrix.shape[1]):
             return self
-        return DeviceColumns(self.matrix[:, [int(n[1:]) - 1 for n in names]], {}, self.start)
+        matrix = self.matrix[:, [int(name[1:]) - 1 for name in names]]
+        return DeviceColumns(matrix, self.beside, self.start)
 
     def taken(self, positions: Any) -> DeviceColumns:
         rows = self.sent(positions)

@@ -24,7 +24,7 @@ from gramian.sources.paths import Entry, expand, format_of
 from gramian.sources.shards import Runner, Shard, Shards
 from gramian.sources.text import TextFile
 
-SHARD_BYTES = 32 * 2**20
+SHARD_BYTES = 128 * 2**20
 """A Parquet file is split among workers, by row group, into parts of about this size."""
 
 

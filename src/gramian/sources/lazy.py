@@ -49,8 +49,10 @@ class DaskFrame:
 
 
 def _read_columns(
-    request: Request, origin: str, _: Any, columns: Mapping[str, Any]
+    request: Request, origin: str, first: Any, columns: Mapping[str, Any] | None = None
 ) -> Iterator[Partition]:
+    if columns is None:  # the rows are being counted, to cut the other columns by
+        return _read_frame(Request((), frozenset()), origin, {"first": first})
     return _read_frame(request, origin, columns)
 
 
