@@ -304,3 +304,31 @@ def test_degenerate_fits_give_no_infinity(formula, errors):
     assert not np.isinf([*fit.stderr, *fit.t, *fit.vcov.ravel(), fit.f]).any()
     assert not np.isinf(fit.interval(data)).any()
     assert "Standard errors" in str(fit)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        pl.col("firm") * 10**17 - 2 * 10**18,
+        pl.col("firm").cast(pl.UInt64) + 2**63,
+        (pl.col("firm") * 6 - 120).cast(pl.Int8),
+        pl.col("firm") * 1.0,
+        pl.col("firm") / 8,
+        pl.col("firm").cast(pl.Date),
+        pl.col("firm").cast(str).cast(pl.Categorical),
+    ],
+    ids=["sparse", "unsigned", "small", "whole", "fractions", "dates", "text"],
+)
+def test_clusters_are_the_same_under_any_labels(label):
+    data = sample(300).sort("firm")
+    pieces = list(data.with_columns(firm=label).iter_slices(7))
+    fit = gr.fit("y ~ a + b", pieces, cluster=["firm", "year"])
+    np.testing.assert_allclose(fit.vcov, textbook(data, None, cluster=["firm", "year"]), rtol=1e-9)
+
+
+def test_the_scale_of_sampling_weights_does_not_reach_intervals():
+    data = sample(200).with_columns(w=pl.col("w") / pl.col("w").mean())
+    usual = gr.fit("y ~ a", data, weights="w", se="hc1")
+    fit = gr.fit("y ~ a", data, weights=data["w"] * 1000, weight_kind="sampling")
+    for kind in ("prediction", "confidence"):
+        np.testing.assert_allclose(fit.interval(data, kind=kind), usual.interval(data, kind=kind))

@@ -9,7 +9,8 @@ import numpy as np
 
 from gramian.gram.algebra import Floats
 from gramian.inference.products import CrossProducts, plus
-from gramian.inference.whitening import LEVERAGE_ONE, Seen, Whitening
+from gramian.inference.whitening import Seen, Whitening
+from gramian.kernels.scores import fill_scores
 from gramian.passes import Rows
 from gramian.sources.chunk import Chunk
 
@@ -40,15 +41,11 @@ def _meat_of_chunk(whitening: Whitening, power: float, exact: bool, chunk: Chunk
         seen, pulls = seen.with_rows(slab.values[0], slab.weights), slab.pulls
         if whitening.counted:  # each of a row's copies has a score of its own
             pulls = slab.values[0] * np.sqrt(slab.weights) * np.sqrt(whitening.unit)  # type: ignore[arg-type]
-        if power:
-            rest = 1 - whitening.leverage(slab)
-            if rest.min() < LEVERAGE_ONE:
-                alone = rest < LEVERAGE_ONE
-                roots = np.sqrt(np.broadcast_to(whitening.row_weights(slab.weights), rest.shape))
-                unknown.add(slab.values[1:, alone], roots[alone])
-                rest[alone] = np.inf
-            pulls = pulls / rest**power
-        products.add(slab.values[1:], pulls)
+        whitened, weights = slab.values[1:], np.atleast_1d(whitening.row_weights(slab.weights))
+        alone = fill_scores(whitened, pulls, weights, power, products.room(len(pulls)))
+        products.add_placed(len(pulls))
+        if alone.any():
+            unknown.add(whitened[:, alone], np.sqrt(np.broadcast_to(weights, alone.shape)[alone]))
     return Meat(seen, products.total, unknown.total)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from gramian.gram.algebra import Floats
 from gramian.inference.prediction import combine
-from gramian.inference.whitening import LEVERAGE_ONE, Seen, Whitening
+from gramian.inference.whitening import Seen, Whitening
 from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW
+from gramian.kernels.scores import LEVERAGE_ONE
 from gramian.sources.chunk import Chunk
 
 COLUMNS = ("fitted", "residual", "leverage", "studentized", "cooks_distance")
@@ -51,10 +52,11 @@ class Influence:
         if rest.min() < LEVERAGE_ONE:
             alone = rest < LEVERAGE_ONE
             leverage[alone], rest[alone] = 1.0, np.nan
-        standardized: Floats = values[RESIDUAL] * np.sqrt(
-            self.whitening.row_weights(weights) / self.variance / rest
-        )
+        own, precisions = self.whitening.row_weights(weights), self.whitening.precisions(weights)
+        standardized: Floats = values[RESIDUAL] * np.sqrt(precisions / self.variance / rest)
         np.multiply(standardized, standardized, out=cook)
+        if precisions is not own:
+            cook *= own / precisions
         # What is left of the SSE without the row, in variances. If nothing is, t has no value.
         np.subtract(self.df, cook, out=studentized)
         studentized[studentized < 1e-13 * self.df] = np.nan

@@ -25,14 +25,21 @@ class CrossProducts:
     def __init__(self, count: int, exact: bool) -> None:
         self._count, self._exact = count, exact
         self._totals = np.zeros((2, count, round_up(count, 4)))
-        self._rows = np.zeros((1, 0, 0))
+        self._rows = np.zeros((1, count, 0))
+
+    def room(self, length: int) -> Floats:
+        """Where to put that many vectors, as the first columns, before `add_placed`."""
+        if (depth := round_up(length, LINE)) > self._rows.shape[2]:
+            self._rows = np.zeros((1 + self._exact, round_up(self._count, 4) + SLACK, depth | LINE))
+        return self._rows[0, : self._count]
 
     def add(self, vectors: Floats, factors: Floats | float = 1.0) -> None:
-        count, length = vectors.shape
-        depth = round_up(length, LINE)
-        if depth > self._rows.shape[2]:
-            self._rows = np.zeros((1 + self._exact, round_up(count, 4) + SLACK, depth | LINE))
-        np.multiply(vectors, factors, out=self._rows[0, :count, :length])
+        length = vectors.shape[1]
+        np.multiply(vectors, factors, out=self.room(length)[:, :length])
+        self.add_placed(length)
+
+    def add_placed(self, length: int) -> None:
+        count, depth = self._count, round_up(length, LINE)
         self._rows[0, :count, length:depth] = 0.0
         for band in range(0, count, _BAND):  # the upper triangle, a band of columns at a time
             stop = min(band + _BAND, count)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramian.design.expressions import as_labels, missing_rows
+from gramian.design.keys import GroupNumbers
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.inference.whitening import Slab
 from gramian.kernels.grouping import previous_in_unit
-from gramian.sources.chunk import Blank, Chunk, Labels, Mask, Numbers, Times
+from gramian.sources.chunk import Blank, Chunk, Column, Labels, Mask, Numbers, Times
 
 Codes = NDArray[np.int64]
+Names = NDArray[Any]
+"""Groups' labels: whole numbers, which are much the quicker, or else strings."""
 
 
 def _require_present(chunk: Chunk, name: str, missing: Mask | None, slab: Slab) -> None:
@@ -26,27 +28,57 @@ def _require_present(chunk: Chunk, name: str, missing: Mask | None, slab: Slab) 
         )
 
 
+def coded_names(names: Names) -> tuple[Codes, Names]:
+    """A code for each name, and the distinct names in the order of their codes."""
+    if names.dtype != object and int(names.max()) - int(least := names.min()) < 8 * len(names):
+        seen = np.zeros(names.max() - least + 1, bool)
+        seen[offsets := names - least] = True
+        return (np.cumsum(seen) - 1)[offsets], np.flatnonzero(seen) + least
+    import pyarrow as pa
+
+    found = pa.array(names).dictionary_encode()
+    return found.indices.to_numpy().astype(np.int64), found.dictionary.to_numpy(False)
+
+
+def _spelled(names: Names) -> list[str]:
+    return list(map(str, names.tolist()))
+
+
+def joined_names(parts: list[Names]) -> Names:
+    """One file may hold as text what another holds as numbers."""
+    if len({part.dtype for part in parts}) > 1:
+        parts = [np.array(_spelled(part), object) for part in parts]
+    return np.concatenate(parts)
+
+
+def _whole_numbers(column: Column, missing: Mask | None) -> Names | None:
+    if not isinstance(column, Numbers) or column.values.dtype == bool:
+        return None
+    values = column.values if missing is None else np.where(missing, 0, column.values)
+    if values.dtype.kind != "i":
+        most = 2**24 if values.dtype == np.float32 else 2**62  # beyond, `as_labels` rounds
+        if not ((np.abs(values) < most) & (values == np.trunc(values))).all():
+            return None
+    return values.astype(np.int64, copy=False)
+
+
 class Grouping:
-    """One chunk's labels in one column."""
+    """One chunk's labels in one column. A row that lacks one has any code."""
 
     def __init__(self, chunk: Chunk, name: str) -> None:
         column = chunk.columns[name]
-        blank = Labels(np.full(chunk.rows, -1, np.int32), ())
-        labels = blank if isinstance(column, Blank) else as_labels(column)
-        self._chunk, self._name, self.levels = chunk, name, labels.levels
-        self._missing = missing if (missing := labels.codes < 0).any() else None
-        self.codes: Codes = labels.codes.astype(np.int64)
-        if len(self.levels) > chunk.rows:
-            used, self.codes = np.unique(np.maximum(self.codes, 0), return_inverse=True)
-            self.levels = tuple(self.levels[code] for code in used.tolist())
+        if isinstance(column, Blank):
+            column = Labels(np.full(chunk.rows, -1, np.int32), ())
+        self._chunk, self._name, self._missing = chunk, name, missing_rows(column)
+        if (numbers := _whole_numbers(column, self._missing)) is not None:
+            self.codes, self.names = coded_names(numbers)
+        else:
+            codes, levels, _ = as_labels(column)
+            self.codes, used = coded_names(np.maximum(codes, 0, dtype=np.int64))
+            self.names = np.array(list(map((levels or ("",)).__getitem__, used.tolist())), object)
 
     def require_present(self, slab: Slab) -> None:
         _require_present(self._chunk, self._name, self._missing, slab)
-
-
-def numbered(numbers: dict[str, int], levels: Sequence[str]) -> Codes:
-    """Each level's number, where new levels take the next free ones."""
-    return np.array([numbers.setdefault(level, len(numbers)) for level in levels], np.int64)
 
 
 def grown(array: NDArray[Any], length: int, fill: float) -> NDArray[Any]:
@@ -88,14 +120,14 @@ class Panel:
 
     def __init__(self, time: str | None, by: str | None) -> None:
         self._time, self._by = time, by
-        self._numbers: dict[str, int] = {}
+        self._numbers = GroupNumbers()
         self._earlier = Earlier(2)
 
     def enter(self, chunk: Chunk) -> None:
         self._chunk, self._grouping = chunk, None
         if self._by is not None and chunk.rows:
             self._grouping = Grouping(chunk, self._by)
-            self._units = numbered(self._numbers, self._grouping.levels)
+            self._units = self._numbers.of(_spelled(self._grouping.names))
         if self._time is not None:
             self._untimed = missing_rows(chunk.columns[self._time])
 

@@ -18,8 +18,6 @@ from gramian.inference.prediction import EXACT_FROM_INFLATION, combine, on_funct
 from gramian.solvers.least_squares import PERFECT_FIT, Solution
 from gramian.sources.chunk import Chunk, Request
 
-LEVERAGE_ONE = 1e-10
-"""A row whose leverage is this near 1 is fitted by itself alone, and has no residual."""
 SMALL_ROWS = 4096
 _SLAB_VALUES = 2**17
 
@@ -94,6 +92,7 @@ class Whitening:
     careful: bool
     unit: float
     """A weight of 1, in scaled units."""
+    mean_weight: float
     expected: Seen
     tolerance: float
 
@@ -135,6 +134,11 @@ class Whitening:
         """The weight of one observation: with frequency weights, of one of a row's copies."""
         return self.unit if weights is None or self.counted else weights
 
+    def precisions(self, weights: Floats | None) -> Floats | float:
+        """σ² over each row's variance. Sampling weights say nothing of a row's noise."""
+        sampled = self.encoder.weight_kind == "sampling"
+        return self.mean_weight if sampled else self.row_weights(weights)
+
     def leverage(self, slab: Slab) -> Floats:
         whitened = slab.values[1 : 1 + self.rank]
         leverage: Floats = np.einsum("ij,ij->j", whitened, whitened)
@@ -171,6 +175,7 @@ def whitening_of(solution: Solution, encoder: Encoder, exact: bool) -> Whitening
         exact or small or cancels or solution.inflation > EXACT_FROM_INFLATION,
         gram.dropped > 0,
         4.0**-gram.weight_exponent,
+        float(sums.moments[0, 0, 0]) / gram.counts.rows,
         Seen(gram.counts.rows, solution.sse),
         1e-9 * solution.sse + (3 * PERFECT_FIT * scale) ** 2 + 1e-28 * solution.squares[-1],
     )

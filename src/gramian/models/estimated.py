@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gramian.design.formula import Formula
-from gramian.gram.algebra import Floats, row_products
+from gramian.gram.algebra import Floats, product, row_products, widened
 from gramian.gram.gram import frozen
 from gramian.inference import collinearity, distributions
 from gramian.inference.hypotheses import all_slopes
@@ -247,8 +247,14 @@ class Estimated(UncertainModel):
         return self.stderr
 
     @property
+    def _usual_weight(self) -> float:
+        """The weight at which a row has the variance of a new one."""
+        sampled = self.gram.recipe.weight_kind == "sampling"
+        return self.gram.counts.weight / self.nobs if sampled else 1.0
+
+    @property
     def _noise_scale(self) -> float:
-        return self.sigma
+        return self.sigma / math.sqrt(self._usual_weight)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -258,7 +264,10 @@ class Estimated(UncertainModel):
         return RobustPredictor.of(plain, self._sandwich, self._whitener())
 
     def _whitener(self) -> Floats:
-        return whitener(self._solution)
+        rows = whitener(self._solution)
+        if self._usual_weight == 1:
+            return rows
+        return product(widened(np.eye(self.rank) * math.sqrt(self._usual_weight)), rows)
 
     def _columns(self, level: float) -> dict[str, Floats]:
         low, high = self.conf_int(level).T
@@ -284,6 +293,8 @@ class Estimated(UncertainModel):
             f"{self._degrees:,} degrees of freedom, p {probability(self.f_p)}",
             f"Log-likelihood {number(self.loglik)}, AIC {number(self.aic)}, BIC {number(self.bic)}",
         ]
+        if self._usual_weight != 1:
+            facts[0] += f" ({number(self._noise_scale)} with the weights scaled to a mean of 1)"
         header = ("term", "estimate", "std. error", "t", "p", "2.5%", "97.5%")
         return super().summary()._replace(header=header, rows=rows, facts=facts)
 
