@@ -146,6 +146,31 @@ def test_clean_data_rarely_raises_a_finding(rows, tries):
     assert alarms <= tries // 20
 
 
+def test_sampling_weights_are_not_taken_for_precisions():
+    data = clean(3000)
+    data["w"] = 1000 * np.exp(data["b"])
+    assert kinds(data, weights="w", weight_kind="sampling") == []
+    assert "unequal_variance" in kinds(data, weights="w")
+
+
+@pytest.mark.parametrize("sizes", [[2] * 100, [2] * 50 + [300], [3, 20] * 20])
+def test_small_groups_with_their_own_means_raise_nothing(sizes):
+    groups = {"g": np.repeat(np.arange(len(sizes)), sizes)}
+    found = [kinds(clean(sum(sizes), seed) | groups, "y ~ a + b + C(g)") for seed in range(10)]
+    assert sum(map(bool, found)) <= 1
+
+
+def test_serial_correlation_is_told_from_a_curve_and_from_a_wild_first_row():
+    data = clean(2000)
+    assert "serial_correlation" not in kinds(data | {"y": np.r_[1000, data["y"][1:]]})
+    data["b"].sort()
+    curve, drift = (data["b"] - 2) ** 2, np.convolve(data["noise"], np.ones(9), "same")
+    assert "serial_correlation" not in kinds(data | {"y": curve + data["noise"]})
+    data["b"] = clean(2000)["b"]
+    both = kinds(data | {"y": (data["b"] - 2) ** 2 + drift})
+    assert both[0] == "curvature" and "serial_correlation" in both
+
+
 def test_a_trifle_is_no_finding_however_significant():
     data = clean(400_000)
     data["y"] += 0.03 * data["a"] ** 2 + 0.01 * data["noise"] * data["b"]
@@ -182,7 +207,10 @@ def test_line_and_coefficient_plots_draw_the_fit():
     name = r"$\bad{$"
     data = clean(50) | {name: clean(50, 1)["a"]}
     fit = gr.fit(f"y ~ poly(b, 2) + `{name}`", data)
-    across, mean = fit.plot(data, kind="line", at={name: 1}).axes[0].lines[0].get_data()
+    axes = fit.plot(data, kind="line", at={name: 1}).axes[0]
+    across, mean = axes.lines[0].get_data()
+    adjusted = data["y"] + fit.coef[-1] * (1 - data[name])
+    np.testing.assert_allclose(axes.collections[0].get_offsets(), np.c_[data["b"], adjusted])
     np.testing.assert_allclose(mean, fit.predict({"b": across, name: np.ones(len(across))}))
     figure = fit.plot(kind="coefficients")
     np.testing.assert_allclose(figure.axes[0].collections[1].get_offsets()[:, 0], fit.coef[1:])

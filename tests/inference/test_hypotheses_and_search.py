@@ -1,6 +1,8 @@
 """Hypotheses, analysis of variance, nested models and search."""
 
 import pickle
+import random
+from contextlib import suppress
 from fractions import Fraction
 from itertools import combinations
 
@@ -10,6 +12,7 @@ import pytest
 
 import gramian as gr
 
+FUZZ_CASES = 2000
 BASE = {
     "x": np.arange(1.0, 9),
     "y": np.array([2.3, 4.1, 5.6, 8.4, 9.7, 12.5, 13.6, 16.4]),
@@ -85,6 +88,8 @@ def test_joint_tests_keep_their_digits_on_timestamps(se):
         ("(a = 1", "not closed"),
         ("a / 0", "divides by zero"),
         ("a = 1e999", "too large"),
+        ("0.1*a + 0.2*a = 0.3*a", "restricts no coefficient"),
+        pytest.param("1e300*" * 9999 + "a", "too many digits", id="huge product"),
         ("a - a = 1", "restricts no coefficient"),
         ("a = 0, 2*a = 1", "Equation 2 .* repeats or contradicts"),
         ("g = 1", "name one coefficient"),
@@ -95,6 +100,27 @@ def test_joint_tests_keep_their_digits_on_timestamps(se):
 def test_bad_hypotheses(text, message):
     with pytest.raises(gr.GramianError, match=message):
         gr.fit("y ~ a + b + g", sample()).test(text)
+
+
+@pytest.mark.filterwarnings("ignore:Collinear")
+@pytest.mark.parametrize("se", [None, "hc3"])
+def test_any_text_gives_a_test_or_a_gramian_error(se):
+    fit, rng = gr.fit("y ~ a * g + b + I(2*b) + poly(c, 2)", sample(), se=se), random.Random(0)
+    names = [*fit.names, *fit.anova().terms, "(Intercept)", "`a`"]
+    numbers = ["0", "2", ".5", "1e308", "1e-320", "1e-999999999", "9" * 400]
+    strays = [*"()`[]:;^<.e\\\0\n\x1b\ud800²٣ ", "``", "==", "nan", "1e", ""]
+    answered = 0
+    for _ in range(FUZZ_CASES):
+        pieces = []
+        for _ in range(rng.randint(1, 5)):
+            pieces += [rng.choice(rng.choice([names, names, numbers])), rng.choice("+-*/=,")]
+        for _ in range(rng.choice([0, 0, 1, 4])):
+            pieces[rng.randrange(len(pieces))] = rng.choice(strays)
+        with suppress(gr.GramianError):
+            found = fit.test(rng.choice(["", " "]).join(pieces[:-1]))
+            assert found.df > 0 and 0 <= found.f < np.inf and 0 <= found.p <= 1
+            answered += 1
+    assert answered > 100
 
 
 def test_an_aliased_fit_tests_only_what_it_determines():
@@ -203,3 +229,24 @@ def test_too_many_subsets_are_refused():
     values = np.random.default_rng(0).normal(size=(60, 32))
     with pytest.raises(gr.GramianError, match="31 terms have too many subsets"):
         gr.fit(values[:, 1:], values[:, 0]).best_subset()
+
+
+@pytest.mark.filterwarnings("ignore:Collinear")
+@pytest.mark.parametrize("seed", range(4))
+def test_search_among_aliased_terms_finds_the_least_of_all(seed):
+    data = sample(40, seed).with_columns(s=pl.col("a") + 0.3 * pl.col("b"), k=pl.lit(0.1))
+    data = data.with_columns(h=pl.col("g") == "r=s")
+    terms = ["a", "b", "s", "k", "g", "h"]
+    subsets = [s for size in range(7) for s in combinations(terms, size)]
+    least = min(gr.fit(f"y ~ {' + '.join(('1', *s))}", data).aic for s in subsets)
+    fit = gr.fit(f"y ~ {' + '.join(terms)}", data)
+    assert fit.best_subset().aic == pytest.approx(least)
+    assert not fit.stepwise().aliased
+
+
+def test_compare_finds_an_arrays_columns_among_anothers():
+    X, y = sample().select(*"abcde").to_numpy(), sample()["y"].to_numpy()
+    large = gr.fit(X, y)
+    assert gr.compare(gr.fit(X[:, [3, 0]], y), large).f == pytest.approx(large.test("x2, x3, x5").f)
+    with pytest.raises(gr.GramianError, match="other values"):
+        gr.compare(gr.fit(X[::-1, :2], y), large)

@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.text import Text
 
 import gramian as gr
 from gramian.cli import run
@@ -76,6 +77,62 @@ def test_names_stay_text_in_every_format(data):
         renderer = pytest.importorskip("markdown_it").MarkdownIt("commonmark").enable("table")
         page = Page(renderer.render(shown.to_markdown()))
         assert f"g[{NAME}]" in page.texts and not page.tags & {"script", "a", "em"}
+
+
+@pytest.mark.filterwarnings("ignore:Collinear")
+def test_control_characters_reach_no_output(data, path, tmp_path, capsys):
+    name = "=b\x1b[2J\x07\x9b\u202e$"
+    data = data.with_columns(pl.col("b").alias(name), g=pl.Series(["!", name] * 40))
+    data = data.with_columns((pl.col("firm") // 2).alias(f"f{name}"))
+    formula = f"y ~ a + `{name}` + g + I(2 * `{name}`)"
+    fit = gr.fit(formula, data, cluster=f"f{name}")
+    results = [fit, fit.anova(), fit.vif(), fit.test(f"a = g[{name}]"), fit.report(data, "a.html")]
+    results += [gr.compare(gr.fit("y ~ a", data), fit), gr.side_by_side({name: fit})]
+    texts = [(tmp_path / "a.html").read_text()]
+    for each in results:
+        texts += [str(each), each.to_html(), each.to_markdown(), each.to_latex()]
+    line = fit.plot(data, kind="line", at={"a": 0, "g": name})
+    for figure in (fit.plot(kind="coefficients"), line, gr.ridge_path(formula, data).plot()):
+        figure.savefig(io.BytesIO())
+        texts += [each.get_text() for each in figure.findobj(Text)]
+    data.write_parquet("data.parquet")
+    assert run(["fit", formula, "data.parquet", "--diagnose", "--test", f"{name}q"]) == 1
+    assert run(["fit", formula, "data.parquet", "--diagnose", "--anova", "2"]) == 0
+    assert all(text.replace("\n", "").isprintable() for text in (*texts, *capsys.readouterr()))
+    fit.influence(data, keep=["g", name], out="rows.csv")
+    written = pl.read_csv("rows.csv")
+    assert written.columns[1] == written["g"][1] and written["g"][1].startswith("'=")
+
+
+@pytest.mark.parametrize("label", ["- a", "1. a", "www.a.org", "a://b"])
+def test_a_label_starts_no_list_or_link_in_markdown(data, label):
+    text = gr.side_by_side({label: gr.fit("y ~ a", data)}).to_markdown()
+    page = Page(pytest.importorskip("markdown_it").MarkdownIt().enable("table").render(text))
+    assert label in page.texts and "li" not in page.tags and label not in text
+
+
+def test_a_report_that_fails_leaves_the_old_one(data, path, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "out.html").write_text("old")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(gr.GramianError, match="No space"):
+        gr.fit("y ~ a", data).report(data, "out.html")
+    assert (tmp_path / "out.html").read_text() == "old"
+    assert {file.name for file in tmp_path.iterdir()} == {"out.html", path}
+
+
+def test_a_report_does_without_a_line_that_cannot_be_drawn(data, path, tmp_path):
+    gr.fit("y ~ I(g == '!')", data).report(data, "out.html")
+    assert len(Page((tmp_path / "out.html").read_text()).links) == 5
+
+
+def test_findings_name_the_lines_of_standard_input(data, capsys, monkeypatch):
+    piped = io.BufferedReader(io.BytesIO(data.write_csv().encode()))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
+    found = printed(capsys, "fit", "y ~ a", "-", "--diagnose")["diagnostics"]["findings"]
+    assert found[0]["rows"][0]["place"] == "standard input, line 42"
 
 
 def test_side_by_side_lines_up_the_terms(data):

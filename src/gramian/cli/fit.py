@@ -20,7 +20,7 @@ from gramian.cli.options import (
     given,
     source_of,
 )
-from gramian.cli.spooling import spooled
+from gramian.cli.spooling import spooled, unspooled
 from gramian.cli.styles import Style, styled
 from gramian.errors import GramianError
 
@@ -112,13 +112,12 @@ def _examined(
     return {"diagnostics": found or fitted.diagnose(**again, **order)} if checking.diagnose else {}
 
 
-def _print(fitted: Any, tests: list[Any], parts: dict[str, Any], style: Style | None) -> None:
+def _written(fitted: Any, tests: list[Any], parts: dict[str, Any], style: Style | None) -> str:
     if style is not None:
-        print("\n\n\n".join(styled(each, style) for each in (fitted, *tests, *parts.values())))
-        return
+        return "\n\n\n".join(styled(each, style) for each in (fitted, *tests, *parts.values()))
     values = fitted.to_dict() | {name: part.to_dict() for name, part in parts.items()}
     values |= {"tests": [test.to_dict() for test in tests]} if tests else {}
-    print(json.dumps(values, allow_nan=False))
+    return json.dumps(values, allow_nan=False)
 
 
 def fit(
@@ -165,4 +164,4 @@ def fit(
         parts |= _examined(fitted, checking, again, order)
     if output.save is not None:
         fitted.save(output.save)
-    _print(fitted, tests, parts, None if output.json else style)
+    print(unspooled(_written(fitted, tests, parts, None if output.json else style)))

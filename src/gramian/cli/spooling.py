@@ -1,6 +1,7 @@
 """Standard input and other pipes, copied to disk for commands that read their rows twice."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -10,11 +11,19 @@ from pathlib import Path
 
 from gramian.errors import GramianError
 
+_PREFIX = "gramian-"
+
 
 def _is_pipe(name: str) -> bool:
     if name == "-":
         return True
     return os.path.exists(name) and not (Path(name).is_file() or Path(name).is_dir())  # noqa: PTH110
+
+
+def unspooled(text: str) -> str:
+    """Text that names a pipe's copy as it would the pipe."""
+    folder = re.escape(f"{tempfile.gettempdir()}{os.sep}{_PREFIX}")
+    return re.sub(rf"{folder}\w+.(?=standard\sinput|pipe\s)", "", text)
 
 
 @contextmanager
@@ -23,7 +32,7 @@ def spooled(names: list[str]) -> Iterator[list[str]]:
     if not any(map(_is_pipe, names)):
         yield names
         return
-    with tempfile.TemporaryDirectory(prefix="gramian-") as folder:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         copies = {
             name: Path(folder, "standard input" if name == "-" else f"pipe {number}")
             for number, name in enumerate(names, 1)
@@ -36,4 +45,4 @@ def spooled(names: list[str]) -> Iterator[list[str]]:
         try:
             yield [str(copies.get(name, name)) for name in names]
         except GramianError as error:
-            raise GramianError(str(error).replace(folder + os.sep, "")) from None
+            raise GramianError(unspooled(str(error))) from None

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian.errors import GramianError
 from gramian.gram.algebra import Floats, product, widened
 from gramian.inference.clouds import NO_CLOUD, Cloud, Quantiles, largest
 from gramian.inference.influence import COOK, FITTED, LEVERAGE, RESIDUAL, STUDENTIZED, Influence
@@ -18,10 +17,11 @@ from gramian.inference.whitening import SMALL_ROWS, Seen, Slab, effects_of
 from gramian.kernels.frame import EXPONENT
 from gramian.passes import Rows
 from gramian.solvers.least_squares import Solution
-from gramian.sources.chunk import Chunk, Numbers, Times
+from gramian.sources.chunk import Chunk
 
 NAMED_ROWS = 10
 _MOST_PROBES = 20
+_USUAL_SIZE = math.sqrt(2 / math.pi)
 _STANDARDIZED, _PEARSON, _POSITION = range(COOK + 1, COOK + 4)
 
 
@@ -52,7 +52,7 @@ class Evidence:
     sums: Floats
     """Σ u^k for k from 0 to 4, and the weighted sum of squared leave-one-out errors."""
     spread: Floats
-    """Unweighted cross-products of 1, q, the probes, their squares and u² - 1."""
+    """Unweighted cross-products of 1, q, the probes, their squares, centred |u|, and u² - 1."""
     shape: Floats
     """Weighted cross-products of q, f³, the probes' squares and e."""
     shape_scores: Floats
@@ -86,7 +86,7 @@ class _Gatherer:
         self._influence, self._rank = influence, influence.whitening.rank
         probes = influence.whitening.combinations.shape[1] - self._rank - 2
         self.seen, self.sums = Seen(), np.zeros(6)
-        self.spread = CrossProducts(self._rank + 2 * probes + 2, exact)
+        self.spread = CrossProducts(self._rank + 2 * probes + 3, exact)
         self.shape, self.scores = (CrossProducts(self._rank + probes + 2, exact) for _ in range(2))
 
     def add(self, slab: Slab) -> Floats:
@@ -102,7 +102,7 @@ class _Gatherer:
 
         weights = 1.0 if slab.weights is None else slab.weights
         copies = weights / whitening.unit if whitening.counted else 1.0
-        values[_PEARSON] = residuals * np.sqrt(whitening.row_weights(slab.weights))
+        values[_PEARSON] = residuals * np.sqrt(whitening.precisions(slab.weights))
         u = values[_PEARSON] / math.sqrt(influence.variance)
         power = np.broadcast_to(copies, u.shape)
         for k in range(5):
@@ -111,8 +111,10 @@ class _Gatherer:
         left_out = residuals / np.where(values[LEVERAGE] < 1, 1 - values[LEVERAGE], np.nan)
         self.sums[5] += (weights * left_out * left_out).sum()
 
-        squares = probes * probes
-        spread = np.vstack([np.ones_like(u), whitened, probes, squares, u * u - 1])
+        # A row says the less of the noise, the more it sets its own fitted value.
+        sizes = (np.abs(values[_STANDARDIZED]) - _USUAL_SIZE) * (1 - values[LEVERAGE])
+        sizes[np.isnan(sizes)], squares = 0.0, probes * probes
+        spread = np.vstack([np.ones_like(u), whitened, probes, squares, sizes, u * u - 1])
         self.spread.add(spread, np.sqrt(copies))
         shape = np.vstack([whitened, squares[0] * probes[0], squares, residuals])
         self.shape.add(shape, np.sqrt(weights))
@@ -133,7 +135,8 @@ def _evidence_of_chunk(influence: Influence, exact: bool, chunk: Chunk | None) -
         values = np.hstack(parts)
         influence.in_units(values)
         exponent = influence.whitening.frame[EXPONENT, influence.response]
-        weighted = np.ldexp(values[_PEARSON], int(exponent)) / math.sqrt(influence.whitening.unit)
+        unit = influence.whitening.precisions(None)
+        weighted = np.ldexp(values[_PEARSON], int(exponent)) / math.sqrt(unit)
         noted = tuple(
             NotedRow(chunk.place(int(values[_POSITION, i])), *values[:_PEARSON, i].tolist())
             for i in _outstanding(values)
@@ -186,38 +189,3 @@ def gather_evidence(solution: Solution, rows: Rows, influence: Influence) -> Evi
     evidence = rows.reduce(step, step(None))
     whitening.require(evidence.seen)
     return evidence
-
-
-def _observed_of_chunk(influence: Influence, name: str, chunk: Chunk) -> Observed:
-    seen, values, *_ = influence.of_chunk(chunk)
-    if not seen.rows:
-        return Observed(seen, NO_CLOUD, False)
-    column = chunk.columns[name]
-    if isinstance(column, Times):
-        across = column.ticks / column.ticks_per_day
-    elif isinstance(column, Numbers):
-        across = column.values.astype(float)
-    else:
-        raise GramianError(f"A line needs numbers or dates to run along, but {name} holds text.")
-    cloud = Cloud.of(across, values[FITTED] + values[RESIDUAL], np.abs(values[RESIDUAL]))
-    return Observed(seen, cloud, isinstance(column, Times))
-
-
-@dataclass(frozen=True)
-class Observed:
-    """The response against one column."""
-
-    seen: Seen
-    cloud: Cloud
-    dated: bool
-
-    def __add__(self, other: Observed) -> Observed:
-        cloud = self.cloud + other.cloud
-        return Observed(self.seen.plus(other.seen), cloud, self.dated or other.dated)
-
-
-def gather_observed(rows: Rows, influence: Influence, name: str) -> Observed:
-    step = partial(_observed_of_chunk, influence, name)
-    observed = rows.reduce(step, Observed(Seen(), NO_CLOUD, False))
-    influence.whitening.require(observed.seen)
-    return observed

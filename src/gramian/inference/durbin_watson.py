@@ -7,6 +7,7 @@ distribution depends on the design through the eigenvalues of A among the residu
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,12 @@ _EXACT_UNDER = 100
 """As in R's `dwtest`; from here on, a normal distribution with the exact mean and variance."""
 
 
+class Serial(NamedTuple):
+    test: Statistic = Statistic()
+    correlation: float = math.nan
+    """Of successive residuals. Unlike the statistic, it is not moved by rows with no neighbour."""
+
+
 class _Differences:
     """The state of the pass."""
 
@@ -30,7 +37,7 @@ class _Differences:
         self._earlier, self._earlier_step = Earlier(count), Earlier(count)
         self.seen, self.products = Seen(), CrossProducts(count, False)
         self.steps = self.adjacent_steps = 0
-        self.adjacent_product = 0.0
+        self.adjacent_product = self.paired_squares = 0.0
         self.kept: list[Floats] = []
 
     def step(self, chunk: Chunk) -> tuple[_Differences, _Differences]:
@@ -42,7 +49,8 @@ class _Differences:
             units = self._panel.units(slab)
             if self._whitening.expected.rows < _EXACT_UNDER and self.seen.rows < _EXACT_UNDER:
                 self.kept.append(np.vstack([units, values[1:]]))
-            steps = values - self._earlier(values, units)
+            steps = values - (earlier := self._earlier(values, units))
+            self.paired_squares += float(np.nansum(values[0] ** 2 + earlier[0] ** 2))
             before = self._earlier_step(steps, units)
             first, unpaired = np.isnan(steps[0]), np.isnan(before[0])
             steps[:, first] = before[:, unpaired] = 0.0
@@ -100,14 +108,14 @@ def _exact_p(statistic: float, state: _Differences, df: int) -> float:
     return _chance_of_negative(np.linalg.eigvalsh(steps.T @ steps) - statistic)
 
 
-def durbin_watson(rows: Rows, whitening: Whitening, time: str | None, by: str | None) -> Statistic:
+def durbin_watson(rows: Rows, whitening: Whitening, time: str | None, by: str | None) -> Serial:
     state = _Differences(whitening, time, by)
     for latest in rows.in_sequence().executor.scan(_Differences.step, rows.partitions(), state):
         state = latest
     whitening.require(state.seen)
-    if not state.steps:
-        return Statistic()
-    statistic = float(state.products.total[0, 0, 0]) / state.seen.sse
-    if (df := state.seen.rows - whitening.rank) < 2:
-        return Statistic(statistic)
-    return Statistic(statistic, (_exact_p if state.kept else _approximate_p)(statistic, state, df))
+    if not state.paired_squares:
+        return Serial()
+    squares, df = float(state.products.total[0, 0, 0]), state.seen.rows - whitening.rank
+    statistic, chance = squares / state.seen.sse, _exact_p if state.kept else _approximate_p
+    test = Statistic(statistic, chance(statistic, state, df) if df > 1 else math.nan)
+    return Serial(test, 1 - squares / state.paired_squares)

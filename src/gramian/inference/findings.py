@@ -15,20 +15,27 @@ from gramian.design.formula import Formula, term_label
 from gramian.errors import listed
 from gramian.inference import distributions
 from gramian.inference.checks import Evidence, NotedRow
+from gramian.inference.durbin_watson import Serial
 from gramian.inference.residual_tests import (
     Pattern,
-    Statistic,
-    breusch_pagan,
     curvature_along,
     jarque_bera,
     reset,
     skewness_and_kurtosis,
     spread_along,
+    spread_with_all,
 )
 
 SURE = 1e-3
 """The chance of a false alarm that each kind of finding allows itself."""
+ORDER = (
+    *("influential_rows", "curvature", "unequal_variance", "serial_correlation", "outliers"),
+    *("non_normal", "aliased", "collinearity", "leverage_one"),
+)
+"""The kinds of finding. A fault can show as the later kinds too, so it comes before them."""
 _FITTED = "the fitted value"
+Along = tuple[str, Pattern]
+"""A pattern, after the name of what it runs along."""
 
 
 class Finding(NamedTuple):
@@ -43,9 +50,9 @@ def _chance(p: float) -> str:
     return "p < 1e-300" if p < 1e-300 else f"p = {p:.2g}"
 
 
-def _surest(patterns: list[tuple[str, Pattern]], least: float) -> tuple[str, Pattern] | None:
+def _surest(patterns: list[Along], least: float, sure: float = SURE) -> Along | None:
     """Of the patterns that are large and survive Bonferroni's correction, the surest."""
-    found = [(n, p) for n, p in patterns if p.test.p < SURE / len(patterns) and p.size > least]
+    found = [(n, p) for n, p in patterns if p.test.p < sure / len(patterns) and p.size > least]
     return min(found, key=lambda item: (item[1].test.p, -item[1].size), default=None)
 
 
@@ -54,8 +61,8 @@ def unequal_variance(
 ) -> Iterator[Finding]:
     patterns = [(name, spread_along(evidence, rank, i)) for i, name in enumerate(variables, 1)]
     patterns += [(_FITTED, spread_along(evidence, rank, 0))]
-    patterns += [("the predictors", breusch_pagan(evidence, rank))]
-    if found := _surest(patterns, 0.2):
+    patterns += [("the predictors", spread_with_all(evidence, rank))]
+    if found := _surest(patterns, 0.08, 5 * SURE):  # these tests have little power on few rows
         name, pattern = found
         advice = (
             "The coefficients are sound, but their standard errors and tests are not: refit with "
@@ -71,9 +78,9 @@ def unequal_variance(
         )
 
 
-def curvature(
+def surest_bend(
     evidence: Evidence, rank: int, df: int, variables: list[str], unequal: bool
-) -> Iterator[Finding]:
+) -> Along | None:
     patterns = [
         (name, curvature_along(evidence, rank, df, i)) for i, name in enumerate(variables, 1)
     ]
@@ -83,19 +90,24 @@ def curvature(
         (name, each if not unequal or each.robust_p < 0.01 else each._replace(size=0.0))
         for name, each in patterns
     ]
-    if found := _surest(patterns, 0.01):
-        name, pattern = _surest(patterns[:-1], 0.8 * found[1].size) or found
+    found = _surest(patterns, 0.01)
+    return found and (_surest(patterns[:-1], 0.8 * found[1].size) or found)
+
+
+def curvature(bend: Along | None) -> Iterator[Finding]:
+    if bend:
+        name, pattern = bend
         advice = (
             "Try the logarithm of the response, a power of a predictor, or an interaction."
             if name == _FITTED
-            else f"Let {name} bend: use poly(…, 2) of it, or its logarithm."
+            else f"Let {name} bend: add its square, as poly({name}, 2) does, or take its logarithm."
         )
         yield Finding(
             "curvature",
             "Curvature",
             f"The residuals follow a curve in {name}, which would account for {pattern.size:.0%} "
             f"of what the model leaves unexplained ({_chance(pattern.test.p)}).",
-            f"{advice} Settle this first: a wrong shape can also show as other findings.",
+            advice,
         )
 
 
@@ -107,7 +119,7 @@ def collinearity(
         yield Finding(
             "aliased",
             "Redundant columns",
-            f"Other columns fully explain {listed(aliased)}, so the fit leaves that out.",
+            f"These are left out, as other columns fully explain them: {listed(aliased)}.",
             "Take them out of the formula. Until then, each coefficient marked * depends on which "
             "column was left out.",
         )
@@ -174,16 +186,17 @@ def unusual_rows(evidence: Evidence, rank: int, df: int) -> Iterator[Finding]:
         )
 
 
-def serial_correlation(test: Statistic, robust: bool) -> Iterator[Finding]:
-    if test.p < SURE and test.statistic < 1.8:
+def serial_correlation(serial: Serial, bend: Along | None, robust: bool) -> Iterator[Finding]:
+    # Sorted rows show a curve as a run, with about the curve's share of the SSE as correlation.
+    if serial.test.p < SURE and serial.correlation > (0.3 + 0.7 * bend[1].size if bend else 0.1):
         advice = 'Use se="hac" (--se hac) if the rows are a time series, or cluster= (--cluster) '
         advice += "if they come in groups. If they are only sorted, a term may be missing."
         yield Finding(
             "serial_correlation",
             "Neighbouring rows are alike",
-            f"Each residual is correlated with the one before it (Durbin-Watson "
-            f"{test.statistic:.2f}, where 2 means none; {_chance(test.p)}), so the rows hold less "
-            "information than their number suggests.",
+            f"Each residual has a correlation of {serial.correlation:.2f} with the one before it "
+            f"(Durbin-Watson {_chance(serial.test.p)}), so the rows hold less information than "
+            "their number suggests.",
             "The standard errors allow for this, if the lags or clusters cover it."
             if robust
             else advice,

@@ -16,6 +16,7 @@ from gramian.kernels.cholesky import PIVOT
 
 _REDUNDANT = 1e-6
 """An auxiliary column counts only if the others leave this share of it."""
+_ABSOLUTE, _SQUARED = -2, -1
 
 
 class Statistic(NamedTuple):
@@ -36,7 +37,7 @@ def chi_squared(statistic: float, df: int) -> Statistic:
 
 
 class _Gain(NamedTuple):
-    """What some columns explain of the last one, beyond what the base does."""
+    """What some columns explain of a target, beyond what the base does."""
 
     explained: float
     left: float
@@ -45,8 +46,8 @@ class _Gain(NamedTuple):
     effects: Floats
 
 
-def _gain(products: Floats, base: int, added: Sequence[int]) -> _Gain:
-    columns = np.array([*range(base), *added, -1])
+def _gain(products: Floats, base: int, added: Sequence[int], target: int = -1) -> _Gain:
+    columns = np.array([*range(base), *added, target])
     part = products.take(columns, 1).take(columns, 2)
     noise = _REDUNDANT * np.sqrt(part[0].diagonal())
     noise[-1] = -1.0
@@ -67,21 +68,38 @@ class Pattern(NamedTuple):
     robust_p: float = math.nan
 
 
-def _spread_pattern(evidence: Evidence, columns: Sequence[int]) -> Pattern:
-    """Koenker's n R² from regressing squared residuals. Its size is their relative variation."""
-    gain, rows = _gain(evidence.spread, 1, columns), float(evidence.sums[0])
+def _spread_pattern(evidence: Evidence, columns: Sequence[int], target: int) -> Pattern:
+    """n R² from regressing the residuals' sizes. Its size is how far the fitted sizes vary."""
+    gain, rows = _gain(evidence.spread, 1, columns, target), float(evidence.sums[0])
     total = gain.explained + gain.left
     statistic = rows * gain.explained / total if total > 1e-20 * rows else math.nan
     return Pattern(chi_squared(statistic, len(gain.effects)), math.sqrt(gain.explained / rows))
 
 
-def breusch_pagan(evidence: Evidence, rank: int) -> Pattern:
-    return _spread_pattern(evidence, range(1, rank + 1))
+def breusch_pagan(evidence: Evidence, rank: int) -> Statistic:
+    """In Koenker's studentized form."""
+    return _spread_pattern(evidence, range(1, rank + 1), _SQUARED).test
+
+
+def _glejser(evidence: Evidence, columns: Sequence[int], deflation: float) -> Pattern:
+    """Absolute residuals give more power than squared ones, and outliers less sway."""
+    found = _spread_pattern(evidence, columns, _ABSOLUTE)
+    return found._replace(test=chi_squared(found.test.statistic * deflation, found.test.df or 0))
+
+
+def _free_share(evidence: Evidence, rank: int) -> float:
+    """Rows that share a coefficient have residuals of like size, and so count for fewer."""
+    return 1 - rank / float(evidence.sums[0])
+
+
+def spread_with_all(evidence: Evidence, rank: int) -> Pattern:
+    return _glejser(evidence, range(1, rank + 1), _free_share(evidence, rank) ** 3)
 
 
 def spread_along(evidence: Evidence, rank: int, probe: int) -> Pattern:
-    probes = (evidence.spread.shape[1] - rank - 2) // 2
-    return _spread_pattern(evidence, [1 + rank + probe, 1 + rank + probes + probe])
+    probes = (evidence.spread.shape[1] - rank - 3) // 2
+    columns = [1 + rank + probe, 1 + rank + probes + probe]
+    return _glejser(evidence, columns, _free_share(evidence, rank))
 
 
 def _shape_pattern(evidence: Evidence, rank: int, df: int, columns: Sequence[int]) -> Pattern:

@@ -16,17 +16,22 @@ Linear = dict[int, Fraction]
 """Multipliers by coefficient number, with the constant under `CONSTANT`."""
 Token = str | Linear
 
+_MOST_BITS = 2**13
 _NUMBER = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?(?![\w.])")
 _SIGN = re.compile(r"==|[-+*/=,;()]")
 _QUOTED = re.compile(r"`((?:[^`]|``)+)`")
 _WORD = re.compile(r"[^-+*/=,;\s][^-+*/=,;]*")
 
 
-def _sum(first: Linear, factor: Fraction | int, second: Linear) -> Linear:
-    total = {
-        key: first.get(key, 0) + factor * second.get(key, Fraction(0)) for key in first | second
-    }
-    return {key: value for key, value in total.items() if value}
+def _add(total: Linear, factor: Fraction | int, other: Linear) -> Linear:
+    """total + factor * other, in place."""
+    for key, value in other.items():
+        total[key] = value = total.get(key, 0) + factor * value
+        if value.numerator.bit_length() + value.denominator.bit_length() > _MOST_BITS:
+            raise GramianError("The numbers in the hypothesis come to too many digits.")
+        if not value:
+            del total[key]
+    return total
 
 
 class _Reader:
@@ -64,7 +69,7 @@ class _Reader:
                 if not math.isfinite(value := float(number[0])):
                     raise self._error(f"{shorten(number[0])} is too large")
                 at = number.end()
-                yield {CONSTANT: Fraction(value)}
+                yield {CONSTANT: Fraction(repr(value))}  # so that 0.1 + 0.2 - 0.3 is zero
             elif name:
                 at += len(name)
                 yield self._columns[name]
@@ -91,7 +96,7 @@ class _Reader:
         if depth > MAX_DEPTH:
             raise self._error("it is nested too deeply")
         if sign := self._takes("+", "-"):
-            return _sum({}, int(f"{sign}1"), self._factor(depth + 1))
+            return _add({}, int(f"{sign}1"), self._factor(depth + 1))
         if self._takes("("):
             inner = self._side(depth + 1)
             if not self._takes(")"):
@@ -117,13 +122,13 @@ class _Reader:
             number = other.get(CONSTANT, Fraction(0))
             if sign == "/" and not number:
                 raise self._error("it divides by zero")
-            value = _sum({}, 1 / number if sign == "/" else number, value)
+            value = _add({}, 1 / number if sign == "/" else number, value)
         return value
 
     def _side(self, depth: int = 0) -> Linear:
         value = self._product(depth)
         while sign := self._takes("+", "-"):
-            value = _sum(value, int(f"{sign}1"), self._product(depth))
+            value = _add(value, int(f"{sign}1"), self._product(depth))
         return value
 
     def _equation(self) -> list[Linear]:
@@ -137,7 +142,7 @@ class _Reader:
         sides = [self._side()]
         while self._takes("="):
             sides.append(self._side())
-        return [_sum(left, -1, right) for left, right in pairwise(sides)] or sides
+        return [_add(dict(left), -1, right) for left, right in pairwise(sides)] or sides
 
     def restrictions(self) -> list[Linear]:
         found = self._equation()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,49 @@ from gramian.gram.algebra import product, transposed
 from gramian.gram.factor import factorize
 from gramian.inference.collinearity import condition_number
 from gramian.inference.submodels import relatives, submodel, with_terms
-from gramian.kernels.cholesky import NOISE, PIVOT
+from gramian.kernels.cholesky import NOISE, PIVOT, THRESHOLD, TOLERANCE
 from gramian.passes import Threads
 from gramian.solvers.least_squares import Solution
 
 Subset = frozenset[int]
 _TIE = 1e-9
+
+
+class _Measure(NamedTuple):
+    misfit: float
+    """n log SSE, which is -2 log-likelihood but for a constant."""
+    rank: int
+    score: float
+
+
+def _recodes(formula: Formula) -> bool:
+    """Whether leaving out a term could change the columns that a factor gives another."""
+    terms = {frozenset(atom.label for atom in term) for term in formula.terms}
+    margins = {term - {atom} for term in terms for atom in term} - {frozenset()}
+    return not formula.intercept or not margins <= terms
+
+
+class _Parts:
+    """Where every subset is a part of one centred matrix, and its rank is beyond doubt."""
+
+    def __init__(self, solution: Solution) -> None:
+        formula = solution.gram.formula
+        self._first = first = int(formula.intercept)
+        rows = solution.lower[:, first:, first:].copy()
+        rows[0, -1, -1] = math.sqrt(solution.sse)
+        self._products = product(rows, transposed(rows))
+        self._rules = np.zeros((3, rows.shape[1]))
+        rounding = 1e-18 * self._products[0].diagonal()
+        self._rules[TOLERANCE] = np.maximum(rounding, solution.factor.verdict[THRESHOLD, first:])
+        self._rules[NOISE, -1] = -1.0
+        terms = np.array(solution.gram.design.terms[first:], object)
+        self.columns = [np.flatnonzero(terms == term_label(t)).tolist() for t in formula.terms]
+
+    def __call__(self, subset: Subset) -> tuple[float, int]:
+        columns = np.array([*(c for term in sorted(subset) for c in self.columns[term]), -1])
+        part = self._products.take(columns, 1).take(columns, 2)
+        factor = factorize(part, self._rules.take(columns, 1), Threads(1), invert=False)
+        return factor.verdict[PIVOT, -1], self._first + int(np.count_nonzero(factor.kept))
 
 
 class Search:
@@ -28,51 +66,36 @@ class Search:
     ) -> None:
         self._solution, self._rank_tol, self._penalty = solution, rank_tol, penalty
         formula = solution.gram.formula
-        self._terms, self._higher = formula.terms, relatives(formula.terms)
+        self._terms = formula.terms
+        self._held = {term: higher for term, higher in enumerate(relatives(self._terms)) if higher}
         self.everything = frozenset(range(len(self._terms)))
-        self.fixed = keep | {term for term in self.everything if self._higher[term] & keep}
-        self._products = None
-        recodes = not formula.intercept and solution.gram.filled.layout.factors
-        if solution.rank == solution.size and not recodes and condition_number(solution) < 1e6:
-            # No subset needs a decision on rank, so each is a part of one centred matrix.
-            first = int(formula.intercept)
-            rows = solution.lower[:, first:, first:].copy()
-            rows[0, -1, -1] = math.sqrt(solution.sse)
-            self._products = product(rows, transposed(rows))
-            terms = np.array(solution.gram.design.terms[first:], object)
-            self._columns = [np.flatnonzero(terms == term_label(t)).tolist() for t in self._terms]
+        self.fixed = keep | {term for term, higher in self._held.items() if higher & keep}
+        recodes = solution.gram.filled.layout.factors and _recodes(formula)
+        doubtful = rank_tol is not None or condition_number(solution) > 1e6
+        self._sse_and_rank = self._solved if recodes or doubtful else _Parts(solution)
 
-    def _rank(self, subset: Subset) -> int:
-        if self._products is None:
-            return self._solved(subset).rank
-        return sum(len(self._columns[term]) for term in subset)
-
-    def _solved(self, subset: Subset) -> Solution:
-        return submodel(self._solution, (self._terms[i] for i in sorted(subset)), self._rank_tol)
+    def _solved(self, subset: Subset) -> tuple[float, int]:
+        found = submodel(self._solution, (self._terms[i] for i in sorted(subset)), self._rank_tol)
+        return found.sse, found.rank
 
     def formula_of(self, subset: Subset) -> Formula:
         formula = self._solution.gram.formula
         return with_terms(formula, (self._terms[i] for i in sorted(subset)), formula.intercept)
 
-    def _misfit(self, subset: Subset) -> float:
-        """n log SSE, which is -2 log-likelihood but for a constant."""
-        if self._products is None:
-            sse = self._solved(subset).sse
-        else:
-            columns = np.array([*(c for term in sorted(subset) for c in self._columns[term]), -1])
-            rules = np.zeros((3, len(columns)))
-            rules[NOISE, -1] = -1.0
-            part = self._products.take(columns, 1).take(columns, 2)
-            sse = factorize(part, rules, Threads(1), invert=False).verdict[PIVOT, -1]
-        return self._solution.gram.nobs * math.log(
-            max(sse, self._solution.sse) / self._solution.sse
-        )
+    def _measure(self, subset: Subset) -> _Measure:
+        sse, rank = self._sse_and_rank(subset)
+        misfit = self._solution.gram.nobs * math.log(max(sse / self._solution.sse, 1.0))
+        return _Measure(misfit, rank, misfit + self._penalty * rank)
 
-    def _score(self, subset: Subset) -> float:
-        return self._misfit(subset) + self._penalty * self._rank(subset)
+    def _least_rank(self, subset: Subset) -> int:
+        parts, solution = self._sse_and_rank, self._solution
+        if not isinstance(parts, _Parts):
+            return parts(subset)[1]
+        columns = solution.gram.formula.intercept + sum(len(parts.columns[t]) for t in subset)
+        return columns - (solution.size - solution.rank)
 
     def _allows(self, subset: Subset) -> bool:
-        return not any(self._higher[term] & subset for term in self.everything - subset)
+        return all(term in subset or not higher & subset for term, higher in self._held.items())
 
     def _neighbours(self, subset: Subset, direction: str) -> Iterator[Subset]:
         changes = [] if direction == "forward" else sorted(subset - self.fixed, reverse=True)
@@ -81,34 +104,34 @@ class Search:
 
     def stepwise(self, direction: str) -> Subset:
         best = self.fixed if direction == "forward" else self.everything
-        least = self._score(best)
+        least = self._measure(best)
         while True:
-            start, rank = best, self._rank(best)
+            start, rank = best, least.rank
             for subset in self._neighbours(start, direction):
-                score = self._score(subset)
-                if self._products is None and subset < start and self._rank(subset) == rank:
-                    best, least = subset, score  # the term was aliased, and so goes first
+                found = self._measure(subset)
+                if subset < start and found.rank == rank:
+                    best, least = subset, found  # the term was aliased, and so goes first
                     break
-                if score < least - _TIE:
-                    best, least = subset, score
+                if found.score < least.score - _TIE:
+                    best, least = subset, found
             if best is start:
                 return best
 
     def best_subset(self) -> Subset:
         """Branch and bound: leaving out more terms never lowers the SSE."""
         best = self.stepwise("both")
-        least = self._score(best)
-        pending = [(self.everything, sorted(self.everything - self.fixed), 0.0)]
+        least = self._measure(best).score
+        whole = self._measure(self.everything)
+        pending = [(self.everything, sorted(self.everything - self.fixed), whole)]
         while pending:
-            subset, free, misfit = pending.pop()
-            score = misfit + self._penalty * self._rank(subset)
-            if score < least - _TIE and self._allows(subset):
-                best, least = subset, score
-            if misfit + self._penalty * self._rank(subset.difference(free)) >= least:
+            subset, free, found = pending.pop()
+            if found.score < least - _TIE and self._allows(subset):
+                best, least = subset, found.score
+            if found.misfit + self._penalty * self._least_rank(subset.difference(free)) >= least:
                 continue
             # The most useful term goes first, so that the largest branch is the first to be cut.
-            children = sorted(((self._misfit(subset - {t}), t) for t in free), reverse=True)
+            children = sorted(((self._measure(subset - {t}), t) for t in free), reverse=True)
             order = [term for _, term in children]
-            for at, (misfit, term) in enumerate(children):
-                pending.append((subset - {term}, order[at + 1 :], misfit))
+            for at, (found, term) in enumerate(children):
+                pending.append((subset - {term}, order[at + 1 :], found))
         return best

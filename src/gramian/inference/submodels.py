@@ -10,6 +10,7 @@ import numpy as np
 from gramian.design.formula import Atom, Formula, Term, resolve, term_label
 from gramian.errors import GramianError, unknown_name
 from gramian.gram.algebra import Floats, product, transposed, widened
+from gramian.inference.collinearity import explaining
 from gramian.inference.hypotheses import Hypothesis, along
 from gramian.inference.prediction import on_functions
 from gramian.inference.products import orthonormal, squares_of, times
@@ -42,8 +43,6 @@ def term_numbers(formula: Formula, names: Iterable[str]) -> frozenset[int]:
     by_atoms = {frozenset(a.label for a in term): n for n, term in enumerate(formula.terms)}
     numbers = set()
     for name in names:
-        if not isinstance(name, str):
-            raise GramianError(f"Name each term by itself, as text; not as {type(name).__name__}.")
         number = labels.get(name)
         if number is None:
             with suppress(GramianError):
@@ -105,13 +104,15 @@ def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str,
     """Type II: for each term, that it adds nothing to all the terms that do not hold it."""
     terms = solution.gram.formula.terms
     column_terms = np.array(solution.gram.design.terms, object)
+    dependencies = explaining(solution, solution.aliased.tolist())
+    entangled = set(dependencies).union(*dependencies.values())
     for number, higher in enumerate(relatives(terms)):
         label = term_label(terms[number])
-        if solution.rank == solution.size:
+        above = np.flatnonzero(np.isin(column_terms, [term_label(terms[i]) for i in higher]))
+        rows = np.append(above, np.flatnonzero(column_terms == label))
+        if entangled.isdisjoint(rows.tolist()):
             # The coefficients' rows of the root are orthogonal to all the other columns.
-            above = np.flatnonzero(np.isin(column_terms, [term_label(terms[i]) for i in higher]))
-            rows = np.append(above, np.flatnonzero(column_terms == label))
-            basis, kept, _ = orthonormal(solution.root[:, rows, : solution.size])
+            basis, kept, _ = orthonormal(solution.root[:, rows][:, :, solution.factor.kept])
             assumed, basis = np.split(basis, [np.count_nonzero(kept[: len(above)])])
         else:
             inner, outer = (

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gramian.design.formula import Formula
 from gramian.errors import GramianError
 from gramian.inference.residual_tests import chi_squared
-from gramian.inference.submodels import nested
+from gramian.inference.submodels import nested, with_terms
 from gramian.models.inputs import whole
 from gramian.models.least_squares import Fit
 from gramian.models.model import Model
@@ -37,6 +38,25 @@ def _not_nested(small: Fit, large: Fit) -> GramianError:
     )
 
 
+def _is_by_position(fit: Fit) -> bool:
+    names = fit.names[fit.gram.formula.intercept :]
+    return bool(names) and names == tuple(f"x{number + 1}" for number in range(len(names)))
+
+
+def _in_names_of(small: Fit, large: Fit) -> Formula:
+    """Arrays' columns are named by position, so those of a subset are found by their sums."""
+    formula, full = small.gram.formula, large.gram.formula
+    if not (_is_by_position(small) and _is_by_position(large)):
+        return formula
+    own, theirs = (
+        np.c_[gram.xtx.diagonal(), gram.xty][int(gram.formula.intercept) :]
+        for gram in (small.gram, large.gram)
+    )
+    with np.errstate(all="ignore"):
+        gaps = np.nan_to_num(np.abs(theirs / own[:, None] - 1), posinf=1.0).sum(axis=2)
+    return with_terms(full, (full.terms[j] for j in gaps.argmin(axis=1)), formula.intercept)
+
+
 def _within(small: Fit, large: Fit) -> Solution:
     """The small model, solved from the large one's Gram. It must come out as it did by itself."""
     if small.nobs != large.nobs:
@@ -48,7 +68,7 @@ def _within(small: Fit, large: Fit) -> Solution:
     if responses[0] != responses[1]:
         raise GramianError(f"The fits have different responses: {' and '.join(responses)}.")
     try:
-        reduced = large.gram.reduced_to(small.gram.formula)
+        reduced = large.gram.reduced_to(_in_names_of(small, large))
     except (KeyError, ValueError):
         raise _not_nested(small, large) from None
     again = Fit(solve(reduced, small._rank_tol, False, Threads()), small._rank_tol, False)
@@ -146,6 +166,8 @@ def side_by_side(*models: Any, labels: Sequence[str] | None = None, digits: int 
         models = tuple(models[0])
     if not models or not all(isinstance(model, Model) for model in models):
         raise GramianError("side_by_side takes fitted models, at least one.")
+    if isinstance(labels, str) or not isinstance(labels, Iterable | None):
+        raise GramianError(f"labels must be a list of names, not {labels!r:.60}.")
     names = [f"({i + 1})" for i in range(len(models))] if labels is None else list(map(str, labels))
     if not len(set(names)) == len(names) == len(models):
         raise GramianError(

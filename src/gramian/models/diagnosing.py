@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -16,6 +17,7 @@ from gramian.inference.sandwich import Errors
 from gramian.inference.whitening import Seen
 from gramian.models import rereading
 from gramian.models.inputs import check_options, choice
+from gramian.models.many import column_names
 from gramian.models.rereading import RowOptions
 from gramian.models.testing import Testable
 from gramian.passes import Rows
@@ -32,8 +34,18 @@ if TYPE_CHECKING:
 _LINE_POINTS = 200
 
 
+def _path(out: Any) -> StrPath:
+    if not isinstance(out, str | os.PathLike):
+        raise GramianError("The output must be a path. Give arrays as one source, the pair (X, y).")
+    return out
+
+
 class Diagnosable(Testable):
     """Each method takes the source that was fitted; for arrays, X and y, or the pair (X, y)."""
+
+    @property
+    def _weighs_residuals(self) -> bool:
+        return self.gram.recipe.weight_kind == "precision"
 
     def _again(
         self, rows: Rows, order: Errors | None = None, vectors: Any = None
@@ -59,21 +71,20 @@ class Diagnosable(Testable):
         It has a row for each of the source's, with nulls where the fit dropped it or a value is
         undefined, after the columns named in `keep`. With `out` it is streamed to that file.
         """
-        kept = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
+        kept = column_names("keep", keep)
         if clash := set(kept) & set(COLUMNS):
             raise GramianError(f"The kept column {clash.pop()!r} has the name of a result.")
         rows, influence = self._again(self._reopen(source, y, options, kept))
         frames = _influence_frames(rows, influence, kept)
         if out is not None:
-            return writing.write_frames(frames, out, rows.source)
+            return writing.write_frames(frames, _path(out), rows.source)
         return fork.polars().concat(list(frames), how="vertical_relaxed", rechunk=False)
 
     def _examine(
         self, source: Any, y: Any, time: Any, by: Any, options: Any, out: StrPath | None = None
     ) -> tuple[Diagnostics, Evidence, Rows]:
         from gramian.inference.checks import gather_evidence
-        from gramian.inference.durbin_watson import durbin_watson
-        from gramian.inference.residual_tests import Statistic
+        from gramian.inference.durbin_watson import Serial, durbin_watson
         from gramian.models.diagnostics import diagnostics_of
 
         given = {"time": time, "by": by}
@@ -83,7 +94,7 @@ class Diagnosable(Testable):
         rows = self._reopen(source, y, options, order.columns, vectors)
         if out is not None:
             writing.refuse_overwriting(out, rows.source)
-        evidence, serial = gather_evidence(self._solution, *self._again(rows)), Statistic()
+        evidence, serial = gather_evidence(self._solution, *self._again(rows)), Serial()
         notes: tuple[str, ...] = ()
         if self.gram.recipe.weight_kind == "frequency":
             notes = (
@@ -114,29 +125,30 @@ class Diagnosable(Testable):
         return self._examine(source, y, time, by, options)[0]
 
     def _line(self, rows: Rows, x: str | None, at: Mapping[str, Any], level: float) -> Line:
-        from gramian.inference.checks import gather_observed
+        from gramian.inference.scatter import gather_scatter
         from gramian.present.plots import Line
 
         columns = self.gram.formula.predictor_columns
         for name in (*at, *([] if x is None else [x])):
-            if name not in columns:
-                raise unknown_name("predictor", name, columns, "this fit")
+            if not isinstance(name, str) or name not in columns:
+                raise unknown_name("predictor", str(name), columns, "this fit")
         free = [name for name in columns if name not in at or name == x]
         if len(free) != 1:
             raise GramianError(
                 f"A line runs along one column, but the model uses {listed(columns) or 'none'}. "
                 "Hold all the others at values, as in at={'age': 40}."
             )
-        observed = gather_observed(*self._again(rows), free[0])
-        ends = observed.cloud.points[0]
-        across = np.linspace(ends.min(), ends.max(), _LINE_POINTS)
-        new: dict[str, Any] = {name: [value] * _LINE_POINTS for name, value in at.items()}
-        new[free[0]] = (across * 864e8).astype("datetime64[us]") if observed.dated else across
+        scatter = gather_scatter(*self._again(rows), free[0])
+        drawn = scatter.cloud.points[0]
+        across = np.union1d(np.linspace(drawn.min(), drawn.max(), _LINE_POINTS), drawn)
+        new: dict[str, Any] = {name: [value] * len(across) for name, value in at.items()}
+        new[free[0]] = (across * 864e8).astype("datetime64[us]") if scatter.dated else across
         mean, response = self.predict(new), self.gram.formula.responses[0].label
         confidence, prediction = map(
             partial(self.interval, new, level), ("confidence", "prediction")
         )
-        return Line(free[0], response, observed, across, mean, confidence, prediction, level)
+        held = {name: value for name, value in at.items() if name != free[0]}
+        return Line(free[0], response, held, scatter, across, mean, confidence, prediction, level)
 
     def plot(
         self,
@@ -152,17 +164,22 @@ class Diagnosable(Testable):
         """A Matplotlib figure: the four "diagnostics", the "coefficients", or the fitted "line".
 
         The line runs along the column `x`, with any other predictors held `at` given values.
+        Each row is then drawn at the line plus its residual.
         """
         from gramian.inference.checks import gather_evidence
         from gramian.present import plots
 
         if choice("kind", kind, ("diagnostics", "coefficients", "line")) == "coefficients":
             return plots.coefficients(self.names, self.coef, self.conf_int(level), level)
+        if kind != "line" and (x is not None or at is not None):
+            raise GramianError('x= and at= are for kind="line".')
+        if at is not None and not isinstance(at, Mapping):
+            raise GramianError("at must be a dict of values by column, such as {'age': 40}.")
         rows = self._reopen(source, y, options)
         if kind == "line":
             return plots.line(self._line(rows, x, at or {}, level))
         evidence = gather_evidence(self._solution, *self._again(rows))
-        return plots.diagnostics(evidence, self.rank, bool(self.gram.recipe.weights))
+        return plots.diagnostics(evidence, self.rank, self._weighs_residuals)
 
     def report(
         self,
@@ -177,21 +194,20 @@ class Diagnosable(Testable):
         """Write one self-contained HTML page about the fit, and return its diagnostics."""
         from gramian.present import plots, report
 
-        if not isinstance(out, str | os.PathLike):
-            raise GramianError("report takes the source and then a path. For arrays, give (X, y).")
-        found, evidence, rows = self._examine(source, y, time, by, options, out)
-        formula, layout = self.gram.formula, self.gram.filled.layout
-        figures = plots.diagnostic_panels(evidence, self.rank, bool(self.gram.recipe.weights))
+        found, evidence, rows = self._examine(source, y, time, by, options, _path(out))
+        formula, layout, tests = self.gram.formula, self.gram.filled.layout, found.summary()
+        figures = plots.diagnostic_panels(evidence, self.rank, self._weighs_residuals)
         if self.rank:
             coefficients = plots.coefficients(self.names, self.coef, self.conf_int(), 0.95)
             figures = {"Coefficients": coefficients} | figures
         if len(formula.predictor_columns) == 1 and not layout.factors and rows.source.repeatable:
-            figures = {"Fitted line": plots.line(self._line(rows, None, {}, 0.95))} | figures
+            with suppress(GramianError):  # the column is text, or a term is undefined between rows
+                figures = {"Fitted line": plots.line(self._line(rows, None, {}, 0.95))} | figures
         offsets = [node.text for node in formula.offsets]
         page = report.render(
             report.equation(formula.responses[0].label, self.names, self.coef, offsets),
             self.summary(),
-            found.summary()._replace(facts=found.summary().facts[:1]),
+            tests._replace(facts=tests.facts[:1]),
             self.vif().summary(),
             found.findings,
             figures,

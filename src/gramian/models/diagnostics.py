@@ -8,6 +8,7 @@ from typing import Any
 
 from gramian.inference import findings, residual_tests
 from gramian.inference.checks import Evidence, probed_variables
+from gramian.inference.durbin_watson import Serial
 from gramian.inference.findings import Finding
 from gramian.inference.residual_tests import Statistic
 from gramian.models.model import plain
@@ -66,17 +67,17 @@ def _column_findings(fit: Testable) -> list[Finding]:
 
 
 def diagnostics_of(
-    fit: Testable, evidence: Evidence, serial: Statistic, notes: tuple[str, ...]
+    fit: Testable, evidence: Evidence, serial: Serial, notes: tuple[str, ...]
 ) -> Diagnostics:
     if not fit._solution.sse:
         notes = ("The fit passes through every row, so there are no residuals to check.",)
         return Diagnostics(fit._heading, notes, tuple(_column_findings(fit)))
     rank, df, variables = fit.rank, fit.df_resid, list(probed_variables(fit._solution).values())
     unequal = list(findings.unequal_variance(evidence, rank, variables, fit.se != "classical"))
-    bent = list(findings.curvature(evidence, rank, df, variables, bool(unequal)))
-    found = [*bent, *findings.unusual_rows(evidence, rank, df), *unequal]
-    if not bent:  # sorted rows would show a curve as a run
-        found += findings.serial_correlation(serial, fit.se in ("hac", "cluster"))
+    uneven = bool(unequal) or fit.gram.recipe.weight_kind == "sampling"
+    bend = findings.surest_bend(evidence, rank, df, variables, uneven)
+    found = [*findings.curvature(bend), *findings.unusual_rows(evidence, rank, df), *unequal]
+    found += findings.serial_correlation(serial, bend, fit.se in ("hac", "cluster"))
     found += [*_column_findings(fit), *findings.non_normality(evidence)]
     if math.isnan(press := float(evidence.sums[5])):
         notes += (
@@ -91,10 +92,10 @@ def diagnostics_of(
     return Diagnostics(
         fit._heading,
         notes,
-        tuple(found),
-        residual_tests.breusch_pagan(evidence, rank).test,
+        tuple(sorted(found, key=lambda each: findings.ORDER.index(each.kind))),
+        residual_tests.breusch_pagan(evidence, rank),
         residual_tests.reset(evidence, rank, df).test,
-        serial,
+        serial.test,
         residual_tests.jarque_bera(evidence),
         fit._in_squared_units(press),
         math.ldexp(math.sqrt(press / weight), exponent),

@@ -27,6 +27,7 @@ from gramian.models.inputs import (
     rows_of,
     summarized,
 )
+from gramian.models.many import column_names
 from gramian.models.rereading import RobustRowOptions
 from gramian.models.responses import Fits
 from gramian.passes import Threads
@@ -106,7 +107,7 @@ class Fit(Diagnosable):
     ) -> Fit:
         """The fit without these terms, on the same rows. Only a robust fit needs the `source`."""
         self._require_source(source, options)
-        formula = self.gram.formula
+        formula, terms = self.gram.formula, sum((column_names("A term", t) for t in terms), ())
         intercept = formula.intercept and "Intercept" not in terms
         named = [term for term in terms if term != "Intercept" or not formula.intercept]
         numbers = term_numbers(formula, named)
@@ -121,7 +122,7 @@ class Fit(Diagnosable):
         )
         if not self._solution.sse:
             raise GramianError("The fit is perfect, so it has no AIC or BIC for a search to go by.")
-        fixed = term_numbers(self.gram.formula, [keep] if isinstance(keep, str) else keep)
+        fixed = term_numbers(self.gram.formula, column_names("keep", keep))
         return Search(self._solution, self._rank_tol, penalty, fixed)
 
     def stepwise(

@@ -10,6 +10,8 @@ _MARKDOWN = {
     **{ord(c): f"\\{c}" for c in "\\`*_[]{}#!"},
     **{ord(c): f"&#{ord(c)};" for c in "<>&|$~^@"},
 }
+_ACTIVE = r":(?=//)|www\.|^([-+=]+|\d+[.)])(?= |$)"
+"""What would start a link or, at the head of a line, a list. Its last character is escaped."""
 _LATEX = str.maketrans(
     {
         **{c: f"\\{c}" for c in "&%$#_{}"},
@@ -54,7 +56,7 @@ def html(summary: Summary) -> str:
 
 def _markdown(text: str) -> str:
     escaped = printable(text).strip().translate(_MARKDOWN)
-    return re.sub(r":(?=//)|(?<=www)\.", lambda link: f"&#{ord(link[0])};", escaped)
+    return re.sub(_ACTIVE, lambda mark: f"{mark[0][:-1]}&#{ord(mark[0][-1])};", escaped)
 
 
 def markdown(summary: Summary) -> str:

@@ -12,6 +12,7 @@ from gramian.gram.algebra import Floats
 from gramian.present.figures import ACCENT, FAINT, INK, label, literal, panels
 
 _NAMED, _MOST_LINES = 10, 200
+_LARGEST = 1e200
 
 
 def _traces(axes: Any, across: Any, coef: Floats, names: Sequence[str]) -> None:
@@ -29,12 +30,23 @@ def _traces(axes: Any, across: Any, coef: Floats, names: Sequence[str]) -> None:
         )
 
 
+def _count_steps(axes: Any, step: Any) -> None:
+    if step.max(initial=0) > 1000:  # most of the movement is in the first few
+        axes.set_xscale("symlog", linthresh=1)
+        axes.set_xlim(left=0)
+    else:
+        axes.locator_params("x", integer=True)
+
+
 def descent(step: Any, cost: Floats, coef: Floats, names: Sequence[str]) -> Figure:
     """The cost at each recorded step, and the path: `coef` has a row for each of them."""
     figure, (left, right) = panels(1, 2)
-    left.plot(step, cost, color=INK)
-    if len(cost) and 0 < 10 * np.nanmin(cost) < np.nanmax(cost):
+    drawable = (np.abs(np.c_[cost, coef]) < _LARGEST).all(axis=1)  # a divergence may overflow
+    step, cost, coef = step[drawable], cost[drawable], coef[drawable]
+    left.plot(step, cost, ".-" if len(step) < 50 else "-", color=INK)
+    if len(cost) and 0 < 100 * cost.min() < cost.max():
         left.set_yscale("log")
+    _count_steps(left, step)
     label(left, "Cost", "Step", "Cost")
     if len(names) == 2 and len(coef):
         right.plot(*coef.T, ".-", color=INK, markersize=3, linewidth=0.9)
@@ -44,6 +56,7 @@ def descent(step: Any, cost: Floats, coef: Floats, names: Sequence[str]) -> Figu
         label(right, "Path", literal(names[0]), literal(names[1]))
     else:
         _traces(right, step, coef, names)
+        _count_steps(right, step)
         label(right, "Path", "Step", "Coefficient")
     return figure
 

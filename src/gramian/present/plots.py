@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.collections import QuadMesh
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from scipy import special
 
 from gramian.gram.algebra import Floats
-from gramian.inference.checks import Evidence, Observed
+from gramian.inference.checks import Evidence
 from gramian.inference.clouds import Cloud
+from gramian.inference.scatter import Scatter
 from gramian.present.figures import ACCENT, FAINT, INK, label, literal, panels
+from gramian.present.summary import number
 
 MOST_COEFFICIENTS = 40
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#b9d2e6", INK, "#0b2438"])
 
 
-def _draw(axes: Any, cloud: Cloud) -> None:
+def _dots(axes: Any, x: Floats, y: Floats, many: bool) -> None:
+    size = 8 if many else 16
+    axes.scatter(x, y, size, INK, linewidths=0, alpha=0.7, rasterized=len(x) > 500)
+
+
+def _draw(axes: Any, cloud: Cloud, base: Callable[[Floats], Floats] = np.zeros_like) -> None:
+    """The cloud's heights are measured from the curve `base`."""
     if cloud.binned and (grid := cloud.grid) is not None:
         counts, norm = np.ma.masked_equal(grid.counts.T, 0), LogNorm(1, max(grid.counts.max(), 10))
-        axes.use_sticky_edges = False
-        axes.pcolormesh(
-            grid.edges(0), grid.edges(1), counts, cmap=_DENSITY, norm=norm, rasterized=True
-        )
-    many = cloud.rows > 500
-    style = {"s": 6 if many else 16, "alpha": 0.5 if many else 0.7, "rasterized": many}
-    axes.scatter(*cloud.points[:2], color=INK, linewidths=0, **style)
+        x, y = np.meshgrid(grid.edges(0), grid.edges(1))
+        mesh = QuadMesh(np.stack([x, y + base(x)], 2), array=counts, cmap=_DENSITY, norm=norm)
+        mesh.set(rasterized=True, antialiased=False, edgecolor="none")
+        axes.add_collection(mesh, autolim=False)
+        x, y, _ = grid.occupied()
+        axes.update_datalim(np.c_[x, y + base(x)])
+    x, y, _ = cloud.points
+    _dots(axes, x, y + base(x), cloud.rows > 500)
     if not cloud.rows:
         axes.text(0.5, 0.5, "No residuals to show", ha="center", transform=axes.transAxes)
 
@@ -66,9 +76,7 @@ def _residuals(evidence: Evidence, weighted: bool, axes: Any) -> None:
 def _quantiles(evidence: Evidence, axes: Any) -> None:
     positions, values = evidence.quantiles.ranked()
     axes.axline((0, 0), slope=1, color=ACCENT, linewidth=1)
-    many = len(values) > 500
-    style = {"s": 6 if many else 16, "alpha": 0.7, "rasterized": many}
-    axes.scatter(special.ndtri(positions), values, color=INK, linewidths=0, **style)
+    _dots(axes, special.ndtri(positions), values, len(values) > 500)
     label(axes, "Normal Q-Q", "Normal quantile", "Standardized residual")
 
 
@@ -139,11 +147,16 @@ def coefficients(names: Sequence[str], coef: Floats, bounds: Floats, level: floa
             sureness = np.nan_to_num(np.abs(coef / (bounds[:, 1] - bounds[:, 0]))[shown])
         title = f"The {MOST_COEFFICIENTS} surest of {len(shown):,}"
         shown = np.sort(shown[np.argsort(-sureness, kind="stable")[:MOST_COEFFICIENTS]])
-    figure, (axes,) = panels(height=max(3.6, 1 + 0.22 * len(shown)))
+    figure, (axes,) = panels(height=max(min(3.6, 1.4 + 0.4 * len(shown)), 1 + 0.22 * len(shown)))
     heights = np.arange(len(shown))
     axes.axvline(0, color=FAINT, linewidth=0.8)
     axes.hlines(heights, *bounds[shown].T, color=INK, linewidth=1.8)
-    axes.scatter(coef[shown], heights, color=INK, s=24, zorder=3)
+    faces = np.where(np.sign(bounds[shown]).prod(axis=1) > 0, INK, "white")
+    axes.scatter(coef[shown], heights, 24, facecolors=faces, edgecolors=INK, zorder=3)
+    values = axes.secondary_yaxis("right")  # a small unit would otherwise read as no effect
+    values.set_yticks(heights, [number(value, 3) for value in coef[shown]], fontsize=8)
+    values.tick_params(length=0, labelcolor="#555c66")
+    values.spines["right"].set_visible(False)
     axes.set_yticks(heights, [literal(names[i], 26) for i in shown.tolist()])
     axes.set_ylim(len(shown) - 0.4, -0.6)
     axes.locator_params("x", nbins=4)
@@ -154,7 +167,8 @@ def coefficients(names: Sequence[str], coef: Floats, bounds: Floats, level: floa
 class Line(NamedTuple):
     predictor: str
     response: str
-    observed: Observed
+    held: Mapping[str, Any]
+    scatter: Scatter
     across: Floats
     mean: Floats
     confidence: Floats
@@ -164,7 +178,7 @@ class Line(NamedTuple):
 
 def line(fitted: Line) -> Figure:
     figure, (axes,) = panels()
-    _draw(axes, fitted.observed.cloud)
+    _draw(axes, fitted.scatter.cloud, lambda x: np.interp(x, fitted.across, fitted.mean))
     bands = (("a new row", fitted.prediction, 0.1), ("the mean", fitted.confidence, 0.3))
     for name, band, alpha in bands:
         text = f"{100 * fitted.level:g}% for {name}"
@@ -172,8 +186,12 @@ def line(fitted: Line) -> Figure:
     axes.plot(fitted.across, fitted.mean, color=ACCENT, linewidth=1.5)
     rising = fitted.mean[-1] >= fitted.mean[0]
     axes.legend(frameon=False, fontsize=8, loc="upper left" if rising else "upper right")
-    if fitted.observed.dated:
+    if fitted.scatter.dated:
         axes.xaxis_date()  # Matplotlib too counts days from 1970
         axes.tick_params("x", labelrotation=30)
-    label(axes, "Fitted line", literal(fitted.predictor), literal(fitted.response))
+    up = literal(fitted.response)
+    if fitted.held:
+        held = ", ".join(f"{name} = {value}" for name, value in fitted.held.items())
+        up = f"{up}, adjusted to\n{literal(held, 36)}"
+    label(axes, "Fitted line", literal(fitted.predictor), up)
     return figure

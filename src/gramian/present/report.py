@@ -24,7 +24,7 @@ _MOST_TERMS = 24
 _CAPTIONS = {
     "Fitted line": "The rows, the fitted mean, and 95% bands for the mean and for a new row.",
     "Coefficients": (
-        "Each is in its own column's units. An interval that crosses 0 leaves the sign in doubt."
+        "Each is in its own column's units. A dot is hollow where the sign is in doubt."
     ),
     "Residuals against fitted": (
         "Should be a level band about 0. A bend means curvature, and a funnel unequal variance."
