@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
+from distributed import Client
 from exact import Exact
 from partitioned import (
     EXACT,
@@ -257,6 +258,15 @@ def test_a_cluster_without_workers_says_so_and_its_loss_is_an_error(folder):
         ):
             gr.fit(FORMULA, folder / "*.csv", client=idle)
         closing.join()
+
+
+def test_a_worker_with_another_version_is_named(client, monkeypatch):
+    monkeypatch.setattr(gr, "__version__", "0.0.0")
+    with (
+        Client(client.scheduler.address, set_as_default=False) as other,
+        pytest.raises(gr.GramianError, match=r"worker at tcp://127.0.0.1:\d+ needs Gramian 0.0.0"),
+    ):
+        gr.fit(FORMULA, frame_of(pieces()), client=other)
 
 
 def test_a_merge_that_runs_twice_counts_nothing_twice():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from gramian.errors import GramianError, warn
 from gramian.passes.fusing import fused
@@ -14,6 +15,7 @@ from gramian.sources.shards import Graph, Shard
 
 Leaves = Mapping[Any, Shard]
 _connections: dict[str, Any] = {}
+_checked: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 def client_of(given: Any) -> Any:
@@ -38,6 +40,28 @@ def client_of(given: Any) -> Any:
     return given
 
 
+def _check_workers(client: Any) -> None:
+    """A worker that cannot unpickle a task shuts down, and the pass would wait for ever."""
+
+    def version() -> Any:  # local, so that it is pickled whole
+        try:
+            return __import__("gramian").__version__
+        except ImportError:
+            return "none"
+
+    workers, own = set(client.nthreads()), version()
+    if not workers:
+        warn(f"The Dask scheduler at {client.scheduler.address} has no workers. Waiting for one.")
+    if new := list(workers - _checked.setdefault(client, set())):
+        for worker, found in client.run(version, workers=new, on_error="ignore").items():
+            if found != own:
+                raise GramianError(
+                    f"The Dask worker at {worker} needs Gramian {own}, but has {found}. Install "
+                    "the same version on every worker."
+                )
+            _checked[client].add(worker)
+
+
 def _failure(shard: Shard, error: BaseException) -> BaseException:
     if isinstance(error, GramianError):
         return error
@@ -51,8 +75,7 @@ def on_cluster(
 ) -> Any:
     """Each leaf is watched, so that a failure can be named, and let go as soon as it is done."""
     distributed = from_extra("distributed", "dask")
-    if not client.nthreads():
-        warn(f"The Dask scheduler at {client.scheduler.address} has no workers. Waiting for one.")
+    _check_workers(client)
     # Dask would hash every task of a plain dict, and any data in it, before starting one.
     layers = from_extra("dask.highlevelgraph", "dask").HighLevelGraph
     total, *futures = client.get(
@@ -69,8 +92,8 @@ def on_cluster(
         return total.result()
     except distributed.KilledWorker as error:
         raise GramianError(f"Dask gave up after several workers died: {error}") from None
-    except CancelledError as error:
-        raise GramianError(f"Dask cancelled the pass: {error}") from None
+    except CancelledError:
+        raise GramianError("Dask cancelled the pass: its scheduler stopped or restarted.") from None
     finally:
         for future in (total, *futures):
             future.release()
