@@ -165,7 +165,7 @@ def test_kept_columns_and_places():
 
 @pytest.mark.parametrize(
     ("rows", "columns", "pieces"),
-    [(0, 3, 1), (10**5, 3, 1), (10**5, 4, 2), (10**6, 5, 8), (10**7, 10, 26), (50_000, 1000, 1)],
+    [(0, 3, 1), (10**5, 3, 1), (10**5, 4, 2), (10**6, 5, 4), (10**7, 10, 26), (50_000, 1000, 1)],
 )
 def test_row_cuts(rows, columns, pieces):
     cuts = row_cuts(rows, columns)

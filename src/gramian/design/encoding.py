@@ -99,10 +99,11 @@ class Encoder:
         careful = careful or any(_has_marked_gaps(columns[name]) for name in self.columns)
         screening = UNSCREENED
         if careful:
-            screening = screen(chunk, self.columns, self.where, self.refuse_missing, self.weights)
+            flawed = [name for name in self.columns if _is_flawed(columns[name])]
+            screening = screen(chunk, flawed, self.where, self.refuse_missing, self.weights)
             if screening.usable is not None and not screening.usable.any():
                 return Block(None, chunk.rows, screening)
-            for name in self.columns:
+            for name in flawed:
                 require_finite(name, columns[name], screening.usable, chunk)
         usable = screening.usable
         nodes = formula.inputs + (formula.responses if self.with_response else ())
@@ -220,6 +221,12 @@ def _has_marked_gaps(column: Present | Blank) -> bool:
     return isinstance(column, Blank) or column.missing is not None
 
 
+def _is_flawed(column: Present | Blank) -> bool:
+    if isinstance(column, Numbers) and column.values.dtype.kind == "f":
+        return not np.isfinite(column.values).all()
+    return _has_marked_gaps(column)
+
+
 def _value(node: Node, chunk: Chunk, usable: Mask | None) -> Present:
     if node.kind == "name":
         column = chunk.columns[node.value]
@@ -264,6 +271,8 @@ def _used_levels(labels: Labels, usable: Mask | None) -> Labels:
 def _cells(layout: Layout, factors: list[Labels], rows: int) -> NDArray[np.int32]:
     if not factors:
         return _NO_CELLS
+    if len(factors) == 1 and factors[0].codes.flags.carray:
+        return factors[0].codes[None]
     cells = np.empty((len(layout.groups), rows), np.int32)
     for cell, group in zip(cells, layout.groups, strict=True):
         cell[:] = factors[group[-1]].codes

@@ -74,6 +74,7 @@ class Node:
         return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
 
 
+@lru_cache(maxsize=256)
 def column(name: str) -> Node:
     plain = re.fullmatch(_NAME, name) and name not in _RESERVED
     return Node("name", name, (), name if plain else "`" + name.replace("`", "``") + "`")

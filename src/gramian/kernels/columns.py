@@ -146,6 +146,11 @@ def doubles_at(_: Any, address: Any) -> Any:
     return doubles(types.intp), lambda c, b, s, args: b.inttoptr(args[0], DOUBLE.as_pointer())
 
 
+@intrinsic
+def address_of(_: Any, pointer: Any) -> Any:
+    return types.intp(pointer), lambda c, b, s, args: b.ptrtoint(args[0], cgutils.intp_t)
+
+
 @helper
 def has_low(column: Pointer) -> bool:
     """Whether a double may not hold all of this column's values."""

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.kernels.columns import address_of, transpose_float64
 from gramian.kernels.compiling import Pointer, helper, kernel
 from gramian.kernels.double_double import add_product, two_sum
 from gramian.kernels.frame import EXPONENT, judge, power_of_two
@@ -49,35 +50,53 @@ def _add_by_cell(
     stride, low, _ = layout
     totals, total_stride, total_low = out
     width = round_up(columns, WIDTH)
-    for j in range(columns):
+    for part in range(2):
+        for j in range(0, width, WIDTH):
+            for r in range(0, rows, 4):
+                source = address_of(at(packed, j * stride + part * low + r))
+                target = at(by_row, (2 * r + part) * width + j)
+                transpose_float64(source, 8 * stride, target, 2 * width)
+    for e in range(len(entries)):
+        first, own = at(totals, entries[e, FIRST] * total_stride), entries[e, COLUMN]
+        codes = at(cells, entries[e, TABLE] * cell_stride)
         for r in range(rows):
-            by_row[2 * r * width + j] = packed[j * stride + r]
-            by_row[(2 * r + 1) * width + j] = packed[j * stride + low + r]
-    for r in range(rows):
-        row = at(by_row, 2 * r * width)
-        if row[0] == 0.0:
-            continue
-        for e in range(len(entries)):
-            index = entries[e, FIRST] + cells[entries[e, TABLE] * cell_stride + r]
-            value, value_low = row[entries[e, COLUMN]], row[width + entries[e, COLUMN]]
-            target = at(totals, index * total_stride)
-            for j in range(0, width, WIDTH):
+            row, to = at(by_row, 2 * r * width), at(first, codes[r] * total_stride)
+            value, value_low, j = splat(row[own]), splat(row[width + own]), 0
+            while j < width and row[0] != 0.0:
                 high, rest = add_product(
-                    load(target, j),
-                    load(target, total_low + j),
-                    splat(value),
-                    splat(value_low),
+                    load(to, j),
+                    load(to, total_low + j),
+                    value,
+                    value_low,
                     load(row, j),
                     load(row, width + j),
                 )
-                store(target, j, high)
-                store(target, total_low + j, rest)
-            for f in range(e + 1):
-                i = entries[f, FIRST] + cells[entries[f, TABLE] * cell_stride + r]
-                j = entries[f, COLUMN]
-                target[i], target[total_low + i] = add_product(
-                    target[i], target[total_low + i], value, value_low, row[j], row[width + j]
-                )
+                store(to, j, high)
+                store(to, total_low + j, rest)
+                j += WIDTH
+        for f in range(e):
+            others, j = at(cells, entries[f, TABLE] * cell_stride), entries[f, COLUMN]
+            corner = at(first, entries[f, FIRST])
+            for r in range(rows if entries[f, TABLE] != entries[e, TABLE] else 0):
+                row, to = at(by_row, 2 * r * width), at(corner, codes[r] * total_stride + others[r])
+                if row[0] != 0.0:
+                    to[0], to[total_low] = add_product(
+                        to[0], to[total_low], row[own], row[width + own], row[j], row[width + j]
+                    )
+
+
+@helper
+def _fill_within_cells(entries: NDArray[np.int64], totals: NDArray[np.float64]) -> None:
+    """An indicator is its own square, so two entries of one table have their product already."""
+    for e in range(len(entries)):
+        stop = entries[e + 1, FIRST] if e + 1 < len(entries) else totals.shape[1]
+        for f in range(e + 1):
+            for i in range(
+                entries[e, FIRST], stop if entries[f, TABLE] == entries[e, TABLE] else 0
+            ):
+                for part in range(2):
+                    twin = i - entries[e, FIRST] + entries[f, FIRST]
+                    totals[part, i, twin] = totals[part, i, entries[f, COLUMN]]
 
 
 @kernel
@@ -158,6 +177,7 @@ def sweep(
             _add_by_cell(
                 packed, layout, columns, rows, entries, codes, cells.shape[1], at(by_row, 0), out
             )
+    _fill_within_cells(entries, totals)
     keep_alive((own, by_row, small, ahead))
 
 

@@ -22,6 +22,7 @@ _TICKS_PER_DAY = {"D": 1, "h": 24, "m": 1440, "s": _SECONDS} | {
 }
 _NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _PROBE = 4096
+_FEW_ROWS = 20_000
 
 
 class Field(NamedTuple):
@@ -75,14 +76,11 @@ def labels(codes: NDArray[Any], names: Sequence[str | None], declared: bool = Fa
 def encode(text: Any) -> tuple[NDArray[np.int32], list[str]]:
     """The codes and distinct values of a Polars string column."""
     pl = polars()
-    # The first rows nearly always hold every level, which saves hashing all rows twice.
-    distinct = text.head(_PROBE).unique(maintain_order=True).drop_nulls()
-    if len(text) <= _PROBE or 8 * len(distinct) <= _PROBE:
-        coded = text.cast(pl.Enum(distinct), strict=False)
-        if coded.null_count() == text.null_count():
-            return _polars_codes(coded), distinct.to_list()
+    if "pyarrow" not in sys.modules and len(text) <= _FEW_ROWS:  # spare a small job the import
+        distinct = text.unique(maintain_order=True).drop_nulls()
+        return _polars_codes(text.cast(pl.Enum(distinct))), distinct.to_list()
     coded = text.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
-    return _arrow_codes(coded), pl.Series(coded.dictionary).to_list()
+    return _arrow_codes(coded), coded.dictionary.to_pylist()
 
 
 def _polars_codes(coded: Any) -> NDArray[np.int32]:
@@ -241,7 +239,8 @@ def _arrow_codes(coded: Any) -> NDArray[Any]:
 def _from_polars(series: Any, field: Field) -> Column:
     pl, dtype = polars(), series.dtype
     if dtype.is_float():
-        return _from_numpy(series.to_numpy(), field)
+        filled = series.fill_null(np.nan) if len(series) > _PROBE and series.has_nulls() else series
+        return _from_numpy(filled.to_numpy(), field)
     if dtype == pl.String:
         return _text(*encode(series), field)
     if dtype == pl.Enum:

@@ -1,6 +1,7 @@
 """Where rows are cut into chunks. The cuts depend on the shape alone, never on the threads."""
 
 _ONE_PIECE = 300_000
+_USUAL_PIECE = 1_000_000  # a piece costs about as much in Python as 150,000 values in the kernel
 _LARGEST_PIECE = 4_000_000
 _WIDE = 256
 
@@ -10,7 +11,7 @@ def row_cuts(rows: int, columns: int) -> list[int]:
     values = rows * max(columns, 1)
     if values <= _ONE_PIECE:
         return [0, rows]
-    pairs = max(min(values // (2 * _ONE_PIECE) + 1, 4), -(-values // (2 * _LARGEST_PIECE)))
+    pairs = max(min(round(values / (2 * _USUAL_PIECE)), 4), -(-values // (2 * _LARGEST_PIECE)))
     # Each piece costs a Gram of columns² entries to certify and merge.
     if columns >= _WIDE:
         pairs = min(pairs, rows // (2 * max(65_536, 8 * columns)))
