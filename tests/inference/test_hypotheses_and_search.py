@@ -250,3 +250,20 @@ def test_compare_finds_an_arrays_columns_among_anothers():
     assert gr.compare(gr.fit(X[:, [3, 0]], y), large).f == pytest.approx(large.test("x2, x3, x5").f)
     with pytest.raises(gr.GramianError, match="other values"):
         gr.compare(gr.fit(X[::-1, :2], y), large)
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward", "both"])
+def test_each_step_is_the_one_that_refitting_would_take(direction):
+    data, terms = sample(30, 5), {*"abcdeg"}
+
+    def aic(chosen):
+        return gr.fit(f"y ~ {' + '.join(('1', *sorted(chosen)))}", data).aic
+
+    chosen = set() if direction == "forward" else terms
+    while True:
+        moves = {"forward": terms - chosen, "backward": chosen, "both": terms}[direction]
+        if (best := min([chosen, *(chosen ^ {term} for term in moves)], key=aic)) == chosen:
+            break
+        chosen = best
+    found = gr.fit("y ~ a + b + g + c + d + e", data).stepwise("aic", direction)
+    assert set(found.anova().terms[:-1]) == chosen != terms

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from gramian.design.formula import Formula, term_label
 from gramian.gram.algebra import product, transposed
-from gramian.gram.factor import factorize
+from gramian.gram.factor import Factor, factorize
 from gramian.inference.collinearity import condition_number
+from gramian.inference.products import squares_of
 from gramian.inference.submodels import relatives, submodel, with_terms
 from gramian.kernels.cholesky import NOISE, PIVOT, THRESHOLD, TOLERANCE
 from gramian.passes import Threads
@@ -47,15 +49,42 @@ class _Parts:
         self._rules = np.zeros((3, rows.shape[1]))
         rounding = 1e-18 * self._products[0].diagonal()
         self._rules[TOLERANCE] = np.maximum(rounding, solution.factor.verdict[THRESHOLD, first:])
-        self._rules[NOISE, -1] = -1.0
         terms = np.array(solution.gram.design.terms[first:], object)
         self.columns = [np.flatnonzero(terms == term_label(t)).tolist() for t in formula.terms]
 
-    def __call__(self, subset: Subset) -> tuple[float, int]:
-        columns = np.array([*(c for term in sorted(subset) for c in self.columns[term]), -1])
+    def _factor(self, subset: Subset, beyond: list[int] | None = None) -> Factor:
+        """The subset's columns and the response; inverted, if there are columns `beyond` those."""
+        own = [column for term in sorted(subset) for column in self.columns[term]]
+        columns = np.array([*own, -1, *(beyond or ())])
+        rules = self._rules.take(columns, 1)
+        rules[TOLERANCE, len(own)], rules[NOISE, len(own) + 1 :] = 0.0, -1.0
         part = self._products.take(columns, 1).take(columns, 2)
-        factor = factorize(part, self._rules.take(columns, 1), Threads(1), invert=False)
-        return factor.verdict[PIVOT, -1], self._first + int(np.count_nonzero(factor.kept))
+        return factorize(part, rules, Threads(1), invert=beyond is not None)
+
+    def __call__(self, subset: Subset) -> tuple[float, int]:
+        factor = self._factor(subset)
+        return factor.verdict[PIVOT, -1], self._first + int(np.count_nonzero(factor.kept[:-1]))
+
+    def around(self, subset: Subset, terms: list[int]) -> dict[int, tuple[float, int]]:
+        """What dropping or adding each term of one column gives, all from one factor."""
+        single = [term for term in terms if len(self.columns[term]) == 1]
+        added = [term for term in single if term not in subset]
+        beyond = [self.columns[term][0] for term in added]
+        factor = self._factor(subset, beyond)
+        size = len(factor.kept) - len(added) - 1
+        if not factor.kept[: size + 1].all():
+            return {}
+        sse, rank = factor.verdict[PIVOT, size], self._first + size
+        inverse, left = factor.inverse[0, :size], factor.verdict[PIVOT, size + 1 :]
+        growth = 1 + inverse[:, size] ** 2 / squares_of(inverse[:, :size])
+        places = accumulate((len(self.columns[term]) for term in sorted(subset)), initial=0)
+        starts = dict(zip(sorted(subset), places, strict=False))
+        found = {t: (sse * growth[starts[t]], rank - 1) for t in single if t in subset}
+        # An added column's remainder, before and after the response is taken out of it too.
+        before = left + factor.lower[0, size + 1 :, size] ** 2
+        for at in np.flatnonzero(before > self._rules[TOLERANCE, beyond]):
+            found[added[at]] = sse * left[at] / before[at], rank + 1
+        return found
 
 
 class Search:
@@ -82,10 +111,16 @@ class Search:
         formula = self._solution.gram.formula
         return with_terms(formula, (self._terms[i] for i in sorted(subset)), formula.intercept)
 
-    def _measure(self, subset: Subset) -> _Measure:
-        sse, rank = self._sse_and_rank(subset)
+    def _measure(self, subset: Subset, known: tuple[float, int] | None = None) -> _Measure:
+        sse, rank = known or self._sse_and_rank(subset)
         misfit = self._solution.gram.nobs * math.log(max(sse / self._solution.sse, 1.0))
         return _Measure(misfit, rank, misfit + self._penalty * rank)
+
+    def _changes(self, subset: Subset, terms: list[int]) -> Iterator[tuple[_Measure, int]]:
+        """The subset measured with each of these terms dropped or added."""
+        parts = self._sse_and_rank
+        known = parts.around(subset, terms) if isinstance(parts, _Parts) and terms else {}
+        return ((self._measure(subset ^ {term}, known.get(term)), term) for term in terms)
 
     def _least_rank(self, subset: Subset) -> int:
         parts, solution = self._sse_and_rank, self._solution
@@ -97,23 +132,22 @@ class Search:
     def _allows(self, subset: Subset) -> bool:
         return all(term in subset or not higher & subset for term, higher in self._held.items())
 
-    def _neighbours(self, subset: Subset, direction: str) -> Iterator[Subset]:
-        changes = [] if direction == "forward" else sorted(subset - self.fixed, reverse=True)
-        changes += [] if direction == "backward" else sorted(self.everything - subset)
-        return filter(self._allows, (subset ^ {term} for term in changes))
+    def _moves(self, subset: Subset, direction: str) -> list[int]:
+        terms = [] if direction == "forward" else sorted(subset - self.fixed, reverse=True)
+        terms += [] if direction == "backward" else sorted(self.everything - subset)
+        return [term for term in terms if not self._held or self._allows(subset ^ {term})]
 
     def stepwise(self, direction: str) -> Subset:
         best = self.fixed if direction == "forward" else self.everything
         least = self._measure(best)
         while True:
             start, rank = best, least.rank
-            for subset in self._neighbours(start, direction):
-                found = self._measure(subset)
-                if subset < start and found.rank == rank:
-                    best, least = subset, found  # the term was aliased, and so goes first
+            for found, term in self._changes(start, self._moves(start, direction)):
+                if term in start and found.rank == rank:
+                    best, least = start - {term}, found  # the term was aliased, and so goes first
                     break
                 if found.score < least.score - _TIE:
-                    best, least = subset, found
+                    best, least = start ^ {term}, found
             if best is start:
                 return best
 
@@ -130,7 +164,7 @@ class Search:
             if found.misfit + self._penalty * self._least_rank(subset.difference(free)) >= least:
                 continue
             # The most useful term goes first, so that the largest branch is the first to be cut.
-            children = sorted(((self._measure(subset - {t}), t) for t in free), reverse=True)
+            children = sorted(self._changes(subset, free), reverse=True)
             order = [term for _, term in children]
             for at, (found, term) in enumerate(children):
                 pending.append((subset - {term}, order[at + 1 :], found))

@@ -92,6 +92,12 @@ def _beyond(inner: Floats, outer: Floats) -> Floats:
 
 def nested(small: Solution, large: Solution) -> Hypothesis | None:
     """That the sub-model is enough; None if the large model does not contain it."""
+    own = set(small.gram.names)
+    extra = [column for column, name in enumerate(large.gram.names) if name not in own]
+    offsets = [[node.text for node in each.gram.formula.offsets] for each in (small, large)]
+    if extra and len(extra) + small.size == large.rank == large.size and offsets[0] == offsets[1]:
+        # The sub-model only lacks some columns, so their coefficients are what is tested.
+        return along(large, orthonormal(large.root[:, extra, : large.size])[0])
     basis, residual = located(small, large)
     left_over = small.sse - large.sse - float((residual * residual).sum())
     if (squares_of(basis) < 1 - _OUTSIDE**2).any() or abs(left_over) > 1e-9 * small.sse + 1e-26:
