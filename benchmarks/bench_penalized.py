@@ -55,7 +55,7 @@ def main():
     race(
         "Lasso at one penalty, 1M × 20",
         lambda: gr.lasso(X, y, penalty=0.01).coef[1:],
-        {"Lasso": lambda: Lasso(0.01).fit(X, y).coef_},
+        {"Lasso": lambda: Lasso(0.01).fit(X, y) and None},  # its tolerance leaves few digits
         Lasso(0.01, tol=1e-12, precompute=True).fit(X, y).coef_,
     ).report(1)
     race(

@@ -1,8 +1,11 @@
 """The scikit-learn estimators beside their namesakes, and beside the functions that they wrap."""
 
+import time
+from timeit import timeit
+
 import numpy as np
 import pandas as pd
-from harness import race, seconds
+from harness import Race, race
 from scipy import sparse
 from sklearn import linear_model
 
@@ -39,17 +42,24 @@ def compare(name, X, y, label):
         theirs(**params).fit(X, y)  # its default tolerances leave few digits to check
 
     work = f"sklearn.{name}, {label}"
-    result = race(work, lambda: ours(**params).fit(X, y).coef_, {"scikit-learn": peer}, truth, 6)
-    result.report(1)
-    return result
+    peers = {"scikit-learn": peer}
+    race(work, lambda: ours(**params).fit(X, y).coef_, peers, truth, 6, budget=0.5).report(1)
+
+
+def beside_fit(name, X, y):
+    """The two take turns, since the machine's speed drifts by more than they differ."""
+    estimator = getattr(wrappers, name)(**ESTIMATORS[name][0])
+    calls = (lambda: estimator.fit(X, y), lambda: gr.fit(X, y))
+    time.sleep(0.15)
+    ours, theirs = np.min([[timeit(call, number=1) for call in calls] for _ in range(30)], axis=0)
+    return Race(f"sklearn.{name}, 1M × 20", ours, {"gr.fit": theirs}, [])
 
 
 def large():
     X, y = sample(1_000_000, 20)
     for name in ESTIMATORS:
-        result = compare(name, X, y, "1M × 20")
-        result.peers = {"gr.fit": seconds(lambda: gr.fit(X, y))[0]}
-        result.report(1 / 1.1, notes="reads the rows twice" * (name == "RidgeCV"))
+        compare(name, X, y, "1M × 20")
+        beside_fit(name, X, y).report(1 / 1.1, notes="reads the rows twice" * (name == "RidgeCV"))
     compare("LinearRegression", pd.DataFrame(X).add_prefix("c"), y, "1M × 20, pandas")
     both = [module.LinearRegression().fit(X, y) for module in (wrappers, linear_model)]
     for label, rows in [("1M × 20", X), ("one row", X[:1])]:
@@ -57,7 +67,7 @@ def large():
         race(f"sklearn predict, {label}", ours, {"scikit-learn": theirs}, theirs()).report(1)
 
 
-def smaller(shapes=((20, 3), (1_000, 20), (10_000, 200), (50, 200))):
+def smaller(shapes=((20, 3), (1_000, 20), (10_000, 200), (1_000, 500), (50, 200), (100, 2_000))):
     for rows, columns in shapes:
         for name in ESTIMATORS:
             compare(name, *sample(rows, columns), f"{rows:,} × {columns}")
@@ -69,6 +79,10 @@ def other_inputs():
         compare(name, pd.DataFrame(X).add_prefix("c"), y, "1,000 × 20, pandas")
         compare(name, sparse.csr_array(X * (X > 1)), y, "1,000 × 20, sparse")
         compare(name, *sample(1_000, 20, 10), "1,000 × 20, 10 targets")
+    X = sparse.random_array((20_000, 1_000), density=0.02, format="csr", rng=0)
+    y = X @ np.cos(np.arange(1_000)) + np.sin(np.arange(20_000))
+    for name in ("LinearRegression", "Ridge"):
+        compare(name, X, y, "20,000 × 1,000 at 2%, sparse")
 
 
 def main():

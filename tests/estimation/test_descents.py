@@ -201,6 +201,16 @@ def test_divergence_is_an_error_with_the_range_and_the_history(method, rate):
             assert gr.descend(X, Y, method=method, rate=error.max_rate * 0.9, epochs=50).cost < 5
 
 
+def test_a_descent_and_a_divergence_plot_their_histories():
+    x = np.arange(8.0)
+    with pytest.raises(gr.DivergenceError) as caught:
+        gr.descend(x, x % 3, rate=1.0)
+    for walked in (gr.descend(x, x % 3), pickle.loads(pickle.dumps(caught.value))):
+        costs, path = walked.plot().axes
+        assert_array_equal(costs.lines[0].get_ydata(), walked.history.cost)
+        assert (path.get_xlabel(), path.get_ylabel()) == ("Intercept", "x1")
+
+
 def test_a_tiny_gap_does_not_hide_wrong_coefficients():
     twins = np.column_stack([X[:, 0], X[:, 0] + 1e-6 * X[:, 1]])
     with pytest.warns(gr.GramianWarning, match="did not converge in 500 steps"):

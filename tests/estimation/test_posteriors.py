@@ -222,6 +222,8 @@ def test_other_bad_input():
     with pytest.raises(gr.GramianError, match="prior must be a GaussianPrior"):
         gr.bayes(X8, Y8, prior="wide")
     with pytest.raises(gr.GramianError, match="scale must be a finite number above 0"):
+        gr.NormalInverseGamma(variance=1, shape=2, scale=0)
+    with pytest.raises(gr.GramianError, match="both a shape and a scale"):
         gr.NormalInverseGamma(variance=1, shape=2)
     with pytest.raises(gr.GramianError, match="nothing is known of the noise"):
         gr.bayes(X8[:2], Y8[:2], prior="flat")

@@ -2,6 +2,7 @@ import pickle
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from exact import Exact
 from numpy.testing import assert_allclose, assert_array_equal
@@ -128,6 +129,47 @@ def test_a_path_is_the_separate_fits(seed, rows, size, standardize):
         assert_allclose(own, [fit.effective_df, fit.sse, fit.gcv], rtol=1e-8)
     assert path.table().height == 7 * (size + 1)
     assert "Ridge path" in repr(path)
+
+
+@pytest.mark.parametrize("kind", ["alike", "correlated", "units", "wide"])
+def test_paths_on_many_columns_are_the_separate_fits(kind):
+    rng = np.random.default_rng(8)
+    X = rng.normal(size=(28 if kind == "wide" else 90, 40))
+    y = X @ rng.normal(size=40) + rng.normal(size=len(X))
+    X = {"correlated": X[:, :1] + X / 1e4, "units": X * np.geomspace(1e-6, 1e6, 40)}.get(kind, X)
+    path = gr.ridge_path(X, y, penalties=[1e-9, 0.1, 1e4], prior_mean=1e-7)
+    for penalty, coef, sse in zip(path.penalties, path.coef, path.sse, strict=True):
+        single = gr.ridge(X, y, penalty=penalty, prior_mean=1e-7)
+        assert_allclose(coef[1:] * X.std(0), single.coef[1:] * X.std(0), 1e-8, 1e-9)
+        assert_allclose(sse, single.sse, 1e-8, 1e-15)
+
+
+def test_as_many_columns_as_rows_do_not_lure_gcv_to_no_penalty():
+    """The lowest score alone gives one sample in six a fit far worse than no slopes at all."""
+    rng, errors = np.random.default_rng(9), []
+    for _ in range(60):
+        X, slopes = rng.normal(size=(50, 49)), rng.normal(size=49) / 7
+        errors.append(
+            np.linalg.norm(gr.ridge(X, X @ slopes + rng.normal(size=50)).coef[1:] - slopes)
+        )
+    assert (np.array(errors) > 2).sum() <= 1
+
+
+def test_a_series_is_matched_by_name():
+    table, penalty = {"y": Y8, "a": X8, "b": X8 % 3}, {"b": 50.0, "a": 0.0}
+    for estimator in (gr.ridge, gr.lasso):
+        named, series = (
+            estimator("y ~ a + b", table, penalty=p) for p in (penalty, pd.Series(penalty))
+        )
+        assert_array_equal(series.coef, named.coef)
+
+
+@pytest.mark.parametrize("path_of", [gr.ridge_path, gr.lasso_path])
+def test_a_path_plots_each_slope_against_the_penalty(path_of):
+    path = path_of(*sample(0)[:2], count=7)
+    line = path.plot().axes[0].lines[-1]
+    assert_array_equal(line.get_xydata()[::-1].T, [path.penalties, path.coef[:, -1]])
+    assert "<table" in path._repr_html_()
 
 
 def test_constant_and_repeated_columns():

@@ -161,6 +161,22 @@ def test_keys_keep_their_types_and_are_left_out_of_the_dot():
     np.testing.assert_allclose(result[:2, "conf_low"], gr.fit("y ~ x", first).conf_int(0.5)[:, 0])
 
 
+def test_a_long_frames_text_keys_give_the_groups_of_its_chunks():
+    rng, words = (
+        np.random.default_rng(3),
+        pl.Series(["b", "", None, "007", "a long name of a shop"]),
+    )
+    keys = {name: words.gather(rng.integers(0, 5, 60_000)) for name in ("shop", "kind")}
+    frame = pl.DataFrame({**keys, "x": rng.normal(size=60_000), "y": rng.normal(size=60_000)})
+    with pytest.warns(gr.GramianWarning, match="dropped"):
+        whole, chunked = (
+            gr.fit_groups("y ~ x", rows, by=["shop", "kind"], where='kind != "b"')
+            for rows in (frame, frame.iter_slices(7000))
+        )
+    assert whole.height == 24
+    assert whole.equals(chunked)
+
+
 def test_pandas_and_files_give_the_same_groups(tmp_path):
     table = TABLE.select("x", "y", "f", g=pl.col("g") * 5)
     table.write_csv(tmp_path / "rows.csv")
@@ -202,6 +218,26 @@ def test_rows_without_a_key_are_dropped_as_missing():
 def test_bad_input_is_refused_by_name(formula, table, options, message):
     with pytest.raises(gr.GramianError, match=message):
         gr.fit_groups(formula, table, **{"by": "g", **options})
+
+
+def test_sampling_weights_get_no_classical_errors():
+    rows = {"y": [1, 2, 4, 3], "x": [1, 2, 3, 4], "w": [1, 2, 1, 3]}
+    options = {"weights": "w", "weight_kind": "sampling"}
+    with pytest.raises(gr.GramianError, match="robust standard errors"):
+        gr.fit_groups("y ~ x", rows, by="w", **options)
+    with pytest.raises(gr.GramianError, match="robust standard errors"):
+        gr.rolling("y ~ x", rows, 3, stderr=True, **options)
+
+
+@pytest.mark.parametrize(
+    "command", [["groups", "--by", "g"], ["rolling", "--window=2", "--keep=g"]]
+)
+def test_written_text_cannot_run_in_a_spreadsheet(tmp_path, capsys, command):
+    (path := tmp_path / "rows.csv").write_text("y,@x,g\n1,2,=a()\n2,3,=a()\n4,5,=a()\n")
+    assert cli.run([*command, "y ~ `@x`", str(path)]) == 0
+    cells = capsys.readouterr().out.replace("\n", ",").split(",")
+    assert "'=a()" in cells
+    assert not any(cell.startswith(("=", "@")) for cell in cells)
 
 
 def test_the_command(tmp_path, capsys):

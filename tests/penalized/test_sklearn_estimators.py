@@ -146,6 +146,15 @@ def test_more_features_than_rows_give_the_grams_answer(estimator, kind, monkeypa
     np.testing.assert_allclose(later.coef, summed.result_.coef, 1e-6, 1e-9)
 
 
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("origin", "unit"), [(1.75e9, 1), (0, 1e15), (1e9, 1e7)])
+def test_one_vast_column_does_not_drown_the_other_wide_ones(layout, origin, unit):
+    X, y, _ = sample(12, 60)
+    X[:, 0] = origin + unit * X[:, 0]
+    fitted = ours.Ridge().fit(layout(X), y)
+    np.testing.assert_allclose(fitted.coef_, gr.ridge(X, y, penalty=1).coef[1:], 1e-8)
+
+
 def test_wide_rows_need_no_gram_and_can_be_added_to():
     X, y, _ = sample(8, 20_000)
     for name, params in [("Ridge", {}), ("Lasso", {"alpha": 50, **TIGHT})]:

@@ -46,8 +46,7 @@ def ridge(
     files
         The rows to fit; - is standard input.
     penalty
-        One number, one for each slope as in 1,0,5, or NAME=NUMBER repeated. By default generalised
-        cross-validation chooses it.
+        One number, one for each slope as in 1,0,5, or NAME=NUMBER repeated. Chosen if not given.
     prior_mean
         What the slopes are shrunk towards, in the same forms. 0 by default.
     standardize

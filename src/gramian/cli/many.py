@@ -97,7 +97,7 @@ def rolling(
     rank_tol
         Leave out a column if earlier ones explain all but this share of its spread.
     """
-    length: Any = int(window) if window and window.isdecimal() else window
+    length: Any = int(window) if window and window.removeprefix("-").isdecimal() else window
     gr.rolling(
         formula,
         source_of(files),

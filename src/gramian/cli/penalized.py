@@ -71,8 +71,7 @@ def lasso(
     files
         The rows; - is standard input.
     penalty
-        scikit-learn's alpha: one number, one for each slope as in 1,0,5, or NAME=NUMBER repeated.
-        By default cross-validation chooses it.
+        One number (scikit-learn's alpha), one for each slope as in 1,0,5, or NAME=NUMBER repeated.
     path
         Print the coefficients at a range of penalties, or at each --penalty.
     """

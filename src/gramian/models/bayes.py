@@ -22,6 +22,7 @@ from gramian.passes import Threads
 from gramian.present.summary import Summary, counted, number
 from gramian.solvers.centred import centred_of
 from gramian.solvers.choosing import penalty_by_evidence
+from gramian.solvers.lapack import one_thread
 from gramian.solvers.least_squares import solve
 from gramian.solvers.ridge import scaled_penalties, shrink
 from gramian.solvers.spectrum import spectrum_of
@@ -158,7 +159,8 @@ class Posterior(CautiousModel, UncertainModel):
         if math.isfinite(self.df):
             sigmas *= np.sqrt(self.df / rng.chisquare(self.df, (count, 1)))
         normals = rng.standard_normal((count, root.shape[1]))
-        draws: Floats = self.coef + sigmas * np.einsum("ik,jk->ij", normals, root)
+        with one_thread():
+            draws: Floats = self.coef + sigmas * (normals @ root.T)
         return np.hstack([draws, sigmas**2]) if with_noise else draws
 
     @property

@@ -23,16 +23,19 @@ from gramian.models.many import (
     checked_tolerance,
     column_names,
     open_rows,
+    require_classical_errors,
     require_distinct,
 )
 from gramian.passes import Rows, Threads
 from gramian.solvers.many import plan_of
+from gramian.sources.foreign import is_a
 from gramian.sources.fork import polars
 
 if TYPE_CHECKING:
     from polars import DataFrame
 
 _STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+_CODED_FROM = 50_000
 
 
 def _joined_keys(parts: list[DataFrame], from_text: bool) -> DataFrame:
@@ -55,6 +58,24 @@ def _may_be_text(source: Any, rows: Rows) -> bool:
     typed = (".parquet", ".pq", ".arrow", ".feather", ".ipc")
     piped = isinstance(source, str | list) and source in ("-", ["-"])
     return piped or any(not path.lower().endswith(typed) for path in rows.source.paths)
+
+
+def _text_keys(source: Any, rows: Rows, keys: tuple[str, ...]) -> DataFrame | None:
+    """A long Polars frame's text keys as categories, unless the model reads them too.
+
+    Grouping by their codes spares each chunk a Python string for each of its groups.
+    """
+    if not is_a(source, "polars", "DataFrame") or source.height < _CODED_FROM:
+        return None
+    pl, read = polars(), rows.encoder.request().columns
+    names = [key for key in keys if key not in read and source.schema.get(key) == pl.String]
+    if not names:
+        return None
+    coded = source.lazy().select(pl.nth([source.get_column_index(name) for name in names]))
+    frame: DataFrame = coded.cast(pl.Categorical(pl.Categories.random())).collect(
+        engine="streaming"
+    )
+    return frame
 
 
 def _fill_statistics(fits: Floats, half_widths: Floats, out: Floats, start: int, stop: int) -> None:
@@ -117,12 +138,18 @@ def fit_groups(
         raise GramianError("by must name at least one column to group the rows by.")
     require_distinct((*keys, "term", *_STATISTICS, "nobs", "r2"))
     distributions.critical_value(level, 1)  # refuse a bad level before the rows are read
+    require_classical_errors(options)
     rank_tol = checked_tolerance(rank_tol)
     rows = open_rows(formula, source, options, keys)
+    if (coded := _text_keys(source, rows, keys)) is not None:
+        numbered = source.with_columns(column.to_physical() for column in coded)
+        rows = open_rows(formula, numbered, options, keys)
     work = partial(summarize_groups, rows.encoder, keys)
     groups = rows.executor.in_parts(work, partitions_of(rows, keys, verbatim=keys))
     account_for(rows, groups.counts)
     labels = _joined_keys(groups.keys, _may_be_text(source, rows))
+    for column in () if coded is None else coded:
+        labels = labels.with_columns(labels[column.name].cat.to(column.dtype).cast(str))
     assert groups.states is not None
     groups.states.reserve(labels.height)
     return _table(groups.states, labels, level, rank_tol, Threads(rows.executor.count))

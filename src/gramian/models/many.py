@@ -51,6 +51,14 @@ def open_rows(
     return rows
 
 
+def require_classical_errors(options: Mapping[str, Any]) -> None:
+    if options.get("weight_kind") == "sampling":
+        raise GramianError(
+            "Sampling weights call for robust standard errors, which groups and windows do not "
+            "have. For the coefficients alone, give them as precision weights."
+        )
+
+
 def require_distinct(names: Iterable[str]) -> None:
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise GramianError(f"The result would have two columns named {twice[0]!r}. Rename one.")

@@ -115,7 +115,9 @@ class NormalInverseGamma(Prior):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.shape is not None or self.scale is not None:
+        if (self.shape is None) != (self.scale is None):
+            raise GramianError("Give the noise's prior both a shape and a scale, or neither.")
+        if self.shape is not None:
             for name in ("shape", "scale"):
                 self.__dict__[name] = real(f"The prior's {name}", getattr(self, name), 0, True)
 

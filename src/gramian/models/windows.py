@@ -26,6 +26,7 @@ from gramian.models.many import (
     checked_tolerance,
     column_names,
     open_rows,
+    require_classical_errors,
     require_distinct,
 )
 from gramian.passes import Rows, Threads
@@ -193,6 +194,8 @@ def rolling(
     moving, keys = _window(window, forgetting, min_rows), column_names("by", by)
     if time is not None and not isinstance(time, str):
         raise GramianError("time must be a column's name.")
+    if stderr:
+        require_classical_errors(options)
     kept, rank_tol = column_names("keep", keep), checked_tolerance(rank_tol)
     rows = open_rows(formula, source, options, (*keys, *column_names("time", time))).in_sequence()
     frames = _frames(rows, moving, keys, time, kept, bool(stderr), rank_tol)

@@ -51,7 +51,7 @@ class Data(NamedTuple):
 
     def detached(self) -> Data:
         """A copy in doubles, which nothing that the user does later can change."""
-        X = self.X.astype(np.float64) if is_sparse(self.X) else np.array(self.X, np.float64)
+        X = self.X.astype(np.float64).tocsc() if is_sparse(self.X) else np.array(self.X, np.float64)
         weights = None if self.weights is None else np.array(self.weights, np.float64)
         return self._replace(X=X, y=np.array(self.y, np.float64), weights=weights)
 
@@ -105,8 +105,10 @@ def wide_of(data: Data, least_features: int) -> Wide | None:
         return None
     with np.errstate(all="ignore"):
         space = (data := data.detached()).space()
-    in_range = 1 / _RANGE < space.length < _RANGE and np.abs(data.y).max() < _RANGE
-    return Wide(data, space) if in_range else None
+        in_range = 1 / _RANGE < space.sum_of_squares < _RANGE and np.abs(data.y).max() < _RANGE
+    return (
+        Wide(data, space) if in_range and (features >= MAX_COLUMNS or space.is_balanced) else None
+    )
 
 
 def _is_frame(X: Any) -> bool:

@@ -22,6 +22,7 @@ from gramian.sklearn.data import Data, Wide, by_response
 from gramian.solvers.augmenting import with_penalty
 from gramian.solvers.centred import centred_of
 from gramian.solvers.constrained import ElasticNet as Net
+from gramian.solvers.dual_newton import newton_slopes
 from gramian.solvers.least_squares import solve
 from gramian.solvers.minimum_norm import minimum_norm, singular_values
 from gramian.solvers.working_set import net_slopes
@@ -107,12 +108,14 @@ class Ridge(GramEstimator, linear_model.Ridge):  # type: ignore[misc]
 
 def wide_net_coef(wide: Wide, target: int, net: Net, alphas: Floats) -> Floats:
     """A row of coefficients for each alpha."""
-    slopes = net_slopes(wide.space, target, net, alphas, partial(wide.data.gram_of_some, target))
+    if (slopes := newton_slopes(wide.space, target, net, alphas)) is None:
+        gram_of = partial(wide.data.gram_of_some, target)
+        slopes = net_slopes(wide.space, target, net, alphas, gram_of)
     return wide.space.coef(slopes, target)
 
 
 class _Net(GramEstimator):
-    _wide_from = 512
+    _wide_from = 256
     _honoured: ClassVar = {**EXACT, "alpha": ANY, "l1_ratio": ANY, "precompute": (True,)}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:

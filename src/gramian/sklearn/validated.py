@@ -184,7 +184,7 @@ class _NetCV(_Validated):
         | dict.fromkeys(("eps", "alphas", "cv", "n_jobs", "l1_ratio"))
         | {"precompute": (True, False)}
     )
-    _several_targets, _wide_from = False, 1024
+    _several_targets, _wide_from = False, 512
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """With a number of folds, the rows are read once."""

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from gramian.gram.algebra import Floats
@@ -30,6 +31,11 @@ class Singular(NamedTuple):
     """A row for each: its right vector times its singular value."""
 
 
+def _column_squares(X: Any) -> Floats:
+    squares = np.einsum("ij,ij->j", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=0)
+    return np.asarray(squares).ravel()
+
+
 class RowSpace:
     """`X` is dense or sparse, the weights are positive, and `Y` has a column for each target."""
 
@@ -39,12 +45,23 @@ class RowSpace:
         self._shares = self.weights / self.weights.sum() * self.first
         self._X, self.means, self._y_means = X, self._shares @ X, self._shares @ Y
         self.targets = (Y - self._y_means) * self.roots
-        values = X.ravel("K") if isinstance(X, np.ndarray) else X.data
-        self.length = float(values @ values) / len(Y)
-        """The rows' mean square. It shows a value that is not finite, or out of range."""
-        offset = float(self.means @ self.means)
-        if isinstance(X, np.ndarray) and self.length > _OFFSET * (self.length - offset):
+        self._squares, offset = _column_squares(X), len(Y) * float(self.means @ self.means)
+        self._far_off = self._squares.sum() > _OFFSET * (self._squares.sum() - offset)
+        if self._far_off and isinstance(X, np.ndarray):
             self._X = X - self.means
+            self._squares, self._far_off = _column_squares(self._X), False
+
+    @property
+    def sum_of_squares(self) -> float:
+        """About Z's. It shows a value that is not finite, or out of range."""
+        return float(self._squares.sum() * self.weights.mean())
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether ZZ' keeps enough columns' digits beside the largest column and the means."""
+        ratio = _CONDITION**2 if isinstance(self._X, np.ndarray) else _CONDITION
+        alike = np.count_nonzero(self._squares * ratio > self._squares.max())
+        return not self._far_off and bool(alike >= len(self.weights))
 
     def _centred(self, columns: Floats) -> Floats:
         centred: Floats = (columns - self._shares @ columns) * self.roots
@@ -65,11 +82,16 @@ class RowSpace:
         intercepts = self._y_means[target] - self.means @ slopes
         return np.vstack([intercepts, slopes]).T if self.first else slopes.T
 
-    @cached_property
-    def _products(self) -> Floats:
-        products = self._X @ self._X.T
+    def products_of(self, columns: NDArray[np.intp] | None) -> Floats:
+        """ZZ', over these columns or all."""
+        X = self._X if columns is None else self._X[:, columns]
+        products = X @ X.T
         products = products if isinstance(products, np.ndarray) else products.toarray()
         return self._centred(self._centred(products).T)
+
+    @cached_property
+    def _products(self) -> Floats:
+        return self.products_of(None)
 
     @cached_property
     def singular(self) -> Singular:
