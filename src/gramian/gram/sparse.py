@@ -11,6 +11,7 @@ from gramian.gram.factor import certifies
 from gramian.gram.filling import UnscreenedError, sums_of
 from gramian.gram.sums import Sums
 from gramian.kernels.columns import ABSENT, entry
+from gramian.kernels.lanes import LINE, round_up
 from gramian.kernels.sparse import PLAIN_TERMS, sparse_moments, survey_sparse
 from gramian.passes import Threads
 from gramian.sources.sparse import SparseColumns
@@ -43,7 +44,8 @@ def sparse_sums(
     products = (stored[0][-1] - stored[0][0]).item() ** 2 / rows
     plain = not exact and products > max(size**2 * (1 + longest / PLAIN_TERMS) / 2, 1e6)
     for exact in (False, True)[not plain :]:
-        sparse_moments(*stored, exact, moments)
+        triangles = np.zeros((3, round_up(size * (size + 1) // 2, LINE)))
+        sparse_moments(*stored, exact, triangles, moments)
         moments[:, shared[:, None], shared] = dense.moments
         if exact or certifies(moments, layout.first_response, Threads(1)):
             break

@@ -11,19 +11,13 @@ from numpy.typing import NDArray
 from gramian.kernels.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, TYPE, doubles_at, value_at
 from gramian.kernels.compiling import Pointer, helper, kernel
 from gramian.kernels.double_double import add, add_product, multiply
-from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, exponent_of, power_of_two
-from gramian.kernels.lanes import at, keep_alive
+from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, exponent_of
+from gramian.kernels.lanes import WIDTH, at, keep_alive, load, splat, store
+from gramian.kernels.moments import scales_of
 from gramian.kernels.packing import FLOAT32_ROUNDING, FLOAT64_ROUNDING
 
 PLAIN_TERMS = 256
 """Plain sums are moved to the totals once any column has had this many entries."""
-
-
-@helper
-def _stored(column: Pointer, item: int) -> tuple[float, float]:
-    if column[TYPE] == FLOAT64:
-        return doubles_at(column[ADDRESS])[item], 0.0
-    return value_at(column, item)
 
 
 @kernel
@@ -40,8 +34,10 @@ def survey_sparse(
     """
     rows, size, stored = len(starts) - 1, frame.shape[1], at(table, FIELDS)
     counts, peaks, fractions = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
+    doubles, are_doubles = doubles_at(stored[ADDRESS]), stored[TYPE] == FLOAT64
     for item in range(starts[0], starts[rows]):
-        k, value = np.uintp(indices[np.uintp(item)] + 1), abs(_stored(stored, item)[0])
+        k = np.uintp(indices[np.uintp(item)] + 1)
+        value = abs(doubles[item] if are_doubles else value_at(stored, item)[0])
         counts[k], peaks[k] = counts[k] + 1, max(peaks[k], value)
         fractions[k] += value - np.trunc(value)
     for item in range(starts[0], starts[1]):
@@ -59,20 +55,29 @@ def survey_sparse(
 
 @helper
 def _add_row(
-    values: Pointer, places: Pointer, count: int, weight: float, exact: bool, sums: Pointer
+    places: Pointer, values: Pointer, low: int, count: int, weight: float, exact: bool, out: Pointer
 ) -> None:
-    """Add a row's products to a packed triangle: of doubles, or if `exact` of pairs of them."""
+    """Add a row's products to packed triangles, whose low parts lie `low` further on."""
     for e in range(1, count):
-        line = places[e] * (places[e] + 1) // 2
-        if exact:
-            a, a_low = multiply(values[2 * e], values[2 * e + 1], weight, 0.0)
-            for f in range(e + 1):
-                to = at(sums, 2 * (line + places[f]))
-                to[0], to[1] = add_product(to[0], to[1], a, a_low, values[2 * f], values[2 * f + 1])
-        else:
-            a, row = values[2 * e] * weight, at(sums, line)
-            for f in range(e + 1):
-                row[places[f]] += a * values[2 * f]
+        line, f = at(out, places[e] * (places[e] + 1) >> 1), 0
+        a, a_low = multiply(values[2 * e], values[2 * e + 1], weight, 0.0)
+        while exact and f <= e:  # as `for` loops, these are unrolled for lengths they never have
+            to = at(line, places[f])
+            to[0], to[low] = add_product(to[0], to[low], a, a_low, values[2 * f], values[2 * f + 1])
+            f += 1
+        while f <= e:
+            line[places[f]] += a * values[2 * f]
+            f += 1
+
+
+@helper
+def _move_to_totals(recent: Pointer, totals: Pointer, length: int) -> None:
+    zero = splat(0.0)
+    for i in range(0, length, WIDTH):
+        high, low = add(load(totals, i), load(totals, length + i), load(recent, i), zero)
+        store(totals, i, high)
+        store(totals, length + i, low)
+        store(recent, i, zero)
 
 
 @kernel
@@ -82,48 +87,55 @@ def sparse_moments(
     table: NDArray[np.int64],
     frame: NDArray[np.float64],
     exact: bool,
+    triangles: NDArray[np.float64],
     moments: NDArray[np.float64],
 ) -> None:
-    """Fill `moments` where a column of the matrix takes part. The rest is the dense pass's."""
+    """Fill `moments` where a column of the matrix takes part. The rest is the dense pass's.
+
+    `triangles` is three rows of zeros, each room for a packed triangle in whole lanes.
+    """
     rows, size, responses = len(starts) - 1, frame.shape[1], len(table) - 2
-    weights, stored, entries = at(table, 0), at(table, FIELDS), size * (size + 1) // 2
-    shifts = np.empty((size, 3))
-    for j in range(size):
-        scale = power_of_two(-frame[EXPONENT, j])
-        shifts[j] = scale, -frame[ORIGIN, j] * scale, -frame[ORIGIN_LOW, j] * scale
-    totals, recent = np.zeros(2 * entries), np.zeros(0 if exact else entries)
-    row, numbers = np.zeros(2 * size), np.zeros(2 * size, np.int64)
-    values, places, terms = at(row, 0), at(numbers, 0), at(numbers, size)
+    weights, stored, length = at(table, 0), at(table, FIELDS), triangles.shape[1]
+    totals, recent = at(triangles, 0), at(triangles, 2 * length)
+    floats, numbers = np.zeros(3 * size), np.zeros(2 * size, np.int64)
+    values, scales = at(floats, 0), at(floats, 2 * size)
+    places, terms = at(numbers, 0), at(numbers, size)
+    scales_of(frame, scales)
+    origins, origins_low = at(frame, ORIGIN * size), at(frame, ORIGIN_LOW * size)
+    doubles = doubles_at(stored[ADDRESS])
+    as_stored = stored[TYPE] == FLOAT64 and not frame[ORIGIN, 1 : size - responses].any()
     values[0], most = 1.0, 0
     for r in range(rows):
-        weight = (value_at(weights, r)[0] if weights[ADDRESS] else 1.0) * shifts[0, 0] ** 2
-        count = 1 + starts[r + 1] - starts[r]
-        for e in range(1, count + responses if weight else 0):
+        weight = (value_at(weights, r)[0] if weights[ADDRESS] else 1.0) * scales[0] ** 2
+        count, before, e = 1 + starts[r + 1] - starts[r], starts[r] - 1, 1
+        while e < count:
+            places[e] = j = at(indices, before)[e] + 1
+            terms[j] += 1
+            most = max(most, terms[j])
+            if as_stored:
+                values[2 * e], values[2 * e + 1] = doubles[before + e] * scales[j], 0.0
+            e += 1
+        for e in range(count if as_stored else 1, count + responses):
             if e < count:
-                j = indices[np.uintp(starts[r] + e - 1)] + 1
-                high, low = _stored(stored, starts[r] + e - 1)
-                terms[j] += 1
-                most = max(most, terms[j])
+                j, (high, low) = places[e], value_at(stored, before + e)
             else:
-                j = size - responses + e - count
+                places[e] = j = size - responses + e - count
                 high, low = value_at(at(stored, (1 + e - count) * FIELDS), r)
-            shift, places[e] = at(shifts, 3 * j), j
-            high, low = high * shift[0], low * shift[0]
-            if shift[1] != 0.0:
-                high, low = add(high, low, shift[1], shift[2])
-            values[2 * e], values[2 * e + 1] = high, low
-        if weight:
-            _add_row(
-                values, places, count + responses, weight, exact, at(totals if exact else recent, 0)
-            )
+            by = scales[j]
+            shifted = add(high * by, low * by, -origins[j] * by, -origins_low[j] * by)
+            values[2 * e], values[2 * e + 1] = shifted
+        if weight and exact:
+            _add_row(places, values, length, count + responses, weight, True, totals)
+        elif weight:
+            _add_row(places, values, length, count + responses, weight, False, recent)
         if not exact and (most >= PLAIN_TERMS or r == rows - 1):
-            to, sums = at(totals, 0), at(recent, 0)
-            for i in range(entries):
-                to[2 * i], to[2 * i + 1] = add(to[2 * i], to[2 * i + 1], sums[i], 0.0)
-                sums[i] = 0.0
+            _move_to_totals(recent, totals, length)
             most = numbers[size:] = 0
-    for i in range(size):
-        for j in range(i + 1):
-            for part in range(2):
-                moments[part, i, j] = moments[part, j, i] = totals[i * (i + 1) + 2 * j + part]
-    keep_alive((row, numbers, totals, recent, shifts))
+    for part in range(2):
+        for corner in range(0, size, 32):
+            for j in range(min(corner + 32, size)):
+                for i in range(max(corner, j), min(corner + 32, size)):
+                    moments[part, i, j] = moments[part, j, i] = triangles[
+                        part, i * (i + 1) // 2 + j
+                    ]
+    keep_alive((floats, numbers))

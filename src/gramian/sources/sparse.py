@@ -65,8 +65,8 @@ class SparseSource(ArraySource):
         if not rows.has_canonical_format:
             rows = rows.copy()
             rows.sum_duplicates()
-        indices = rows.indices[: rows.nnz]
-        if rows.nnz and (indices.min() < 0 or indices.max() >= rows.shape[1]):
+        unsigned = rows.indices[: rows.nnz].view(f"u{rows.indices.itemsize}")
+        if rows.nnz and unsigned.max() >= rows.shape[1]:
             raise GramianError("The sparse X has column indices outside its shape.")
         super().__init__(rows, beside)
 
