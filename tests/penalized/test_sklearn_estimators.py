@@ -155,6 +155,18 @@ def test_one_vast_column_does_not_drown_the_other_wide_ones(layout, origin, unit
     np.testing.assert_allclose(fitted.coef_, gr.ridge(X, y, penalty=1).coef[1:], 1e-8)
 
 
+@pytest.mark.parametrize(("shape", "unit"), [((300, 90), 1), ((90, 300), 1), ((300, 90), 1e12)])
+def test_vast_sparse_rows_are_iterated_on_unless_that_loses_digits(shape, unit, monkeypatch):
+    X, y, weights = sample(*shape, (2,))
+    X = (X > 4) * X * np.append(np.ones(shape[1] - 1), unit)
+    monkeypatch.setattr("gramian.solvers.dual._ITERATE_FROM", 50)
+    for estimator in (ours.LinearRegression(), ours.Ridge(np.array([1, 9]))):
+        dense = clone(estimator).fit(X, y, weights)
+        estimator.fit(sparse.csr_array(X), y, weights)
+        np.testing.assert_allclose(estimator.predict(X + 1), dense.predict(X + 1), 1e-9)
+        assert isinstance(estimator._gram, gr.Gram) == (unit > 1)
+
+
 def test_wide_rows_need_no_gram_and_can_be_added_to():
     X, y, _ = sample(8, 20_000)
     for name, params in [("Ridge", {}), ("Lasso", {"alpha": 50, **TIGHT})]:

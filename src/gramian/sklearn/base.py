@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
@@ -19,6 +20,7 @@ from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram
 from gramian.passes import Threads
 from gramian.sklearn.data import Data, Wide, is_plain, joined, validated, wide_of
+from gramian.solvers.dual import StalledError
 
 ANY = None
 """In `_honoured`, any value that scikit-learn allows."""
@@ -145,13 +147,14 @@ class GramEstimator(Estimator):
         """Fit in one pass over the rows, which are not changed."""
         data = self._data(X, y, sample_weight)
         if wide := self._wide(data):
-            self._solve_wide(wide, data.y.ndim == 1)
-            self._gram = Deferred(wide.data.gram)
-            parameters = {name: getattr(self, name) for name in self._defaults}
-            self._result = Deferred(_result_of, type(self), parameters, self._gram)
-        else:
-            self._solve(gram := data.gram(), data.y.ndim == 1)
-            self._gram = gram
+            with suppress(StalledError):
+                self._solve_wide(wide, data.y.ndim == 1)
+                self._gram = Deferred(wide.data.gram)
+                parameters = {name: getattr(self, name) for name in self._defaults}
+                self._result = Deferred(_result_of, type(self), parameters, self._gram)
+                return self
+        self._solve(gram := data.gram(), data.y.ndim == 1)
+        self._gram = gram
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -19,7 +19,7 @@ from gramian.gram.gram import Gram, Recipe
 from gramian.gram.summarizing import summarize_rows
 from gramian.models.inputs import rows_of
 from gramian.passes import Rows
-from gramian.solvers.dual import RowSpace
+from gramian.solvers.dual import RowSpace, suits_iteration
 from gramian.sources.arrays import WEIGHTS
 from gramian.sources.sparse import is_sparse
 from gramian.sources.tables import is_a
@@ -90,16 +90,17 @@ class Data(NamedTuple):
 
 
 class Wide(NamedTuple):
-    """More features than rows, so that the rows are their own best summary."""
+    """Rows that are their own best summary: fewer than the features, or very sparse."""
 
     data: Data
     space: RowSpace
 
 
-def wide_of(data: Data, least_features: int) -> Wide | None:
+def wide_of(data: Data, least_features: int, may_iterate: bool = False) -> Wide | None:
     """None if the Gram serves better, or must judge a value that is not finite or is extreme."""
     rows, features = data.X.shape
-    if not 2 < rows < features or features < least_features or rows > MAX_COLUMNS:
+    iterates = may_iterate and suits_iteration(data.X)
+    if not (iterates or (2 < rows < features >= least_features and rows <= MAX_COLUMNS)):
         return None
     if data.weights is not None and not 0 < data.weights.min() <= data.weights.max() < _RANGE:
         return None
@@ -107,7 +108,9 @@ def wide_of(data: Data, least_features: int) -> Wide | None:
         space = (data := data.detached()).space()
         in_range = 1 / _RANGE < space.sum_of_squares < _RANGE and np.abs(data.y).max() < _RANGE
     return (
-        Wide(data, space) if in_range and (features >= MAX_COLUMNS or space.is_balanced) else None
+        Wide(data, space)
+        if in_range and (iterates or features >= MAX_COLUMNS or space.is_balanced)
+        else None
     )
 
 

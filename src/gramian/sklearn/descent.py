@@ -11,7 +11,7 @@ from gramian.errors import GramianError
 from gramian.gram.gram import Gram
 from gramian.models.descent import descend
 from gramian.sklearn.base import ANY, GramEstimator
-from gramian.sklearn.data import Data, Wide
+from gramian.sklearn.data import Data, Wide, wide_of
 from gramian.solvers.augmenting import with_penalty
 
 
@@ -54,7 +54,7 @@ class SGDRegressor(GramEstimator, linear_model.SGDRegressor):  # type: ignore[mi
         return self
 
     def _wide(self, data: Data) -> Wide | None:
-        return None if self.learning_rate == "constant" else super()._wide(data)
+        return None if self.learning_rate == "constant" else wide_of(data, self._wide_from, True)
 
     def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
         """Go straight to where a descent from zero would end."""

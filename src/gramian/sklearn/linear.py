@@ -18,7 +18,7 @@ from gramian.models.penalties import not_negative
 from gramian.models.ridge import ridge
 from gramian.passes import Threads
 from gramian.sklearn.base import ANY, Deferred, GramEstimator, one_or_several, value_of
-from gramian.sklearn.data import Data, Wide, by_response
+from gramian.sklearn.data import Data, Wide, by_response, wide_of
 from gramian.solvers.augmenting import with_penalty
 from gramian.solvers.centred import centred_of
 from gramian.solvers.constrained import ElasticNet as Net
@@ -49,6 +49,7 @@ class LinearRegression(GramEstimator, linear_model.LinearRegression):  # type: i
     """Least squares. If columns are collinear, `coef_` is the solution of least norm."""
 
     _honoured: ClassVar = dict.fromkeys(("fit_intercept", "copy_X", "positive", "n_jobs"), ANY)
+    rank_: int | None
 
     def _solve(self, gram: Gram, flat_y: bool) -> None:
         if self.positive:
@@ -62,7 +63,7 @@ class LinearRegression(GramEstimator, linear_model.LinearRegression):  # type: i
         self._set_coef(minimum_norm(solution, threads).T, flat_y, flatten_one=False)
 
     def _wide(self, data: Data) -> Wide | None:
-        return None if self.positive else super()._wide(data)
+        return None if self.positive else wide_of(data, self._wide_from, may_iterate=True)
 
     def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
         slopes, self.rank_ = wide.space.ridge(np.zeros(1))
@@ -90,7 +91,7 @@ class Ridge(GramEstimator, linear_model.Ridge):  # type: ignore[misc]
         return alphas
 
     def _wide(self, data: Data) -> Wide | None:
-        return None if self.positive else super()._wide(data)
+        return None if self.positive else wide_of(data, self._wide_from, may_iterate=True)
 
     def _solve_wide(self, wide: Wide, flat_y: bool) -> None:
         slopes, _ = wide.space.ridge(self._alphas(wide.data.targets.shape[1]))

@@ -14,6 +14,7 @@ from gramian.passes import Threads
 from gramian.solvers.centred import rescaled
 from gramian.solvers.coordinates import RAW, Coordinates
 from gramian.solvers.descent import BLOWN_UP, Outcome, Plan, Walk
+from gramian.solvers.lapack import one_thread
 from gramian.solvers.least_squares import factored
 
 TOLERANCE = 1e-8
@@ -31,8 +32,9 @@ def _minimum(coordinates: Coordinates, threads: Threads) -> Floats:
     factor = factored(coordinates.products, rules, size, False, threads)
     minimum, flat = -factor.inverse[:, :size, size], factor.inverse[0, :size, :size]
     if (flat := flat[:, ~factor.kept[:size]]).size:
-        basis = np.linalg.qr(flat)[0]
-        minimum = np.array(add(*minimum, -basis @ (minimum[0] @ basis), 0.0))
+        with one_thread():
+            basis = np.linalg.qr(flat)[0]
+            minimum = np.array(add(*minimum, -basis @ (minimum[0] @ basis), 0.0))
     return minimum
 
 

@@ -1,7 +1,8 @@
 """Ridge on more columns than rows, from the products of the rows with each other.
 
 With Z the centred rows times the roots of their weights, the slopes are Z'a for (ZZ' + λI) a = y.
-That is n² numbers where the Gram has p². All of it is in doubles, and in raw units.
+That is n² numbers where the Gram has p². Where even that is too many, sparse rows are solved by
+iteration. All of it is in doubles, and in raw units.
 """
 
 from __future__ import annotations
@@ -12,14 +13,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from gramian.gram.algebra import Floats
+from gramian.sources.sparse import is_sparse
 
 _CONDITION = 1e5
 """Up to this condition of ZZ', doubles keep 11 digits."""
 _REFINABLE = 1e11
+_ITERATE_FROM, _ITERATIONS, _SETTLED = 2000, 2000, 1e-13
 _OFFSET = 10
 """Rows this much longer, squared, than their centred selves are centred before any product."""
+
+
+class StalledError(Exception):
+    """An iteration fell short of the answer's digits, so the Gram must give them."""
+
+
+def suits_iteration(X: Any) -> bool:
+    """Whether X is sparse, and so large both ways that neither of its products is cheap."""
+    return is_sparse(X) and min(X.shape) > _ITERATE_FROM
 
 
 class Singular(NamedTuple):
@@ -132,8 +145,26 @@ class RowSpace:
             amounts, slopes = amounts + step, slopes + self.pulls(step)
         return slopes
 
-    def ridge(self, penalties: Floats) -> tuple[Floats, int]:
-        """Columns of slopes, for one penalty or one for each target; and the rank, if that is 0."""
+    def _by_iteration(self, penalty: float, y: Floats) -> Floats:
+        """LSQR, which from zero leads to the least norm. Each column's gradient is then checked."""
+        operator = LinearOperator(
+            self._X.shape,
+            lambda slopes: self.fitted(slopes[:, None]),
+            lambda residuals: self.pulls(residuals[:, None]),
+            dtype=float,
+        )
+        slopes = lsqr(operator, y, penalty**0.5, 1e-15, 1e-15, 0, _ITERATIONS)[0][:, None]
+        gradient = self.pulls(y[:, None] - self.fitted(slopes)) - penalty * slopes
+        norms = np.sqrt(self._squares * self.weights.mean() + penalty) * np.linalg.norm(y)
+        if self._far_off or not (np.abs(gradient[:, 0]) <= _SETTLED * norms).all():
+            raise StalledError
+        return np.asarray(slopes)
+
+    def ridge(self, penalties: Floats) -> tuple[Floats, int | None]:
+        """Columns of slopes, for one penalty or one for each target; and the rank, if known."""
+        if suits_iteration(self._X):
+            pairs = zip(np.resize(penalties, self.targets.shape[1]), self.targets.T, strict=True)
+            return np.hstack([self._by_iteration(*pair) for pair in pairs]), None
         if "singular" not in vars(self) and len(penalties) == 1:
             slopes = self._by_cholesky(float(penalties[0]), self.targets)
             if slopes is not None:
