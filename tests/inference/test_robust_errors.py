@@ -13,6 +13,7 @@ from scipy import sparse, stats
 
 import gramian as gr
 from gramian.inference import robust
+from gramian.inference.heteroskedastic import is_mostly_levels
 from gramian.models.loading import merge_files
 
 X8 = np.arange(1.0, 9)
@@ -332,3 +333,24 @@ def test_the_scale_of_sampling_weights_does_not_reach_intervals():
     fit = gr.fit("y ~ a", data, weights=data["w"] * 1000, weight_kind="sampling")
     for kind in ("prediction", "confidence"):
         np.testing.assert_allclose(fit.interval(data, kind=kind), usual.interval(data, kind=kind))
+
+
+@pytest.mark.parametrize("se", ["hc1", "hc2", "hc3"])
+@pytest.mark.parametrize("kind", [None, "precision", "frequency"])
+def test_many_levels_give_the_errors_of_their_dummy_columns(se, kind):
+    row, data = pl.col("t"), sample(12_000).sort("firm").with_columns(t=pl.int_range(12_000))
+    data = data.with_columns(
+        g=pl.when(row == 1).then(99).otherwise(pl.col("firm") * 2 + row % 2),  # one row is alone
+        a=pl.when(row % 50 != 7).then(pl.col("a") + 1e9),
+        y=pl.col("y") * pl.when(pl.col("firm") == 3).then(1e4).otherwise(1) * 1e100,
+        w=row % 5 * 10**6 if kind == "precision" else row % 5,
+    )
+    options = {"se": se} | ({"weights": "w", "weight_kind": kind} if kind else {})
+    dummies = data.select(
+        "y", "a", "w", *((pl.col("g") == g).alias(f"g{g}") * 1 for g in [*range(1, 80), 99])
+    )
+    expected = gr.fit("y ~ . - w", dummies, **options).stderr
+    fit = gr.fit("y ~ a + C(g)", list(data.iter_slices(5000)), **options)
+    assert is_mostly_levels(fit._solution)
+    assert np.isnan(fit.stderr[-1]) == (se != "hc1")
+    np.testing.assert_allclose(fit.stderr, expected, rtol=1e-9)

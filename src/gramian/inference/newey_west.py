@@ -71,8 +71,7 @@ class _Windows:
         for start in range(0, total, 4096):
             units = np.arange(start, min(start + 4096, total)) // self._lags
             self._add(np.zeros((self._whitening.rank, len(units))), units)
-        products = self._products.total
-        return Meat(self._seen, products, np.zeros_like(products))
+        return Meat(self._seen, self._products.total)
 
 
 def serial_meat(rows: Rows, whitening: Whitening, errors: Errors, exact: bool) -> Meat:

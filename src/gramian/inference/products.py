@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gramian.gram.algebra import Floats, product, transposed
 from gramian.gram.factor import factorize
 from gramian.kernels.cholesky import NOISE
-from gramian.kernels.double_double import add
+from gramian.kernels.double_double import add, two_sum
 from gramian.kernels.lanes import LINE, round_up
 from gramian.kernels.maps import GRAM_ROUNDING
 from gramian.kernels.products import SLACK, add_row_products
@@ -48,8 +48,9 @@ class CrossProducts:
 
     @property
     def total(self) -> Floats:
-        upper = self._totals[:, :, : self._count]
-        return plus(np.triu(upper), transposed(np.triu(upper, 1)))
+        upper, numbers = self._totals[:, :, : self._count], np.arange(self._count)
+        whole = np.where(numbers >= numbers[:, None], upper, upper.transpose(0, 2, 1))
+        return np.stack(two_sum(*whole))
 
 
 def plus(first: Floats, second: Floats) -> Floats:

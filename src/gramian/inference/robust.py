@@ -9,7 +9,7 @@ import numpy as np
 from gramian.errors import GramianError
 from gramian.gram.factor import certifies
 from gramian.inference.clustered import cluster_sums
-from gramian.inference.heteroskedastic import independent_meat
+from gramian.inference.heteroskedastic import Meat, is_mostly_levels, meat_by_levels, meat_by_rows
 from gramian.inference.newey_west import serial_meat, usual_lags
 from gramian.inference.products import cross_products, root_of
 from gramian.inference.sandwich import Errors, Sandwich
@@ -34,18 +34,28 @@ def _clustered(rows: Rows, whitening: Whitening, errors: Errors) -> Sandwich:
     return Sandwich(errors, np.hstack(roots[:2]), overlap, nothing, tuple(map(len, ways[:2])))
 
 
-def _unclustered(rows: Rows, whitening: Whitening, errors: Errors, exact: bool) -> Sandwich:
+def _certified(rows: Rows, whitening: Whitening, errors: Errors, exact: bool) -> Meat:
     """As with a Gram, plain products stand only if they are certified."""
-    for exactly in (exact, True):
-        if errors.kind == "hac":
-            meat = serial_meat(rows, whitening, errors, exactly)
-        else:
-            meat = independent_meat(rows, whitening, errors.kind, exactly)
-        whitening.require(meat.seen)
-        if exactly or certifies(meat.products, whitening.rank, Threads(1)):
-            break
+    if errors.kind == "hac":
+        meat = serial_meat(rows, whitening, errors, exact)
+    else:
+        meat = meat_by_rows(rows, whitening, errors.kind, exact)
+    if exact or meat.products is None or certifies(meat.products, whitening.rank, Threads(1)):
+        return meat
+    return _certified(rows, whitening, errors, True)
+
+
+def _unclustered(
+    solution: Solution, rows: Rows, whitening: Whitening, errors: Errors, exact: bool
+) -> Sandwich:
+    if errors.kind != "hac" and is_mostly_levels(solution):
+        meat = meat_by_levels(rows, whitening, errors.kind, solution)
+    else:
+        meat = _certified(rows, whitening, errors, exact)
+    whitening.require(meat.seen)
     nothing = np.zeros((whitening.rank, 0))
-    return Sandwich(errors, root_of(meat.products), nothing, root_of(meat.unknown))
+    root, unknown = (nothing if m is None else root_of(m) for m in (meat.products, meat.unknown))
+    return Sandwich(errors, root, nothing, unknown)
 
 
 def sandwich_of(
@@ -64,7 +74,7 @@ def sandwich_of(
     if errors.cluster:
         found = _clustered(rows, whitening, errors)
     else:
-        found = _unclustered(rows, whitening, errors, exact or count < SMALL_ROWS)
+        found = _unclustered(solution, rows, whitening, errors, exact or count < SMALL_ROWS)
     if not solution.sse:  # σ is zero or undefined, and so is any multiple of it
         nothing = np.zeros((solution.rank, 0))
         return Sandwich(errors, np.eye(solution.rank), nothing, nothing, found.clusters)
