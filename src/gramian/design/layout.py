@@ -29,6 +29,15 @@ Levels = tuple[tuple[str, ...], ...]
 Indices = NDArray[np.int64]
 
 
+def check_columns(columns: int, limit: int, term: str, hint: str = "") -> None:
+    if columns > limit:
+        raise GramianError(
+            f"With {shorten(term)} the model needs {columns:,} columns or more, past the limit "
+            f"of {limit:,} (a Gram of {16e-9 * limit**2:.2g} GB).{hint} "
+            "If you have the memory, raise max_columns (--max-columns)."
+        )
+
+
 class Numbering(NamedTuple):
     """Where each function stands, for given numbers of levels. The first factor varies fastest."""
 
@@ -106,14 +115,7 @@ class Layout:
         return dict.fromkeys(sum(parts, ()) for parts in product(*choices))
 
     def _check_size(self, size: int, term: str, hint: str = "") -> None:
-        columns = size - 1 - len(self.formula.responses)
-        if columns > self.max_columns:
-            gigabytes = 16e-9 * self.max_columns**2
-            raise GramianError(
-                f"With {shorten(term)} the model needs {columns:,} columns or more, past the limit "
-                f"of {self.max_columns:,} (a Gram of {gigabytes:.2g} GB).{hint} "
-                "If you have the memory, raise max_columns (--max-columns)."
-            )
+        check_columns(size - 1 - len(self.formula.responses), self.max_columns, term, hint)
 
     def _number(self, counts: tuple[int, ...]) -> Numbering:
         cells = {group: math.prod(counts[f] for f in group) for group in self.groups}

@@ -12,7 +12,7 @@ import numpy as np
 from gramian.design import expressions
 from gramian.design.encoding import Encoder, Known
 from gramian.design.formula import Formula, mentions, resolve
-from gramian.design.layout import MAX_COLUMNS, layout_of
+from gramian.design.layout import MAX_COLUMNS, check_columns, layout_of
 from gramian.design.syntax import Node, column, parse
 from gramian.errors import GramianError, listed, unknown_name
 from gramian.gram.gram import Gram
@@ -146,6 +146,7 @@ def rows_of(
             reserved = (*reserved, weights)
     where, intercept = _condition(options.get("where")), bool(options.get("intercept", True))
     wanted = (*reserved, *(where.columns() if where else ()))
+    limit = whole("max_columns", options.get("max_columns", MAX_COLUMNS))
 
     opened: Source
     if isinstance(data, str) and ("~" in data or is_table(source)):
@@ -163,7 +164,8 @@ def rows_of(
         formula, beside = _all_columns(tuple(responses), dot, intercept), beside | responses
     else:
         matrix = as_matrix(data)
-        dot = predictor_names(matrix.shape[1] if matrix.ndim == 2 else 1)
+        check_columns(width := matrix.shape[1] if matrix.ndim == 2 else 1, limit, "this X")
+        dot = predictor_names(width)
         responses = _apart_from(as_responses(source), dot)
         opened = open_matrix(matrix, beside := beside | responses, options)
         if absent := [name for name in wanted if name not in opened.names]:
@@ -176,7 +178,6 @@ def rows_of(
 
     missing = options.get("missing") or ("error" if bare else "drop")
     refuse_missing = choice("missing", missing, ("drop", "error")) == "error"
-    limit = whole("max_columns", options.get("max_columns", MAX_COLUMNS))
     encoder = Encoder(formula, weights, kind, refuse_missing, where, limit)
     return Rows(encoder, opened, executor_of(options, table))
 
