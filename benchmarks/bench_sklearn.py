@@ -36,6 +36,10 @@ def compare(name, X, y, label):
     params, tight = ESTIMATORS[name]
     ours, theirs = (getattr(module, name) for module in (wrappers, linear_model))
     exact = linear_model.Ridge(1e-4 * len(y)) if tight is None else theirs(**params, **tight)
+    if name.startswith("Lasso") and X.shape[1] > 4 * X.shape[0]:  # where descent takes minutes
+        exact = linear_model.LassoLars(
+            params.get("alpha") or ours().fit(X, y).alpha_, max_iter=9999
+        )
     truth = exact.fit(X.toarray() if sparse.issparse(X) else X, y).coef_
 
     def peer():
