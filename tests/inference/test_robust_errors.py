@@ -354,3 +354,9 @@ def test_many_levels_give_the_errors_of_their_dummy_columns(se, kind):
     assert is_mostly_levels(fit._solution)
     assert np.isnan(fit.stderr[-1]) == (se != "hc1")
     np.testing.assert_allclose(fit.stderr, expected, rtol=1e-9)
+
+
+def test_the_levels_of_the_clustering_column_draw_a_note():
+    data = sample(4000)
+    assert "C(firm)[" in gr.fit("y ~ a + C(firm)", data, cluster="firm").notes[-1]
+    assert not gr.fit("y ~ a + C(year)", data, cluster="firm").notes[1:]

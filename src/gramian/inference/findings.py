@@ -100,7 +100,7 @@ def curvature(bend: Along | None) -> Iterator[Finding]:
         advice = (
             "Try the logarithm of the response, a power of a predictor, or an interaction."
             if name == _FITTED
-            else f"Let {name} bend: add its square, as poly({name}, 2) does, or take its logarithm."
+            else f"Let {name} bend: put poly(…, 2) around it, or take its logarithm."
         )
         yield Finding(
             "curvature",

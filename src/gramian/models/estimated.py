@@ -232,6 +232,8 @@ class Estimated(UncertainModel):
             undefined = np.isnan(self.stderr) & ~np.isnan(self.coef)
             names = [self.names[column] for column in np.flatnonzero(undefined)]
             notes += wording.robust_notes(self._sandwich, names, self._df_model and self.f)
+            if self.clusters and len(shrunken := np.flatnonzero(self._widening < 0.2)):
+                notes.append(wording.shrunken_note([self.names[column] for column in shrunken]))
         return (*notes, *wording.submodel_notes(self._within, self._chosen_by))
 
     def _lead(self) -> list[str]:

@@ -48,6 +48,14 @@ def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str
     return notes
 
 
+def shrunken_note(names: list[str]) -> str:
+    return (
+        f"Clustering leaves under a fifth of the classical standard error of {listed(names, 4)}. "
+        "Where a coefficient rests on one or two clusters, as a level of the clustering column "
+        "does, its error and test mean nothing."
+    )
+
+
 def submodel_notes(within: Formula | None, chosen_by: str | None) -> list[str]:
     notes = []
     if within is not None:
