@@ -220,6 +220,15 @@ def test_bad_input_is_refused_by_name(formula, table, options, message):
         gr.fit_groups(formula, table, **{"by": "g", **options})
 
 
+def test_groups_that_outgrow_memory_are_named(monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("gramian.gram.states.aligned_zeros", refuse)
+    with pytest.raises(gr.GramianError, match="groups of 3 columns"):
+        gr.fit_groups("y ~ x", {"y": [1, 2], "x": [1, 3], "g": [1, 2]}, by="g")
+
+
 def test_sampling_weights_get_no_classical_errors():
     rows = {"y": [1, 2, 4, 3], "x": [1, 2, 3, 4], "w": [1, 2, 1, 3]}
     options = {"weights": "w", "weight_kind": "sampling"}

@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from gramian.design.layout import Indices
+from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.gram.pieces import Functions
 from gramian.kernels.lanes import LINE, WIDTH, round_up
@@ -37,7 +38,13 @@ def aligned_zeros(rows: int, width: int) -> Floats:
 
 def empty_states(shape: Shape, count: int) -> Floats:
     """At least `count` states, in whole lanes and starting on a cache line."""
-    return aligned_zeros(round_up(count, WIDTH), shape.length)
+    try:
+        return aligned_zeros(round_up(count, WIDTH), shape.length)
+    except MemoryError:
+        raise GramianError(
+            f"Room for {count:,} groups of {shape.size:,} columns takes "
+            f"{8e-9 * count * shape.length:,.1f} GB, which is not to be had. Use fewer of either."
+        ) from None
 
 
 def share_rows(threads: Threads, work: Callable[[int, int], object], start: int, stop: int) -> None:
@@ -67,7 +74,9 @@ class States:
         """Make room for this many groups. Unpickled states may be read-only, and are copied."""
         if (short := groups > len(self.values)) or not self.values.flags.writeable:
             larger = empty_states(self.shape, max(groups, (1 + short) * len(self.values)))
-            larger[: len(self.values)] = self.values
+            for start in range(0, len(self.values), _SHARED_FROM):  # so that Ctrl-C is heard
+                part = self.values[start : start + _SHARED_FROM]
+                larger[start : start + len(part)] = part
             self.values = larger
 
     def widen(self, functions: Functions) -> None:

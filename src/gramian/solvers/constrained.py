@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.kernels.active_set import minimize_along
 from gramian.solvers.centred import Centred, rescaled
+from gramian.solvers.interrupting import interruptibly
 from gramian.solvers.ridge import HEAVIEST, shrink
 
 _MOST_PENALTIES = 500
@@ -30,7 +32,9 @@ def minimize(
     """
     limits, out = np.empty((4, centred.size)), np.empty((2, *l1.shape))
     limits[0], limits[1], limits[2], limits[3] = lower, upper, centred.noise[:-1], start
-    if not minimize_along(centred.matrix, l1, l2, limits, out):
+    if not interruptibly(
+        partial(minimize_along, centred.matrix, l1, l2, limits, out), centred.size
+    ):
         raise GramianError(
             "No solution met the optimality conditions: the columns are too nearly collinear. "
             "Leave some out, or raise the penalty."

@@ -7,6 +7,7 @@ share f = λ / (s² + λ) of each effect out of the fit, so SSE = (least-squares
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from gramian.kernels.lanes import LINE, round_up
 from gramian.kernels.rotations import orthogonalize
 from gramian.passes import Threads
 from gramian.solvers.centred import Centred
+from gramian.solvers.interrupting import interruptibly
 from gramian.solvers.lapack import one_thread
 from gramian.solvers.ridge import scaled_penalties, shrink
 
@@ -104,16 +106,15 @@ def spectrum_of(
     """The singular values of the double-double Cholesky factor, so that none is squared away."""
     mean = np.zeros(centred.size) if mean is None else mean
     roots = np.sqrt(np.maximum(scaled_penalties(centred, 1.0, standardize), 1e-303))
-    free_rows = centred.gram.counts.rows - centred.first
-    if _ROTATE_UP_TO < centred.size < free_rows and (
-        quick := _by_eigenvalues(centred, mean, roots)
-    ):
+    size, free_rows = centred.size, centred.gram.counts.rows - centred.first
+    by_eigenvalues = partial(_by_eigenvalues, centred, mean, roots)
+    if _ROTATE_UP_TO < size < free_rows and (quick := interruptibly(by_eigenvalues, size)):
         return quick
     unpenalised = shrink(centred, np.zeros(centred.size), mean, threads)
     lower = unpenalised.factor.lower[0][:, unpenalised.factor.kept]
     vectors = np.zeros((lower.shape[1], round_up(centred.size, LINE)))
     vectors[:, : centred.size] = lower[:-1].T / roots
-    vectors, effects = _orthogonal(vectors, lower[-1].copy())
+    vectors, effects = interruptibly(partial(_orthogonal, vectors, lower[-1].copy()), size)
     squares, directions = (vectors * vectors).sum(axis=1), vectors[:, : centred.size] / roots
     least_sse = 0.0 if len(effects) >= free_rows else unpenalised.minimum
     return Spectrum(centred, mean, squares, effects, directions, least_sse)
