@@ -154,3 +154,14 @@ def test_help_imports_nothing_heavy():
     )
     assert "--weights" in done.stdout
     assert not {"numpy", "numba", "polars", "scipy"} & set(done.stdout.split())
+
+
+def test_control_characters_reach_no_terminal(capsys, monkeypatch):
+    rows = {"y": [1, 2, 4], "x": [1, 2, 3], "\x1b[2J": [2, 4, 6], "id": ["\x1b]0;a\x07"] * 3}
+    with pytest.raises(gr.GramianError, match=r"It has: y, x, \\x1b\[2J, id"):
+        gr.fit("y ~ absent", rows)
+    with pytest.warns(gr.GramianWarning, match=r"\\x1b\[2J"):
+        gr.fit("y ~ . - id", rows)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    gr.fit("y ~ x", rows).predict(rows, out="-", keep="id")
+    assert capsys.readouterr().out.splitlines()[1].startswith(r"\x1b]0;a\x07,")

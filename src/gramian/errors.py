@@ -6,8 +6,18 @@ from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
 
+def printable(text: str) -> str:
+    """Users' text with control characters spelled out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 class GramianError(ValueError):
     """Bad input. The message names the cause and the place."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class GramianWarning(UserWarning):
@@ -26,7 +36,7 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramian."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, GramianWarning, stacklevel=level)
+    warnings.warn(printable(message), GramianWarning, stacklevel=level)
 
 
 def listed(items: Iterable[str], most: int = 12) -> str:
@@ -36,11 +46,16 @@ def listed(items: Iterable[str], most: int = 12) -> str:
     return ", ".join(every[:most]) + rest
 
 
-def unknown_name(kind: str, name: str, known: Sequence[str], where: str) -> GramianError:
-    """The error for a name that `where` does not have, with the nearest one that it does."""
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A question that suggests the known name most like this one, or nothing."""
     from difflib import get_close_matches
 
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1)
-    hint = f"Did you mean {by_folded[nearest[0]]!r}?" if nearest else f"It has: {listed(known)}."
+    found = get_close_matches(name.casefold(), by_folded, n=1)
+    return f"Did you mean {by_folded[found[0]]!r}?" if found else ""
+
+
+def unknown_name(kind: str, name: str, known: Sequence[str], where: str) -> GramianError:
+    """The error for a name that `where` does not have, with the nearest one that it does."""
+    hint = nearest(name, known) or f"It has: {listed(known)}."
     return GramianError(f"There is no {kind} {name!r} in {where}. {hint}")

@@ -1,13 +1,16 @@
 """The `gramian` command: a thin front end with no statistics of its own."""
 
+import gc
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from gramian.errors import GramianError, GramianWarning
-from gramian.present.text import printable
+from gramian.errors import GramianError, GramianWarning, printable
+
+_SHORT_RUN_SECONDS = 1.5
 
 
 def _tell(kind: str, message: object) -> None:
@@ -47,4 +50,11 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # Searching the imported modules for garbage, now and at exit, nearly doubles a short run.
+    gc.disable()
+    resume = threading.Timer(_SHORT_RUN_SECONDS, gc.enable)
+    resume.daemon = True
+    resume.start()
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -88,8 +88,8 @@ def _reader(result: Any, count: int, strided: bool = False) -> Compiled:
         for number, dtype in enumerate(_DTYPES):
             builder.position_at_end(builder.append_basic_block())
             switch.add_case(number, builder.block)
-            parts = _emit_widen(builder, address, dtype, count, *stride)
-            for part, slot in zip(parts, slots, strict=True):
+            pair = _emit_widen(builder, address, dtype, count, *stride)
+            for part, slot in zip(pair, slots, strict=True):
                 builder.store(part, slot)
             builder.branch(done)
         builder.position_at_end(done)

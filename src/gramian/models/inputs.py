@@ -14,7 +14,7 @@ from gramian.design.encoding import Encoder, Known
 from gramian.design.formula import Formula, mentions, resolve
 from gramian.design.layout import MAX_COLUMNS, check_columns, layout_of
 from gramian.design.syntax import Node, column, parse
-from gramian.errors import GramianError, listed, unknown_name
+from gramian.errors import GramianError, listed, nearest, unknown_name
 from gramian.gram.gram import Gram
 from gramian.gram.storage import WEIGHT_KINDS
 from gramian.gram.summarizing import summarize_rows
@@ -64,12 +64,26 @@ class Options(SourceOptions, total=False):
 
 
 _GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
+_OTHER_LIBRARIES_NAMES = {
+    **dict.fromkeys(("alpha", "lam", "lambda_"), "penalty"),
+    **dict.fromkeys(("learning_rate", "lr"), "rate"),
+    "sample_weight": "weights",
+    "fit_intercept": "intercept",
+    "random_state": "seed",
+    "cov_type": "se",
+    "subset": "where",
+    "cv": "folds",
+    "n_jobs": "threads",
+    "sep": "delimiter",
+}
 
 
 def check_options(options: Mapping[str, Any], allowed: Any = Options) -> None:
     for name in options:
         if name not in allowed.__optional_keys__:
-            raise unknown_name("option", name, sorted(allowed.__optional_keys__), "this function")
+            own = _OTHER_LIBRARIES_NAMES.get(name)
+            hint = f"Gramian calls it {own!r}." if own else nearest(name, allowed.__optional_keys__)
+            raise GramianError(f"There is no option {name!r} here. {hint}".rstrip())
 
 
 def choice(name: str, value: Any, allowed: Sequence[str]) -> str:

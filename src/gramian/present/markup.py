@@ -3,8 +3,8 @@
 import re
 from html import escape
 
+from gramian.errors import printable
 from gramian.present.summary import Summary
-from gramian.present.text import printable
 
 _MARKDOWN = {
     **{ord(c): f"\\{c}" for c in "\\`*_[]{}#!"},

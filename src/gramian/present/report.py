@@ -14,11 +14,11 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from gramian.errors import printable
 from gramian.gram.algebra import Floats
 from gramian.inference.findings import Finding
 from gramian.present.markup import html_table
 from gramian.present.summary import Summary, number
-from gramian.present.text import printable
 
 _MOST_TERMS = 24
 _CAPTIONS = {

@@ -3,16 +3,10 @@
 import textwrap
 import unicodedata
 
+from gramian.errors import printable
 from gramian.present.summary import Summary
 
 _LINE = 100
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelled out, so that it cannot drive a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _width(text: str) -> int:

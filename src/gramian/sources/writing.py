@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gramian.errors import GramianError
+from gramian.errors import GramianError, printable
 from gramian.sources.fork import polars
 
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ def write_frames(
     """Stream frames to CSV, TSV (either gzipped), Parquet or, for "-", standard output."""
     if out == "-":
         for text in _as_csv(frames, ","):
+            if sys.stdout.isatty():
+                text = "\n".join(map(printable, text.split("\n")))
             sys.stdout.write(text)
         sys.stdout.flush()
         return
