@@ -69,9 +69,14 @@ def test_arrays_and_vectors_may_be_cut_differently(client):
         (table[["x", "w", "firm"]], table.y, da.from_array(weights, chunks=500)),
         (table[["x", "w", "firm"]].to_dask_array(), table.y.repartition(npartitions=2), TABLE.w),
         (client.persist(array_of(X)), client.persist(array_of(Y)), weights),
+        (array_of(X), client.persist(dd.from_pandas(TABLE.y, npartitions=5)), weights),
     ]:
         exact.assert_matches(gr.fit(data, y, weights=w, **options))
     assert gr.fit(ones, Y, **options).names == ("Intercept", "x1", "x2", "x3")
+    means = gr.fit(X, Y).predict(client.persist(ones), **options)
+    np.testing.assert_allclose(means.compute(scheduler=client), gr.fit(X, Y).predict(X))
+    with pytest.raises(gr.GramianError, match="does not know the width of X"):
+        gr.fit(ones[:, ones.std(axis=0) > 0], Y, **options)
     with pytest.raises(gr.GramianError, match="900 rows, but y has 899"):
         gr.fit(array_of(X), array_of(Y)[1:], **options)
     with pytest.raises(gr.GramianError, match=r"partition \d+: The index of y differs"):

@@ -21,7 +21,7 @@ from gramian.gram.summarizing import summarize_rows
 from gramian.kernels.frame import ORIGIN, ORIGIN_LOW
 from gramian.models.opening import executor_of as executor_of
 from gramian.models.opening import is_table as is_table
-from gramian.models.opening import open_beside, open_matrix
+from gramian.models.opening import is_true, open_beside, open_matrix
 from gramian.models.opening import open_table as open_table
 from gramian.passes import Rows
 from gramian.sources.arrays import (
@@ -247,12 +247,12 @@ def require_responses(formula: Formula, several: bool = False) -> None:
         )
 
 
-def _starts_with_ones(matrix: Any) -> bool:
+def _starts_with_ones(matrix: Any, options: Mapping[str, Any]) -> bool:
     first = matrix[:, :1]
-    return bool(((first.toarray() if is_sparse(first) else first) == 1).all())
+    return is_true(((first.toarray() if is_sparse(first) else first) == 1).all(), options)
 
 
-def _matrix_for(formula: Formula, new: Any) -> Any:
+def _matrix_for(formula: Formula, new: Any, options: Mapping[str, Any]) -> Any:
     """A bare array's columns stand for x1, x2, ..., perhaps after a column of ones."""
     wanted = formula.dot if formula.dot == predictor_names(len(formula.dot)) else ()
     if not set(formula.predictor_columns) <= set(wanted):
@@ -263,7 +263,7 @@ def _matrix_for(formula: Formula, new: Any) -> Any:
     matrix, count = as_matrix(new), len(wanted)
     if matrix.ndim == 1:
         matrix = matrix[:, None] if count <= 1 else matrix[None]
-    if matrix.shape[1] == count + 1 and formula.intercept and _starts_with_ones(matrix):
+    if matrix.shape[1] == count + 1 and formula.intercept and _starts_with_ones(matrix, options):
         return matrix[:, 1:]
     if matrix.shape[1] != count:
         raise GramianError(
@@ -306,7 +306,7 @@ def new_rows(
         opened = open_table(_as_columns(new), tuple(dict.fromkeys(wanted)), options)
         opened = open_beside(opened, new, beside)
     else:
-        opened = open_matrix(_matrix_for(formula, new), beside, options)
+        opened = open_matrix(_matrix_for(formula, new, options), beside, options)
         if absent := set(wanted) - set(opened.names):
             raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
     return Rows(encoder, opened, executor_of(options, new))

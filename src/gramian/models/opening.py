@@ -43,6 +43,12 @@ def executor_of(options: Mapping[str, Any], data: Any = None) -> Threads:
     return cluster or Threads(options.get("threads"))
 
 
+def is_true(condition: Any, options: Mapping[str, Any]) -> bool:
+    """An array's one value, computed on the client if it is Dask's."""
+    cluster = _cluster(options, condition) if is_dask(condition) else None
+    return bool(cluster.computed(condition) if cluster else condition)
+
+
 def open_table(data: Any, wanted: Sequence[str], options: Mapping[str, Any]) -> Source:
     given = {name: value for name, value in options.items() if name in _READ_OPTIONS}
     reading = ReadOptions(**given) if given else _DETECT

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from copy import deepcopy
 from functools import partial
 from itertools import accumulate
@@ -109,9 +109,8 @@ class Cluster(Threads):
     def for_wide(self) -> tuple[Threads, Threads]:
         return self, Threads(1)
 
-    def as_default(self) -> AbstractContextManager[Any]:
-        """Within it, what Dask computes of its own accord runs on this client too."""
-        return nullcontext() if self.client is None else self.client.as_current()
+    def computed(self, collection: Any) -> Any:
+        return collection.compute(scheduler=self.client)
 
     def lengths(self, shards: Shards) -> list[int]:
         """The rows in each shard. Unless they are known, this takes a pass."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -44,6 +45,8 @@ def _of_few_dimensions(array: Any, name: str) -> Any:
     if array.ndim not in (1, 2):
         shape = tuple(array.shape)
         raise GramianError(f"{name} must have one or two dimensions, but has shape {shape}.")
+    if array.ndim == 2 and math.isnan(array.shape[1]):
+        raise GramianError(f"Dask does not know the width of {name}. Call compute_chunk_sizes().")
     return array
 
 

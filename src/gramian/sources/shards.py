@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from gramian.errors import GramianError
 from gramian.sources.chunk import Partition
@@ -36,7 +37,7 @@ def _changed(change: Reader, read: Reader, *inputs: Any) -> Iterator[Partition]:
 class Runner(Protocol):
     """What `Shards` need of the executor that runs them."""
 
-    def as_default(self) -> AbstractContextManager[Any]: ...
+    def computed(self, collection: Any) -> Any: ...
 
     def lengths(self, shards: Shards) -> list[int]: ...
 
@@ -64,8 +65,7 @@ class Shards(Iterator[Partition]):
         for name, vector in vectors.items():
             if not self._is_cut_like(vector):
                 lengths = lengths or self.runner.lengths(self)
-                with self.runner.as_default():
-                    vector = _cut(vector, name, lengths)
+                vector = _cut(_measured(vector, self.runner), name, lengths)
             pieces[name] = blocks_of(vector, graph) if is_dask(vector) else vector
         lazy = [name for name, vector in vectors.items() if is_dask(vector)]
         parts = []
@@ -104,12 +104,21 @@ def known_lengths(collection: Any) -> list[int | None]:
     return [int(rows) if rows == rows else None for rows in collection.chunks[0]]
 
 
+def _length(block: Any) -> Any:
+    return np.array([len(block)])
+
+
+def _measured(vector: Any, runner: Runner) -> Any:
+    """A Dask vector as an array whose lengths are known. Dask's own way would ignore `client=`."""
+    if not is_dask(vector) or None not in known_lengths(vector):
+        return vector
+    array = vector.to_dask_array() if is_a(vector, "dask.dataframe", "Series") else vector
+    lengths = runner.computed(array.map_blocks(_length, chunks=(1,), meta=np.zeros(0, int)))
+    return type(array)(array.dask, array.name, (tuple(lengths.tolist()),), meta=array)
+
+
 def _cut(vector: Any, name: str, lengths: list[int]) -> Any:
     """A Dask array with these lengths, or a list of slices of a vector that is in memory."""
-    if is_a(vector, "dask.dataframe", "Series"):
-        vector = vector.to_dask_array(lengths=True)
-    elif is_dask(vector) and None in known_lengths(vector):
-        vector = vector.copy().compute_chunk_sizes()
     if len(vector) != sum(lengths):
         raise GramianError(f"There are {sum(lengths):,} rows, but {name} has {len(vector):,}.")
     if is_dask(vector):
