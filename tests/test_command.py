@@ -165,3 +165,17 @@ def test_control_characters_reach_no_terminal(capsys, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     gr.fit("y ~ x", rows).predict(rows, out="-", keep="id")
     assert capsys.readouterr().out.splitlines()[1].startswith(r"\x1b]0;a\x07,")
+
+
+def test_several_responses_are_predicted_in_one_pass(tmp_path, capsys):
+    rows = {"id": ["p", "q", "r", "s"], "x": [1, 2, 3, 4], "a": [3, 5, 7, 9], "b": [1, 0, -1, -2]}
+    fits, new = gr.fit("cbind(a, b) ~ x", rows), {"x": [10, None]}
+    assert fits.predict(iter([new])).ravel() == pytest.approx(
+        [21, -8, *[float("nan")] * 2], nan_ok=True
+    )
+    fits.save(model := tmp_path / "model.json")
+    (tmp_path / "new.csv").write_text("id,x\nz,10\n")
+    assert run(["predict", str(model), str(tmp_path / "new.csv"), "--keep", "id"]) == 0
+    header, line = capsys.readouterr().out.split()
+    assert header == "id,a_prediction,b_prediction"
+    assert [*map(float, line.split(",")[1:])] == pytest.approx([21, -8])

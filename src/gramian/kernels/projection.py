@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.kernels.columns import doubles_at
 from gramian.kernels.compiling import Pointer, helper, kernel
 from gramian.kernels.double_double import add_product
 from gramian.kernels.lanes import (
@@ -20,14 +21,19 @@ from gramian.kernels.lanes import (
 )
 from gramian.kernels.moments import COLUMN, FIRST, TABLE, scales_of
 from gramian.kernels.packing import pack
+from gramian.kernels.prefetching import prefetch
 
 _BLOCK = 128
 _STRIDE = _BLOCK + LINE
 
 
 @helper
-def _combine_plain(factors: Pointer, count: int, packed: Pointer, rows: int, sums: Pointer) -> None:
+def _combine_plain(
+    factors: Pointer, count: int, packed: Pointer, rows: int, sums: Pointer, ahead: Pointer
+) -> None:
+    """Meanwhile, prefetch the stretch of memory whose address and item size are in `ahead`."""
     for r in range(0, rows, 4 * WIDTH):
+        prefetch(doubles_at(ahead[0] + r * ahead[1]), WIDTH * ahead[1] // 2)
         a = b = c = d = splat(0.0)
         for j in range(count - 1, -1, -1):  # the constant, often the largest, comes last
             factor, values = splat(factors[j]), at(packed, j * _STRIDE + r)
@@ -120,7 +126,8 @@ def project(
             if exact:
                 _combine_exact(factors, below, ends[m], packed, low, padded, sums)
             else:
-                _combine_plain(factors, ends[m], packed, padded, sums)
+                coming = at(ahead, 2 * min(m + 1, variables - 1))
+                _combine_plain(factors, ends[m], packed, padded, sums, coming)
             for e in range(len(entries)):
                 codes = at(cells, entries[e, TABLE] * cells.shape[1] + first)
                 by_cell = at(factors, entries[e, FIRST])

@@ -14,8 +14,10 @@ from gramian.gram.gram import Gram, frozen
 from gramian.inference.posterior import Belief, Noise, conjugate_belief, flat_belief
 from gramian.inference.prediction import Predictor
 from gramian.models.cautions import CautiousModel
-from gramian.models.inputs import Options, executor_of, gram_of, real, whole
+from gramian.models.inputs import gram_of
 from gramian.models.model import Model, plain
+from gramian.models.opening import executor_of
+from gramian.models.options import Options, real, whole
 from gramian.models.priors import GaussianPrior, NormalInverseGamma, Prior, prior_from
 from gramian.models.uncertain import UncertainModel
 from gramian.passes import Threads

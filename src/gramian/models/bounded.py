@@ -12,8 +12,9 @@ from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram, frozen
 from gramian.models.centred import CentredModel, by_name, in_order_of
-from gramian.models.inputs import Options, gram_of, real
+from gramian.models.inputs import gram_of
 from gramian.models.model import Model
+from gramian.models.options import Options, real
 from gramian.present.summary import Summary, number
 from gramian.solvers.centred import Centred, centred_of, rescaled
 from gramian.solvers.constrained import minimize, undetermined

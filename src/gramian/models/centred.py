@@ -15,8 +15,7 @@ from gramian.gram.gram import frozen
 from gramian.inference.prediction import Predictor, predictor_of
 from gramian.models.cautions import CautiousModel
 from gramian.solvers.centred import Centred, rescaled
-from gramian.sources.foreign import is_on_device, to_host
-from gramian.sources.tables import is_a
+from gramian.sources.foreign import is_a, is_on_device, to_host
 
 
 def numbers(name: str, value: Any) -> Floats:

@@ -13,9 +13,9 @@ from gramian.design.formula import Formula
 from gramian.errors import GramianError
 from gramian.inference.residual_tests import chi_squared
 from gramian.inference.submodels import nested, with_terms
-from gramian.models.inputs import whole
 from gramian.models.least_squares import Fit
 from gramian.models.model import Model
+from gramian.models.options import whole
 from gramian.models.tables import Comparison
 from gramian.passes import Threads
 from gramian.present import wording

@@ -16,9 +16,10 @@ from gramian.gram.gram import Gram
 from gramian.gram.storage import StrPath
 from gramian.inference.validation import penalised
 from gramian.models.folds import Folds, Scores, folds_of
-from gramian.models.inputs import Options, choice, executor_of
 from gramian.models.lasso import elastic_net, lasso, path_rmse
 from gramian.models.least_squares import fit
+from gramian.models.opening import executor_of
+from gramian.models.options import Options, choice
 from gramian.models.penalties import penalties_of
 from gramian.models.ridge import ridge, ridge_path
 from gramian.passes import Threads

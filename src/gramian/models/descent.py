@@ -15,19 +15,11 @@ from gramian.gram.gram import Gram, frozen
 from gramian.inference.prediction import EXACT_FROM_INFLATION, Predictor, predictor_of
 from gramian.models.cautions import CautiousModel
 from gramian.models.descent_options import Asked
-from gramian.models.inputs import (
-    Options,
-    check_options,
-    choice,
-    executor_of,
-    gram_of,
-    real,
-    require_responses,
-    rows_of,
-    summarized,
-)
+from gramian.models.inputs import gram_of, require_responses, rows_of, summarized
 from gramian.models.model import Model
 from gramian.models.objective import coefficient_rows
+from gramian.models.opening import executor_of
+from gramian.models.options import Options, check_options, choice, real
 from gramian.models.visiting import store_of
 from gramian.passes import Rows, Threads
 from gramian.present.summary import Summary, counted, number

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from gramian.errors import GramianError
-from gramian.models.inputs import choice, real, whole
+from gramian.models.options import choice, real, whole
 from gramian.solvers.descent import MOST_STEPS, Plan
 from gramian.solvers.stochastic_descent import steps_per_epoch
 

@@ -23,17 +23,9 @@ from gramian.inference.variables import (
     tally_chunk,
     with_numbers,
 )
-from gramian.models.inputs import (
-    SourceOptions,
-    check_options,
-    executor_of,
-    is_table,
-    open_table,
-    whole,
-)
-from gramian.models.many import column_names
 from gramian.models.model import plain
-from gramian.models.opening import open_matrix
+from gramian.models.opening import executor_of, is_table, open_matrix, open_table
+from gramian.models.options import SourceOptions, check_options, column_names, whole
 from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number
 from gramian.sources import fork

@@ -16,8 +16,7 @@ from gramian.inference.influence import COLUMNS, Influence
 from gramian.inference.sandwich import Errors
 from gramian.inference.whitening import Seen
 from gramian.models import rereading
-from gramian.models.inputs import check_options, choice
-from gramian.models.many import column_names
+from gramian.models.options import check_options, choice, column_names
 from gramian.models.rereading import RowOptions
 from gramian.models.testing import Testable
 from gramian.passes import Rows

@@ -17,15 +17,14 @@ from gramian.gram.gram import Gram, frozen
 from gramian.gram.summarizing import warn_of_dropped
 from gramian.inference.validation import Fitter, held_out_rmse, pooled
 from gramian.models.inputs import (
-    check_options,
     gram_of,
     ones_as_intercept,
     require_aligned,
     require_responses,
     rows_of,
-    whole,
 )
 from gramian.models.model import plain
+from gramian.models.options import check_options, whole
 from gramian.passes import Threads
 from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number

@@ -17,15 +17,8 @@ from gramian.inference import distributions
 from gramian.kernels.lane_fits import DF_RESID, R2
 from gramian.kernels.many import solve_states
 from gramian.kernels.running import NOBS
-from gramian.models.inputs import Options
-from gramian.models.many import (
-    account_for,
-    checked_tolerance,
-    column_names,
-    open_rows,
-    require_classical_errors,
-    require_distinct,
-)
+from gramian.models.many import account_for, open_rows, require_classical_errors, require_distinct
+from gramian.models.options import Options, checked_tolerance, column_names
 from gramian.passes import Rows, Threads
 from gramian.solvers.many import plan_of
 from gramian.sources.foreign import is_a

@@ -1,11 +1,11 @@
-"""The three ways to give data, (formula, source), (X, y) and (gram), and the options they share."""
+"""The three ways to give data, (formula, source), (X, y) and (gram)."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +14,20 @@ from gramian.design.encoding import Encoder, Known
 from gramian.design.formula import Formula, mentions, resolve
 from gramian.design.layout import MAX_COLUMNS, check_columns, layout_of
 from gramian.design.syntax import Node, column, parse
-from gramian.errors import GramianError, listed, nearest, unknown_name
+from gramian.errors import GramianError, listed, unknown_name
 from gramian.gram.gram import Gram
 from gramian.gram.storage import WEIGHT_KINDS
 from gramian.gram.summarizing import summarize_rows
 from gramian.kernels.frame import ORIGIN, ORIGIN_LOW
-from gramian.models.opening import executor_of as executor_of
-from gramian.models.opening import is_table as is_table
-from gramian.models.opening import is_true, open_beside, open_matrix
-from gramian.models.opening import open_table as open_table
+from gramian.models.opening import (
+    executor_of,
+    is_table,
+    is_true,
+    open_beside,
+    open_matrix,
+    open_table,
+)
+from gramian.models.options import check_options, choice, whole
 from gramian.passes import Rows
 from gramian.sources.arrays import (
     WEIGHTS,
@@ -32,79 +37,10 @@ from gramian.sources.arrays import (
     predictor_names,
 )
 from gramian.sources.chunk import Source
+from gramian.sources.foreign import is_a
 from gramian.sources.sparse import as_matrix, is_sparse
-from gramian.sources.tables import is_a
-
-
-class SourceOptions(TypedDict, total=False):
-    """How rows are read; `docs/data.md` explains all but `threads` and `client`."""
-
-    threads: int | None
-    client: Any
-    delimiter: str | None
-    decimal: str | None
-    na: str | Sequence[str] | None
-    date_format: str | None
-    header_row: int | None
-    sheet: str | int | None
-    encoding: str | None
-    format: str | None
-
-
-class Options(SourceOptions, total=False):
-    """What every estimator takes beside its data; `docs/least-squares.md` explains them."""
-
-    intercept: bool
-    weights: Any
-    weight_kind: str | None
-    missing: str | None
-    where: str | None
-    exact: bool
-    max_columns: int
-
 
 _GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
-_OTHER_LIBRARIES_NAMES = {
-    **dict.fromkeys(("alpha", "lam", "lambda_"), "penalty"),
-    **dict.fromkeys(("learning_rate", "lr"), "rate"),
-    "sample_weight": "weights",
-    "fit_intercept": "intercept",
-    "random_state": "seed",
-    "cov_type": "se",
-    "subset": "where",
-    "cv": "folds",
-    "n_jobs": "threads",
-    "sep": "delimiter",
-}
-
-
-def check_options(options: Mapping[str, Any], allowed: Any = Options) -> None:
-    for name in options:
-        if name not in allowed.__optional_keys__:
-            own = _OTHER_LIBRARIES_NAMES.get(name)
-            hint = f"Gramian calls it {own!r}." if own else nearest(name, allowed.__optional_keys__)
-            raise GramianError(f"There is no option {name!r} here. {hint}".rstrip())
-
-
-def choice(name: str, value: Any, allowed: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in allowed:
-        raise GramianError(f"{name} must be one of {listed(map(repr, allowed))}, not {value!r}.")
-    return value
-
-
-def real(name: str, value: Any, least: float = 0.0, strictly: bool = False) -> float:
-    """A finite number that is at least, or strictly above, `least`."""
-    numeric = isinstance(value, int | float | np.integer | np.floating)
-    if not numeric or not least <= value < np.inf or (strictly and value == least):
-        bound = f"above {least:g}" if strictly else f"of at least {least:g}"
-        raise GramianError(f"{name} must be a finite number {bound}, not {value!r}.")
-    return float(value)
-
-
-def whole(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise GramianError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
 
 
 def _condition(where: Any) -> Node | None:

@@ -16,8 +16,10 @@ from gramian.gram.gram import Gram, frozen
 from gramian.inference.validation import penalised
 from gramian.models.centred import CentredModel, by_name, numbers, per_slope
 from gramian.models.folds import Folds, Scores, are_grams, folds_of
-from gramian.models.inputs import Options, executor_of, gram_of, real
+from gramian.models.inputs import gram_of
 from gramian.models.model import Model, plain
+from gramian.models.opening import executor_of
+from gramian.models.options import Options, real
 from gramian.models.penalties import PenaltyPath, given_or_counted, not_negative
 from gramian.passes import Threads
 from gramian.present.summary import Summary, number

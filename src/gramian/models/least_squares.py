@@ -15,19 +15,15 @@ from gramian.inference.sandwich import Errors, Sandwich
 from gramian.inference.submodels import term_numbers, with_terms
 from gramian.models import rereading
 from gramian.models.diagnosing import Diagnosable
-from gramian.models.inputs import (
+from gramian.models.inputs import gram_of, require_aligned, require_responses, rows_of, summarized
+from gramian.models.opening import executor_of
+from gramian.models.options import (
     Options,
     check_options,
+    checked_tolerance,
     choice,
-    executor_of,
-    gram_of,
-    real,
-    require_aligned,
-    require_responses,
-    rows_of,
-    summarized,
+    column_names,
 )
-from gramian.models.many import column_names
 from gramian.models.rereading import RobustRowOptions
 from gramian.models.responses import Fits
 from gramian.passes import Threads
@@ -59,7 +55,7 @@ class Fit(Diagnosable):
 
     @classmethod
     def _restore(cls, gram: Gram, settings: dict[str, Any]) -> Fit | Fits:
-        rank_tol, exact = _tolerance(settings["rank_tol"]), bool(settings["exact"])
+        rank_tol, exact = checked_tolerance(settings["rank_tol"]), bool(settings["exact"])
         solution = solve(gram, rank_tol, exact, Threads())
         sandwiches = [Sandwich.from_json(s, solution.rank) for s in settings.get("sandwiches", ())]
         storage.require(len(sandwiches) in (0, len(gram.formula.responses)), "wrong covariances")
@@ -166,10 +162,6 @@ class Fit(Diagnosable):
         return self._cut(search.formula_of(search.best_subset()), chosen_by, source, y, options)
 
 
-def _tolerance(rank_tol: Any) -> float | None:
-    return None if rank_tol is None else real("rank_tol", rank_tol)
-
-
 def _one_of_several(
     solution: Solution, rank_tol: float | None, exact: bool, sandwiches: Any, number: int
 ) -> Fit:
@@ -184,10 +176,6 @@ def _result(
         make = partial(_one_of_several, solution, rank_tol, exact, sandwiches)
         return Fits(solution, make, bool(sandwiches))
     return Fit(solution, rank_tol, exact, _sandwich=sandwiches[0] if sandwiches else None, **state)
-
-
-def _solved(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Fit | Fits:
-    return _result(solve(gram, rank_tol, exact, threads), rank_tol, exact)
 
 
 def _warned(result: Fit | Fits) -> Any:
@@ -246,11 +234,11 @@ def fit(
     Robust standard errors take a second pass: `se` is "hc0" to "hc3", or "hac" for Newey-West with
     `lags`, rows in order of `time`, and a panel's units in `by`; `cluster` is one column or two.
     """
-    rank_tol = _tolerance(rank_tol)
+    rank_tol = checked_tolerance(rank_tol)
     kind = data.recipe.weight_kind if type(data) is Gram else options.get("weight_kind")
     if kind == "sampling" or not se is cluster is lags is time is by is None:
         errors, vectors = rereading.errors_of(se, cluster, lags, time, by, kind)
         if errors is not None:
             return _warned(_robust_fit(data, source, rank_tol, errors, vectors, options))
     gram, exact = gram_of(data, source, options, several=True), bool(options.get("exact"))
-    return _warned(_solved(gram, rank_tol, exact, executor_of(options)))
+    return _warned(_result(solve(gram, rank_tol, exact, executor_of(options)), rank_tol, exact))

@@ -9,25 +9,11 @@ from typing import Any
 from gramian.errors import GramianError
 from gramian.gram.gram import Counts, Gram
 from gramian.gram.summarizing import recipe_of, warn_of_dropped
-from gramian.models.inputs import check_options, real, require_responses, rows_of
+from gramian.models.inputs import require_responses, rows_of
+from gramian.models.options import check_options
 from gramian.passes import Rows
 
 MAX_SMALL_COLUMNS = 300
-
-
-def column_names(option: str, given: Any) -> tuple[str, ...]:
-    names = () if given is None else [given] if isinstance(given, str) else given
-    if not isinstance(names, list | tuple | set) or not all(
-        isinstance(name, str) for name in names
-    ):
-        raise GramianError(
-            f"{option} must be a column's name or a list of them, not {given!r:.60}."
-        )
-    return tuple(dict.fromkeys(names))
-
-
-def checked_tolerance(rank_tol: Any) -> float | None:
-    return None if rank_tol is None else real("rank_tol", rank_tol)
 
 
 def open_rows(

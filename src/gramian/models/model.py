@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Unpack, overload
 
@@ -16,8 +16,10 @@ from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram
 from gramian.gram.summarizing import describe_dropped, summarize_rows
 from gramian.inference.prediction import Predictions, Predictor, Score
-from gramian.models.inputs import Options, SourceOptions, check_options, choice, new_rows
+from gramian.models.inputs import new_rows
+from gramian.models.options import Options, SourceOptions, check_options, choice
 from gramian.models.placing import Finish, means_of, placed, warn_of_undetermined
+from gramian.models.streaming import Outputs, kept_columns, prediction_frames
 from gramian.passes import Rows
 from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number
@@ -25,6 +27,7 @@ from gramian.sources import fork
 from gramian.sources.arrays import WEIGHTS, ArrayColumns, ArraySource
 from gramian.sources.chunk import Chunk
 from gramian.sources.sparse import SparseSource
+from gramian.sources.writing import write_frames
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,10 +49,6 @@ def _predict_in_place(
 ) -> Predictions:
     assert isinstance(chunk.columns, ArrayColumns)
     return predictor.apply(rows.encoder, combinations, chunk, out, chunk.columns.start)
-
-
-def _predict_with_kept(step: Any, chunk: Chunk) -> tuple[Predictions, Any]:
-    return step(chunk), chunk.verbatim
 
 
 class Model(Shown):
@@ -234,39 +233,20 @@ class Model(Shown):
         instead: the columns named in `keep`, `prediction`, and `low` and `high` if `interval` is
         "prediction" or "confidence".
         """
+        kept = kept_columns(out, keep, interval)
         check_options(options, SourceOptions)
-        kept = (keep,) if isinstance(keep, str) else tuple(dict.fromkeys(keep))
-        if out is None and (kept or interval):
-            raise GramianError("keep= and interval= need out=. In memory, use the method interval.")
         rows = self._open(new, unseen, options, kept)
         if out is None:
             means: Floats = self._for_each_row(rows, self._predictor.mean, means_of)
             return means
-        from gramian.sources.writing import write_frames
-
-        write_frames(self._frames(rows, kept, interval, level), out, rows.source)
+        frames = prediction_frames([self._outputs("", interval, level)], rows, kept)
+        write_frames(frames, out, rows.source)
         return None
 
-    def _frames(
-        self, rows: Rows, keep: tuple[str, ...], interval: str | None, level: float
-    ) -> Iterator[pl.DataFrame]:
-        polars, names = fork.polars(), ["prediction", *(("low", "high") if interval else ())]
-        if clash := set(keep) & set(names):
-            raise GramianError(f"The kept column {clash.pop()!r} has the name of a result.")
-        combinations, bounds = (
-            self._interval_maker(interval, level) if interval else (self._predictor.mean, None)
-        )
-        step = partial(self._predictor.apply, rows.encoder, combinations)
-        undetermined, empty = 0, True
-        for part, kept in rows.map(partial(_predict_with_kept, step), keep):
-            columns = [part.values[0], *(bounds(part).T if bounds else ())]
-            frame = polars.DataFrame(dict(zip(names, columns, strict=True)), nan_to_null=True)
-            yield frame if kept is None else kept.hstack(frame)
-            undetermined, empty = undetermined + part.undetermined, False
-        if empty:
-            types = dict.fromkeys(keep, polars.String) | dict.fromkeys(names, polars.Float64)
-            yield polars.DataFrame(schema=types)
-        warn_of_undetermined(undetermined)
+    def _outputs(self, prefix: str, interval: str | None, level: float) -> Outputs:
+        made = self._interval_maker(interval, level) if interval else (self._predictor.mean, None)
+        names = ("prediction", "low", "high")[: 3 if interval else 1]
+        return Outputs([prefix + name for name in names], self._predictor, *made)
 
     def _gram_of_new(self, new: Any, y: Any, options: Any, known: bool) -> Gram:
         """The Gram of other rows under this model, weighted by the fit's column of weights."""

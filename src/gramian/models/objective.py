@@ -17,15 +17,9 @@ from gramian.inference.convexity import Convexity, convexity_of
 from gramian.inference.posterior import log_weights
 from gramian.inference.prediction import Predictions, Predictor, predictor_of
 from gramian.models.centred import numbers
-from gramian.models.inputs import (
-    Options,
-    SourceOptions,
-    check_options,
-    executor_of,
-    gram_of,
-    new_rows,
-    real,
-)
+from gramian.models.inputs import gram_of, new_rows
+from gramian.models.opening import executor_of
+from gramian.models.options import Options, SourceOptions, check_options, real
 from gramian.passes import Rows, Threads
 from gramian.solvers.centred import rescaled
 from gramian.solvers.least_squares import solve

@@ -10,7 +10,7 @@ import numpy as np
 from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats
 from gramian.models.centred import numbers
-from gramian.models.inputs import whole
+from gramian.models.options import whole
 from gramian.present.shown import Shown
 from gramian.present.summary import Summary, number
 from gramian.sources import fork

@@ -12,8 +12,8 @@ from gramian.errors import GramianError, listed
 from gramian.gram.gram import Gram, frozen
 from gramian.inference.posterior import Noise, precision_of
 from gramian.models.centred import numbers
-from gramian.models.inputs import real
 from gramian.models.model import plain
+from gramian.models.options import real
 from gramian.passes import Threads
 from gramian.solvers.centred import centred_of, rescaled
 from gramian.solvers.ridge import HEAVIEST, Shrunk, penalty_exponents, shrink

@@ -12,14 +12,9 @@ from gramian.gram.gram import Gram
 from gramian.inference.robust import sandwich_of
 from gramian.inference.sandwich import KINDS, Errors, Sandwich
 from gramian.inference.whitening import Rereader, Whitening, whitening_of
-from gramian.models.inputs import (
-    SourceOptions,
-    choice,
-    is_table,
-    new_rows,
-    require_aligned,
-    whole,
-)
+from gramian.models.inputs import new_rows, require_aligned
+from gramian.models.opening import is_table
+from gramian.models.options import SourceOptions, choice, whole
 from gramian.passes import Rows
 from gramian.solvers.least_squares import Solution
 from gramian.sources.arrays import WEIGHTS, Beside, as_responses, as_vector, is_bare

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from gramian.errors import unknown_name
 from gramian.gram import storage
-from gramian.gram.algebra import Floats
-from gramian.models.inputs import SourceOptions
+from gramian.models.options import SourceOptions, check_options
 from gramian.models.placing import as_columns
+from gramian.models.streaming import kept_columns, prediction_frames
 from gramian.solvers.least_squares import Solution
 from gramian.sources import fork
+from gramian.sources.arrays import is_bare
+from gramian.sources.foreign import is_dask
+from gramian.sources.tables import as_table
+from gramian.sources.writing import write_frames
 
 if TYPE_CHECKING:
     import polars as pl
@@ -72,13 +76,30 @@ class Fits(Mapping[str, "Fit"]):
         return frame
 
     def predict(
-        self, new: Any, *, unseen: str = "error", **options: Unpack[SourceOptions]
-    ) -> Floats:
-        """A row for each row of `new`, and a column for each response."""
-        means: Floats = as_columns(
-            [f.predict(new, unseen=unseen, **options) for f in self.values()]
-        )
-        return means
+        self,
+        new: Any,
+        *,
+        out: storage.StrPath | None = None,
+        keep: str | Sequence[str] = (),
+        interval: str | None = None,
+        level: float = 0.95,
+        unseen: str = "error",
+        **options: Unpack[SourceOptions],
+    ) -> Any:
+        """A row for each row of `new`, and a column for each response.
+
+        With `out` it writes as `Fit.predict` does, with the response before each column's name.
+        """
+        kept = kept_columns(out, keep, interval)
+        check_options(options, SourceOptions)
+        rows = self[self.responses[0]]._open(new, unseen, options, kept)
+        if out is None and (is_bare(rows.source) or is_dask(new) or as_table(new) is not None):
+            return as_columns([f.predict(new, unseen=unseen, **options) for f in self.values()])
+        outputs = [fit._outputs(f"{name}_", interval, level) for name, fit in self.items()]
+        frames = prediction_frames(outputs, rows, kept)
+        if out is None:
+            return np.concatenate([frame.to_numpy() for frame in frames])
+        return write_frames(frames, out, rows.source)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: fit.to_dict() for name, fit in self.items()}

@@ -13,7 +13,8 @@ from gramian.gram.algebra import Floats, mapped, transposed, widened
 from gramian.gram.gram import Gram
 from gramian.gram.summarizing import summarize_rows
 from gramian.inference.prediction import combine, on_functions
-from gramian.models.inputs import Options, check_options, gram_of, rows_of
+from gramian.models.inputs import gram_of, rows_of
+from gramian.models.options import Options, check_options
 from gramian.sources import fork
 from gramian.sources.chunk import Chunk
 from gramian.sources.replay import Replay

@@ -11,8 +11,8 @@ import numpy as np
 from gramian.gram.algebra import Floats
 from gramian.inference import distributions
 from gramian.inference.prediction import Predictions
-from gramian.models.inputs import SourceOptions, check_options, choice
 from gramian.models.model import Model
+from gramian.models.options import SourceOptions, check_options, choice
 from gramian.sources.foreign import namespace
 
 _KINDS = ("prediction", "confidence")

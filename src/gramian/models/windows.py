@@ -20,15 +20,8 @@ from gramian.gram.series import Batch, Series, joined
 from gramian.gram.states import States, empty_states, share_rows, share_runs
 from gramian.kernels.lane_fits import Plan
 from gramian.kernels.many import expand, slide
-from gramian.models.inputs import Options, real, whole
-from gramian.models.many import (
-    account_for,
-    checked_tolerance,
-    column_names,
-    open_rows,
-    require_classical_errors,
-    require_distinct,
-)
+from gramian.models.many import account_for, open_rows, require_classical_errors, require_distinct
+from gramian.models.options import Options, checked_tolerance, column_names, real, whole
 from gramian.passes import Rows, Threads
 from gramian.solvers.many import plan_of
 from gramian.sources.fork import polars

@@ -21,8 +21,8 @@ from gramian.models.inputs import rows_of
 from gramian.passes import Rows
 from gramian.solvers.dual import RowSpace, suits_iteration
 from gramian.sources.arrays import WEIGHTS
+from gramian.sources.foreign import is_a
 from gramian.sources.sparse import is_sparse
-from gramian.sources.tables import is_a
 
 Result = TypeVar("Result")
 _RANGE = 1e100

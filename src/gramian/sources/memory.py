@@ -8,9 +8,10 @@ from typing import Any
 
 from gramian.errors import GramianError
 from gramian.sources.chunk import Partition, Request, Source
+from gramian.sources.foreign import is_a
 from gramian.sources.fork import polars
 from gramian.sources.names import locate, respelled
-from gramian.sources.tables import Table, as_table, is_a, snapshot, table_partitions
+from gramian.sources.tables import Table, as_table, snapshot, table_partitions
 
 _BATCH_VALUES = 1_000_000
 

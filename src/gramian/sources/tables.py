@@ -14,8 +14,7 @@ from gramian.errors import GramianError
 from gramian.sources.chunk import Chunk, Partition, Request
 from gramian.sources.columns import Field, to_column
 from gramian.sources.cuts import row_cuts
-from gramian.sources.foreign import is_a as is_a
-from gramian.sources.foreign import is_dask, is_on_device, require_one_device, to_host
+from gramian.sources.foreign import is_a, is_dask, is_on_device, require_one_device, to_host
 from gramian.sources.fork import polars
 from gramian.sources.names import locate
 
