@@ -37,11 +37,6 @@ def show(duration: float) -> str:
     return f"{duration * factor:.3g} {unit}"
 
 
-def print_header() -> None:
-    print("| Work | Gramian | Compared with | Ratio | Target | Notes |")
-    print("|---|---|---|---|---|---|", flush=True)
-
-
 def print_row(work: str, ours: str, other: str, ratio: str, target: str, met: bool, notes=""):
     verdict = target if met else f"{target}, **missed**"
     print(f"| {work} | {ours} | {other} | {ratio} | {verdict} | {notes} |", flush=True)
