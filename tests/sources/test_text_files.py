@@ -2,9 +2,11 @@ import csv
 import gzip
 import io
 import json
+import os
 import pickle
 import random
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -273,3 +275,14 @@ def test_records_are_found_where_the_csv_module_wrote_them(seed):
     assert records[0, :50].tolist() == (np.cumsum([*map(len, written)]) - 1).tolist()
     assert records[1, :50].tolist() == [*map(len, rows)]
     assert records[2, 1:50].tolist() == np.cumsum([w.count("\n") for w in written[:-1]]).tolist()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pipe that does not block")
+def test_a_pause_in_a_pipe_is_not_its_end(read, monkeypatch):
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    os.write(writing, b"y,x\n1,2\n")
+    threading.Timer(0.2, lambda: (os.write(writing, b"3,4\n"), os.close(writing))).start()
+    with os.fdopen(reading) as stream:
+        monkeypatch.setattr(sys, "stdin", stream)
+        assert read("-") == {"y": [1, 3], "x": [2, 4]}

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import itertools
+import os
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,6 +55,8 @@ def read_blocks(path: str, encoding: str | None) -> Iterator[Block]:
             raw: Any = (
                 sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
             )
+            with suppress(OSError, AttributeError):  # or a pause in a pipe would read as its end
+                os.set_blocking(raw.fileno(), True)
             size = Path(path).stat().st_size if path != "-" and raw.seekable() else 0
             start = raw.peek(2)[:1] if hasattr(raw, "peek") else b""
             stream = stack.enter_context(gzip.GzipFile(fileobj=raw)) if start == b"\x1f" else raw
@@ -68,19 +72,20 @@ def read_blocks(path: str, encoding: str | None) -> Iterator[Block]:
 
 
 def _pieces(stream: Any, seekable: bool) -> Iterator[bytes]:
-    # Freeing one large buffer makes glibc reuse the blocks' memory instead of faulting it in anew.
-    bytes(30 << 20)
-    size = FIRST_BYTES
-    while True:
+    for number in itertools.count():
+        size = BLOCK_BYTES if number else FIRST_BYTES
+        if number == 1:
+            # Once it has freed a large buffer, glibc reuses the blocks' memory with no page faults.
+            bytes(30 << 20)
         if seekable:  # A piece that ends with a line needs no copy to become a block.
             start = stream.tell()
             stream.seek(start + size)
             size += len(stream.readline(_LONGEST_FOOTER))
             stream.seek(start)
-        if not (piece := stream.read(size)):
+        if piece := stream.read(size):
+            yield piece
+        if not piece or (seekable and len(piece) < size):
             return
-        yield piece
-        size = BLOCK_BYTES
 
 
 def count(data: bytes, mark: str) -> int:

@@ -78,8 +78,8 @@ def _candidate(
         [line for line in lines[at + 1 : at + 200] if not _COMMENT.match(line)],
     )
     delimiter = options.delimiter or _delimiter([header, *below])
-    delimited = 2 * sum(any(mark in line for mark in DELIMITERS) for line in below) > len(below)
-    title = delimiter == " " and delimited and not options.delimiter
+    delimited = (any(mark in line for mark in DELIMITERS) for line in below)
+    title = delimiter == " " and not options.delimiter and 2 * sum(delimited) > len(below)
     if delimiter == " " and (len(header.split()) == 1 or wanted == {folded(header)}):
         delimiter = options.delimiter or (";" if options.decimal == "," else ",")
     length, names = next(split(islice(lines, at, None), delimiter), (1, []))
