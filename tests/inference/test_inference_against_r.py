@@ -98,9 +98,12 @@ def test_stepwise_search(case):
 
 
 def test_variance_inflation(case):
-    if case.vif is None:
-        pytest.skip("car::vif refuses this model")
-    same(case.fit().vif().vif, case.vif)
+    inflation = case.fit().vif()
+    if case.vif is None:  # car::vif refuses aliased columns, and a single term
+        defined = inflation.vif[inflation.df > 0]
+        assert (np.isfinite(defined) & (defined > 1 - 1e-12)).all()
+    else:
+        same(inflation.vif, case.vif)
 
 
 def test_influence(case):

@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import numpy as np
 import polars as pl
 import pytest
+from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
 import gramian as gr
@@ -74,7 +75,7 @@ def test_names_stay_text_in_every_format(data):
         assert r"\input" not in latex and r"\textbackslash{}input\{e\} \& \_f\_" in latex
         rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
         assert len({row.count(" & ") for row in rows}) == 1
-        renderer = pytest.importorskip("markdown_it").MarkdownIt("commonmark").enable("table")
+        renderer = MarkdownIt("commonmark").enable("table")
         page = Page(renderer.render(shown.to_markdown()))
         assert f"g[{NAME}]" in page.texts and not page.tags & {"script", "a", "em"}
 
@@ -107,7 +108,7 @@ def test_control_characters_reach_no_output(data, path, tmp_path, capsys):
 @pytest.mark.parametrize("label", ["- a", "1. a", "www.a.org", "a://b"])
 def test_a_label_starts_no_list_or_link_in_markdown(data, label):
     text = gr.side_by_side({label: gr.fit("y ~ a", data)}).to_markdown()
-    page = Page(pytest.importorskip("markdown_it").MarkdownIt().enable("table").render(text))
+    page = Page(MarkdownIt().enable("table").render(text))
     assert label in page.texts and "li" not in page.tags and label not in text
 
 
