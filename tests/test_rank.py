@@ -1,7 +1,10 @@
 """Rule 3: what is aliased, what is only warned of, and the fits with no error left to measure."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
+from exact import Exact
 
 import gramian as gr
 
@@ -88,3 +91,21 @@ def test_condition_is_that_of_the_centred_scaled_design():
     X = np.c_[A * 1e6, A + 1e-4 * B + 1e3, C]
     standardized = (X - X.mean(axis=0)) / X.std(axis=0)
     assert gr.fit(X, Y).condition == pytest.approx(np.linalg.cond(standardized), rel=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:Collinear columns")
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_nearly_explained_column_leaves_no_trace_in_its_square(intercept):
+    rng = np.random.default_rng(0)
+    a, y = 100 + rng.standard_normal(40), rng.standard_normal(40)
+    rows = {"a": a, "b": 2 * a + 1e-4 * rng.standard_normal(40), "y": y}
+    fit = gr.fit("y ~ a + b + I(b^2)", rows, rank_tol=1e-3, intercept=intercept)
+    assert list(fit.aliased) == ["b"]
+    exact = Exact([a, [Fraction(b) ** 2 for b in rows["b"]]], y, None, intercept)
+    kept = ~np.isnan(fit.coef)
+    np.testing.assert_allclose(fit.coef[kept], exact.coef, rtol=1e-11)
+    np.testing.assert_allclose(fit.stderr[kept], exact.stderr, rtol=1e-11)
+    assert fit.sse == pytest.approx(float(exact.sse), rel=1e-11)
+    assert np.sum((y - fit.predict(rows)) ** 2) == pytest.approx(fit.sse, rel=1e-9)
+    smaller = gr.fit("y ~ a + I(b^2)", rows, intercept=intercept)
+    assert (fit.r2, fit.f) == pytest.approx((smaller.r2, smaller.f), rel=1e-9)

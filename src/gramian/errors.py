@@ -58,4 +58,8 @@ def nearest(name: str, known: Iterable[str]) -> str:
 def unknown_name(kind: str, name: str, known: Sequence[str], where: str) -> GramianError:
     """The error for a name that `where` does not have, with the nearest one that it does."""
     hint = nearest(name, known) or f"It has: {listed(known)}."
+    if kind == "column":
+        for longer in known:
+            if longer.startswith(name) and longer[len(name) : len(name) + 1] in tuple("-/ ("):
+                hint = f"Did you mean {longer!r}? In a formula, write `{longer}`."
     return GramianError(f"There is no {kind} {name!r} in {where}. {hint}")

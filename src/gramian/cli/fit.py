@@ -28,8 +28,8 @@ from gramian.errors import GramianError
 @Parameter(name="*", group="Standard errors")
 @dataclass(frozen=True)
 class Robustness:
-    se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac"] | None = None
-    """hc0 to hc3 allow for unequal variance, and hac (Newey-West) for serial correlation too."""
+    se: str | None = None
+    """classical; hc0 to hc3 for unequal variance; hac (Newey-West) for serial correlation too."""
     cluster: list[str] | None = None
     """A column whose rows may be correlated. May be given twice."""
     lags: int | None = None
@@ -83,6 +83,8 @@ def _check_outputs(checking: Checking, output: Output, inputs: list[str]) -> Non
         raise GramianError("Two outputs have the same name.")
     if checking.plot and Path(checking.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise GramianError(f"The plot's name must end in .png, .svg or .pdf: {checking.plot}.")
+    if checking.report and Path(checking.report).suffix.lower() not in (".html", ".htm"):
+        raise GramianError(f"The report's name must end in .html: {checking.report}.")
     if checking.keep and not checking.influence:
         raise GramianError("--keep names columns for the file that --influence writes.")
     for path in paths:
@@ -150,7 +152,7 @@ def fit(
     """
     _check_outputs(checking, output, names := source_of(files))
     errors, order = given(robustness), {"time": robustness.time, "by": robustness.by}
-    if robustness.se != "hac" and (checking.diagnose or checking.report):
+    if str(robustness.se).lower() != "hac" and (checking.diagnose or checking.report):
         errors |= dict.fromkeys(order)
     rereads = errors or checking != CHECKING or selection.weight_kind == "sampling"
     with spooled(names) if rereads else nullcontext(names) as source:

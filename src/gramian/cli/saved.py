@@ -22,7 +22,8 @@ def predict(
     out: str = "-",
     keep: list[str] | None = None,
     interval: Literal["prediction", "confidence"] | None = None,
-    level: float = 0.95,
+    level: float | None = None,
+    weights: str | None = None,
     unseen: Literal["error", "nan"] = "error",
     reading: Reading = READING,
 ) -> None:
@@ -44,6 +45,8 @@ def predict(
         Add the columns low and high, for a new response or for its mean.
     level
         The intervals' coverage; 0.95 by default.
+    weights
+        A column of the rows' precisions, for prediction intervals; 1 by default.
     unseen
         Stop at a level that the fit never saw (the default), or leave its prediction empty.
     """
@@ -53,8 +56,11 @@ def predict(
     fitted = gr.load(model)
     if isinstance(fitted, gr.Gram):
         raise GramianError(f"{model} holds a summary, not a fit. Run gramian merge --save on it.")
-    options = {"keep": keep or (), "interval": interval, "level": level, "unseen": unseen}
-    fitted.predict(source_of(files), out=out, **options, **given(reading))
+    if level is not None and interval is None:
+        raise GramianError("--level is the coverage of an interval, so give --interval too.")
+    chosen = {"keep": keep, "interval": interval, "level": level, "weights": weights}
+    options = {name: value for name, value in chosen.items() if value is not None}
+    fitted.predict(source_of(files), out=out, unseen=unseen, **options, **given(reading))
 
 
 def merge(*models: str, output: Output = OUTPUT) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.design.expressions import as_labels, evaluate
+from gramian.design.expressions import as_dates, as_labels, evaluate
 from gramian.design.formula import Formula
 from gramian.design.layout import CATEGORY, MAX_COLUMNS, NUMBER, TIME, Layout, Levels, layout_of
 from gramian.design.screening import UNSCREENED, Screening, require_finite, require_weights, screen
@@ -108,6 +108,9 @@ class Encoder:
         usable = screening.usable
         nodes = formula.inputs + (formula.responses if self.with_response else ())
         values = {node.text: _value(node, chunk, usable) for node in nodes}
+        for text, kind in self.known.layout.kind_of.items() if self.known else ():
+            if kind == TIME and isinstance(value := values[text], Labels):
+                values[text] = as_dates(value)
         layout = self._layout(values, chunk)
         if not careful and any(
             isinstance(values[node.text], Numbers) and values[node.text][0].dtype.kind == "f"
@@ -166,6 +169,7 @@ class Encoder:
             if fitted != CATEGORY and (kind == TIME) != (fitted == TIME):
                 raise GramianError(
                     f"{node.label} is a {kind} in {chunk.origin}, but was fitted as a {fitted}."
+                    + " Write dates as in '2024-01-31'." * (fitted == TIME)
                 )
         return layout
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.design.syntax import Node, shorten
-from gramian.errors import GramianError, listed
+from gramian.errors import GramianError, listed, warn
 from gramian.sources.chunk import Blank, Column, Labels, Mask, Numbers, Times, label_of
+from gramian.sources.names import folded
 
 FUNCTIONS = {
     name: getattr(np, name)
@@ -92,6 +93,17 @@ def as_labels(column: Numbers | Times | Labels) -> Labels:
     return Labels(codes, tuple(levels))
 
 
+def as_dates(column: Labels) -> Times | Labels:
+    """Text as instants if all of it is year-month-day, with any time; otherwise as it is."""
+    try:
+        moments = np.array([*column.levels, "1970"], "M8[us]")
+    except ValueError:
+        return column
+    if np.isnat(moments).any():
+        return column
+    return Times(moments.view(np.int64)[column.codes], _NANOSECONDS_PER_DAY // 1000)
+
+
 def _time_label(ticks: int, ticks_per_day: int) -> str:
     days, rest = divmod(ticks, ticks_per_day)
     clock = np.datetime64(rest * _NANOSECONDS_PER_DAY // ticks_per_day, "ns")
@@ -136,6 +148,23 @@ def _common_ticks(a: Value, b: Value, node: Node) -> tuple[NDArray[Any], NDArray
     return first, second, finest
 
 
+def _is_date(value: Value) -> bool:
+    return isinstance(value, str) or (isinstance(value, Times) and value.dated)
+
+
+def _check_constant(value: Value, other: Node, node: Node) -> None:
+    """Catch constants that would compare without complaint, but not as they were meant."""
+    if other.kind == "text" and isinstance(value, Labels) and other.value not in value.levels:
+        for level in (level for level in value.levels if folded(level) == folded(other.value)):
+            warn(f"In {shorten(node.text)}, {other.text} does not match the level {level!r}.")
+    leaves = {leaf.kind for leaf in other.walk() if not leaf.children}
+    if isinstance(value, Times) and value.dated and leaves == {"number"}:
+        raise GramianError(
+            f"{shorten(node.text)} compares a date with a number. Put the date in quotes, as in "
+            "'2024-01-31'."
+        )
+
+
 def _compare(sign: str, a: Value, b: Value, node: Node) -> NDArray[Any]:
     compare: Any = _COMPARISONS[sign]
     kinds = {type(a), type(b)}
@@ -178,7 +207,9 @@ def _combine(sign: str, a: Value, b: Value, node: Node) -> Value:
     if sign in "+-" and {type(a), type(b)} in ({Times}, {Times, str}):
         first, second, per_day = _common_ticks(a, b, node)
         ticks = _calculate(sign, first, second)
-        return Times(ticks, per_day) if ticks.dtype == np.int64 else Numbers(ticks / per_day)
+        dated = _is_date(a) != _is_date(b)
+        whole = ticks.dtype == np.int64
+        return Times(ticks, per_day, None, dated) if whole else Numbers(ticks / per_day)
     return Numbers(_calculate(sign, _numbers(a, node), _numbers(b, node)))
 
 
@@ -200,7 +231,11 @@ def _value(node: Node, columns: Mapping[str, Any]) -> Value:
     if node.kind == "unary":
         return Numbers(_calculate("*", _numbers(value, node), np.array([-1])))
     for sign, operand in zip(node.value, node.children[1:], strict=True):
-        value = _combine(sign, value, _value(operand, columns), node)
+        other = _value(operand, columns)
+        if sign in _COMPARISONS:
+            _check_constant(value, operand, node)
+            _check_constant(other, node.children[0], node)
+        value = _combine(sign, value, other, node)
     return value
 
 

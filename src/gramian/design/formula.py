@@ -279,7 +279,9 @@ class _Expansion:
 def formula_tree(text: str) -> Node:
     tree = parse(text)
     if tree.kind != "formula":
-        raise GramianError(f"The formula {shorten(text)!r} has no ~. Write it as in 'y ~ a + b'.")
+        raise GramianError(
+            f"The formula {shorten(text)!r} has no ~. It comes first, in quotes: 'y ~ a + b'."
+        )
     return tree
 
 

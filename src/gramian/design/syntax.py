@@ -170,11 +170,9 @@ def parse(text: str) -> Node:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         at = len(text) if ended else error.pos_in_stream or 0
         found = "it ends too soon" if ended else f"{shorten(text[at:], 20)!r} is unexpected"
-        hint = (
-            "Write == to compare."
-            if text[at : at + 1] == "="
-            else "Put backticks around a name with spaces or signs, as in `net sales`."
-        )
+        hint = "Put backticks around a name with spaces or signs, as in `net sales`."
+        if text.startswith(("=", "%in%"), at):
+            hint = "Write == to compare, and | between alternatives."
         raise GramianError(
             f"Cannot read {shorten(text)!r}: {found}, at character {at + 1}. {hint}"
         ) from None

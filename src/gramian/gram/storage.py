@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,8 @@ from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts, Gram, Recipe
 from gramian.gram.sums import Sums
 from gramian.kernels.frame import EXPONENT, ROUNDING
-from gramian.sources.writing import atomic_path
+from gramian.sources.paths import named_format
+from gramian.sources.writing import atomic_path, require_path
 
 FORMAT, VERSION = "gramian-model", 1
 WEIGHT_KINDS = ("precision", "frequency", "sampling")
@@ -115,7 +117,18 @@ def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()
 
 
+def _holds_rows(path: Path) -> bool:
+    with suppress(OSError):
+        if named_format(path) and path.is_file():
+            with path.open("rb") as file:
+                return bool(start := file.read(64)) and FORMAT.encode() not in start
+    return False
+
+
 def write(path: StrPath, estimator: str, gram: Gram, settings: dict[str, Any]) -> None:
+    # A model does not know what it was fitted to, so no file of rows is ever replaced.
+    if _holds_rows(Path(require_path(path))):
+        raise GramianError(f"{path} is a data file. Save the model under another name.")
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -139,10 +152,12 @@ def damaged(path: StrPath, error: Exception) -> GramianError:
 
 def read(path: StrPath) -> tuple[str, Gram, dict[str, Any]]:
     """The estimator's name, the Gram and the settings."""
+    require_path(path)
     try:
         with Path(path).open("rb") as file:
             require(file.peek(64).lstrip(b"\xef\xbb\xbf \r\n\t")[:1] == b"{", "it is not JSON")
             document = json.load(file)
+        require("coef" not in document, "--json prints a result, and --save writes a model")
         require(document["format"] == FORMAT, "its format has another name")
         if (version := document["version"]) <= VERSION:
             require(version == VERSION, f"there is no format version {version}")

@@ -74,7 +74,8 @@ def unequal_variance(
             "Unequal variance",
             f"The spread of the residuals changes with {name} ({_chance(pattern.test.p)}).",
             f"{advice} Prediction intervals stay too wide for some rows and too narrow for others; "
-            "weights, or the logarithm of the response, may even the spread out.",
+            "weights, or another scale for the response, such as its logarithm, "
+            "may even the spread out.",
         )
 
 
@@ -98,7 +99,7 @@ def curvature(bend: Along | None) -> Iterator[Finding]:
     if bend:
         name, pattern = bend
         advice = (
-            "Try the logarithm of the response, a power of a predictor, or an interaction."
+            "Try another scale for the response, a power of a predictor, or an interaction."
             if name == _FITTED
             else f"Let {name} bend: put poly(…, 2) around it, or take its logarithm."
         )
@@ -213,5 +214,5 @@ def non_normality(evidence: Evidence) -> Iterator[Finding]:
             f"Their skewness is {skewness:.2g} and their kurtosis {kurtosis:.3g}; normal noise has "
             f"0 and 3 ({_chance(test.p)}).",
             "With many rows the coefficients' tests still hold, but prediction intervals do not. "
-            "A logarithm or root of the response often helps.",
+            "Another scale for the response, such as a root or logarithm, often helps.",
         )

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from gramian.errors import GramianError, listed
+from gramian.errors import GramianError, listed, warn
 from gramian.gram.algebra import Floats, row_products
 from gramian.gram.gram import Gram, frozen
 from gramian.inference.posterior import Belief, Noise, conjugate_belief, flat_belief
@@ -110,11 +110,14 @@ class Posterior(CautiousModel, UncertainModel):
     def update(self, new: Any, y: Any = None, **options: Unpack[Options]) -> Posterior:
         """The posterior after further rows: a source, arrays X and y, or a Gram.
 
-        It equals one fit on all the rows, so the default prior's strength is chosen afresh.
+        It equals one fit on all the rows, so the default prior's strength is chosen afresh, and
+        the fit's `where` applies unless another, or None, is given.
         """
-        if not isinstance(new, Gram):
-            options.setdefault("where", self.gram.recipe.where)
-        return self._refit(self.gram + self._gram_of_new(new, y, options, False))
+        inherited = None if "where" in options or isinstance(new, Gram) else self.gram.recipe.where
+        added = self._gram_of_new(new, y, {"where": inherited, **options}, False)
+        if inherited and not added.nobs:
+            warn(f"No new row meets the fit's condition {inherited}. To use all, pass where=None.")
+        return self._refit(self.gram + added)
 
     @property
     def coef(self) -> Floats:

@@ -201,7 +201,7 @@ class Description(Shown, Mapping[str, Variable]):
         rows = []
         for v in self.values():
             measures = ["" if math.isnan(x := getattr(v, key)) else number(x) for key in _MEASURES]
-            distinct = "many" if v.distinct is None else f"{v.distinct:,}"
+            distinct = "" if v.distinct is None else f"{v.distinct:,}"
             rows.append([v.name, v.kind, f"{v.missing:,}", distinct, *measures, _commonest(v)])
         notes = []
         if times := [v.name for v in self.values() if v.holds == TIME]:

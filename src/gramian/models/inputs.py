@@ -239,19 +239,10 @@ def new_rows(
     require_aligned(new, beside)
     opened: Source
     if is_table(new):
-        opened = open_table(_as_columns(new), tuple(dict.fromkeys(wanted)), options)
+        opened = open_table(new, tuple(dict.fromkeys(wanted)), options)
         opened = open_beside(opened, new, beside)
     else:
         opened = open_matrix(_matrix_for(formula, new, options), beside, options)
         if absent := set(wanted) - set(opened.names):
             raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
     return Rows(encoder, opened, executor_of(options, new))
-
-
-def _as_columns(new: Any) -> Any:
-    """A dict of single values is one row."""
-    if isinstance(new, Mapping) and all(
-        isinstance(value, str) or not hasattr(value, "__len__") for value in new.values()
-    ):
-        return {name: [value] for name, value in new.items()}
-    return new

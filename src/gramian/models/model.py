@@ -32,6 +32,17 @@ from gramian.sources.writing import write_frames
 if TYPE_CHECKING:
     import polars as pl
 
+_OTHER_LIBRARIES_NAMES = {
+    **dict.fromkeys(("params", "coef_", "intercept_", "coefficients"), "coef, or table()"),
+    **dict.fromkeys(("resid", "residuals"), "influence(source): a fit holds no rows"),
+    **dict.fromkeys(("fitted", "fittedvalues"), "predict(source): a fit holds no rows"),
+    "bse": "stderr",
+    "tvalues": "t",
+    "pvalues": "p",
+    "rsquared": "r2",
+    "llf": "loglik",
+}
+
 
 def plain(value: Any) -> Any:
     """A value as JSON holds it, with None for what is not finite."""
@@ -72,6 +83,16 @@ class Model(Shown):
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A fitted model is immutable; {name} cannot be set.")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if hasattr(type(self), name):  # a property raised, and its error is the one to show
+                return object.__getattribute__(self, name)
+            hint = f" Use {_OTHER_LIBRARIES_NAMES[name]}." if name in _OTHER_LIBRARIES_NAMES else ""
+            raise AttributeError(
+                f"A {type(self).__name__} has no {name!r}.{hint}", name=name, obj=self
+            )
 
     @property
     @abstractmethod
@@ -211,6 +232,7 @@ class Model(Shown):
         keep: str | Sequence[str] = ...,
         interval: str | None = ...,
         level: float = ...,
+        weights: Any = ...,
         unseen: str = ...,
         **options: Unpack[SourceOptions],
     ) -> None: ...
@@ -223,6 +245,7 @@ class Model(Shown):
         keep: str | Sequence[str] = (),
         interval: str | None = None,
         level: float = 0.95,
+        weights: Any = None,
         unseen: str = "error",
         **options: Unpack[SourceOptions],
     ) -> Floats | None:
@@ -231,11 +254,13 @@ class Model(Shown):
         A row with a missing predictor gives NaN. So does one with a level that the fit never saw,
         if `unseen` is "nan". With `out`, a CSV or Parquet path, the rows are streamed there
         instead: the columns named in `keep`, `prediction`, and `low` and `high` if `interval` is
-        "prediction" or "confidence".
+        "prediction" or "confidence". `weights` are the rows' precisions, for prediction intervals.
         """
         kept = kept_columns(out, keep, interval)
         check_options(options, SourceOptions)
-        rows = self._open(new, unseen, options, kept)
+        if weights is not None and interval != "prediction":
+            raise GramianError("Weights matter only to prediction intervals.")
+        rows = self._open(new, unseen, {**options, "weights": weights}, kept)
         if out is None:
             means: Floats = self._for_each_row(rows, self._predictor.mean, means_of)
             return means

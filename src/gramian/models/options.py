@@ -56,6 +56,8 @@ def check_options(options: Mapping[str, Any], allowed: Any = Options) -> None:
         if name not in allowed.__optional_keys__:
             own = _OTHER_LIBRARIES_NAMES.get(name)
             hint = f"Gramian calls it {own!r}." if own else nearest(name, allowed.__optional_keys__)
+            if name in ("data", "source", "X", "y"):
+                hint = "Give the data by position: (formula, source) or (X, y)."
             raise GramianError(f"There is no option {name!r} here. {hint}".rstrip())
 
 

@@ -62,7 +62,10 @@ class Testable(Estimated):
         As in R's `car`, type II passes over the interactions that hold the term.
         """
         if (kind := _ANOVA_KINDS.get(str(type).lower())) is None:
-            raise GramianError(f'type must be "sequential" (or 1), or "II" (or 2), not {type!r}.')
+            raise GramianError(
+                f'type must be "sequential" (or 1), or "II" (or 2), not {type!r:.40}. '
+                "For two fits, use compare."
+            )
         solution = self._solution
         found = in_sequence(solution) if kind == 1 else each_last(solution, self._rank_tol)
         rows: list[Any] = [(t, each.df, each.squares, *self._f_test(each)) for t, each in found]

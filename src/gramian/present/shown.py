@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from gramian.present import markup, text
+from gramian.present import markup
 from gramian.present.summary import Summary
 
 
@@ -14,7 +14,7 @@ class Shown(ABC):
         """What `print` shows, as plain values."""
 
     def __repr__(self) -> str:
-        return text.render(self.summary())
+        return repr(self.summary())
 
     def to_html(self) -> str:
         """A fragment of HTML, as a notebook shows it."""

@@ -16,6 +16,11 @@ class Summary(NamedTuple):
     """Lines under the table."""
     notes: Sequence[str] = ()
 
+    def __repr__(self) -> str:
+        from gramian.present.text import render
+
+        return render(self)
+
 
 def number(value: float, digits: int = 6) -> str:
     return "NaN" if math.isnan(value) else f"{value:.{digits}g}"

@@ -16,6 +16,7 @@ from gramian.kernels.cholesky import KEPT, NOISE, PIVOT, TOLERANCE, assess, read
 from gramian.kernels.double_double import add
 from gramian.kernels.maps import rounding_norms
 from gramian.passes import Threads
+from gramian.solvers.aliasing import without_remainders
 
 PERFECT_FIT = 1e-13
 _PLAIN_FROM = 128
@@ -188,4 +189,9 @@ def solve(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> 
     working = gram.working
     rules = rank_rules(gram, working, rank_tol)
     factor = factored(working, rules, len(gram.design.names), exact, threads)
-    return _solution(gram, factor, working[0].diagonal().copy())
+    solution = _solution(gram, factor, squares := working[0].diagonal().copy())
+    if solution.rank == solution.size:
+        return solution
+    return _solution(
+        gram, without_remainders(gram.design, working, rules, factor, threads), squares
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 __all__ = ["ReadOptions", "fork", "open_source"]
 
 _DETECT = ReadOptions()
+
+
+def _is_record(item: Any) -> bool:
+    """Whether this is a dict of single values, which is one row."""
+    return isinstance(item, Mapping) and all(
+        isinstance(value, str) or not hasattr(value, "__len__") for value in item.values()
+    )
 
 
 def open_source(
@@ -36,6 +43,10 @@ def open_source(
         data = chain(first, data)
         if first and isinstance(first[0], os.PathLike):  # As `Path.glob` gives them, in no order.
             data = sorted(data, key=str)
+    records = data if isinstance(data, list) else [data]
+    if records and all(map(_is_record, records)):
+        names = dict.fromkeys(chain.from_iterable(records))
+        data = {name: [record.get(name) for record in records] for name in names}
     several = isinstance(data, list | tuple) and len(data) > 0
     items = data if several else [data]
     source: Source

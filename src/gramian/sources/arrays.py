@@ -32,6 +32,11 @@ def predictor_names(count: int) -> tuple[str, ...]:
 def as_array(values: Any, name: str) -> Array:
     """An array of one or two dimensions, not copied if it is one already."""
     if type(values) is not np.ndarray and not isinstance(values, np.ma.MaskedArray):
+        if isinstance(values, str):
+            raise GramianError(
+                f"{name} must hold numbers, but is the text {values!r:.60}. To name columns, give "
+                "a formula first and then the table."
+            )
         values = to_host(values) if is_on_device(values) else values
         try:
             values = np.asarray(values)

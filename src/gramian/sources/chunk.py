@@ -31,6 +31,8 @@ class Times(NamedTuple):
     ticks: NDArray[np.int64]
     ticks_per_day: int
     missing: Mask | None = None
+    dated: bool = True
+    """False for durations and times of day."""
 
 
 class Labels(NamedTuple):

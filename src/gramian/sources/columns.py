@@ -137,7 +137,8 @@ def _from_numpy(values: NDArray[Any], field: Field, missing: Mask | None = None)
             unit = unit if unit in _TICKS_PER_DAY else "D" if unit in "YMW" else "ns"
             values = values.astype(f"{kind}8[{unit}]")
         absent = np.isnat(values) if missing is None else np.isnat(values) | missing
-        return Times(values.view(np.int64), _TICKS_PER_DAY[unit], absent if absent.any() else None)
+        missing = absent if absent.any() else None
+        return Times(values.view(np.int64), _TICKS_PER_DAY[unit], missing, kind == "M")
     if kind not in "OUT":
         raise field.unusable(values.dtype)
     objects = values.astype(object, copy=False)
@@ -225,7 +226,8 @@ def _from_arrow(array: Any, field: Field) -> Column:
         unit = "D" if types.is_date32(kind) else "ms" if types.is_date64(kind) else kind.unit
         whole = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
         ticks = (whole if missing is None else whole.fill_null(0)).to_numpy()
-        return Times(ticks.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing)
+        dated = types.is_date(kind) or types.is_timestamp(kind)
+        return Times(ticks.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing, dated)
     raise field.unusable(kind)
 
 
@@ -268,4 +270,5 @@ def _from_polars(series: Any, field: Field) -> Column:
     if not dtype.is_temporal():
         return Numbers(values, missing)
     unit = "D" if dtype == pl.Date else "ns" if dtype == pl.Time else dtype.time_unit
-    return Times(values.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing)
+    dated = dtype in (pl.Date, pl.Datetime)
+    return Times(values.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing, dated)

@@ -64,7 +64,7 @@ def _folder(folder: Path, root: Path) -> list[Entry]:
     files = [
         file
         for file in sorted(folder.rglob("*"))
-        if _named_format(file)
+        if named_format(file)
         and file.is_file()
         and not any(
             part.startswith((".", "_", "~$")) and "=" not in part
@@ -75,7 +75,7 @@ def _folder(folder: Path, root: Path) -> list[Entry]:
     files = [file for file in files if file.suffix.lower() != ".txt"] or files
     if not files:
         raise GramianError(f"The folder {folder} holds no data files.")
-    formats = sorted({str(_named_format(file)) for file in files})
+    formats = sorted({str(named_format(file)) for file in files})
     if len(formats) > 1:
         raise GramianError(
             f"The folder {folder} mixes {' and '.join(formats)} files, which may hold the same "
@@ -93,7 +93,7 @@ def _keys(file: Path) -> dict[str, str]:
     }
 
 
-def _named_format(file: Path) -> str | None:
+def named_format(file: Path) -> str | None:
     return _SUFFIXES.get(Path(file.name.lower().removesuffix(".gz")).suffix)
 
 
@@ -105,6 +105,6 @@ def format_of(entry: Entry) -> str:
         for signature, name in _SIGNATURES.items():
             if start.startswith(signature):
                 return name
-    named = _named_format(Path(entry.path))
+    named = named_format(Path(entry.path))
     # Many programs export text under the name .xls.
     return "csv" if named is None or entry.path.lower().endswith(".xls") else named

@@ -24,6 +24,12 @@ _FORMULA = r"^(\s*[=+@\t\r-])"
 _SIGNED_NUMBER = r"^[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
 
 
+def require_path(path: Any) -> StrPath:
+    if not isinstance(path, str | os.PathLike):
+        raise GramianError(f"A path is needed here, not a value of type {type(path).__name__}.")
+    return path
+
+
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """A temporary path beside `path`, which replaces it if the block succeeds."""
@@ -67,7 +73,7 @@ def write_frames(
             sys.stdout.write(text)
         sys.stdout.flush()
         return
-    refuse_overwriting(out, inputs)
+    refuse_overwriting(require_path(out), inputs)
     name = Path(out).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     parquet = name.endswith((".parquet", ".pq"))
@@ -97,9 +103,13 @@ def _as_csv(frames: Iterable[pl.DataFrame], delimiter: str) -> Iterator[str]:
             names = _defused(pl.Series(frame.columns, dtype=pl.String))
             header = pl.DataFrame([names.to_list()], orient="row")
             yield header.write_csv(include_header=False, separator=delimiter)
-        columns = []
+        columns, blank = [], None
+        if all(column.has_nulls() for column in frame):
+            blank = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         for column in frame:
-            if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            if blank is not None and column.dtype.is_float():  # readers pass over an empty row
+                column = column.set(blank, float("nan"))
+            elif column.dtype in (pl.String, pl.Categorical, pl.Enum):
                 column = _defused(column.cast(pl.String))
             elif column.dtype == pl.Duration:
                 column = column.dt.to_string("iso")
