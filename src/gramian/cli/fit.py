@@ -83,12 +83,12 @@ def _check_outputs(checking: Checking, output: Output, inputs: list[str]) -> Non
         raise GramianError("Two outputs have the same name.")
     if checking.plot and Path(checking.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise GramianError(f"The plot's name must end in .png, .svg or .pdf: {checking.plot}.")
-    if checking.report and Path(checking.report).suffix.lower() not in (".html", ".htm"):
-        raise GramianError(f"The report's name must end in .html: {checking.report}.")
     if checking.keep and not checking.influence:
         raise GramianError("--keep names columns for the file that --influence writes.")
     for path in paths:
         replace(output, save=path).check(inputs)
+    if checking.report and Path(checking.report).suffix.lower() not in (".html", ".htm"):
+        raise GramianError(f"The report's name must end in .html: {checking.report}.")
 
 
 def _chosen(fitted: Any, testing: Testing, again: dict[str, Any]) -> Any:

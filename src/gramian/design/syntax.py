@@ -74,7 +74,6 @@ class Node:
         return tuple(dict.fromkeys(node.value for node in self.walk() if node.kind == "name"))
 
 
-@lru_cache(maxsize=256)
 def column(name: str) -> Node:
     plain = re.fullmatch(_NAME, name) and name not in _RESERVED
     return Node("name", name, (), name if plain else "`" + name.replace("`", "``") + "`")

@@ -16,9 +16,8 @@ from gramian.kernels.lanes import LINE, round_up
 from gramian.kernels.moments import block_rows, settle, slot_size, sweep
 from gramian.kernels.packing import COUNT, WEIGHT_SUM
 from gramian.passes import Threads
+from gramian.sources.cuts import WIDE
 
-WIDE = 256
-"""From this many columns, threads share each chunk's Gram and do not keep one each."""
 _SMALL_ROWS = 4096
 _SURVEY_ROWS = 32
 _PROBE_RUN = 16

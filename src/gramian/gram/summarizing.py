@@ -14,7 +14,7 @@ from gramian.design.screening import UNSCREENED, Screening
 from gramian.errors import listed, warn
 from gramian.gram.algebra import Floats
 from gramian.gram.device import device_sums
-from gramian.gram.filling import WIDE, UnscreenedError, sums_of
+from gramian.gram.filling import UnscreenedError, sums_of
 from gramian.gram.gram import Counts, Gram, Recipe
 from gramian.gram.sparse import sparse_sums
 from gramian.gram.sums import Sums
@@ -22,10 +22,11 @@ from gramian.kernels.columns import entry
 from gramian.kernels.frame import ROUNDING
 from gramian.passes import Rows, Threads
 from gramian.sources.chunk import Chunk
+from gramian.sources.cuts import WIDE
 from gramian.sources.device import DeviceColumns, DeviceSource
 from gramian.sources.sparse import SparseColumns, SparseSource
 
-_ONE_THREAD = Threads(1)
+ONE_THREAD = Threads(1)
 
 
 def recipe_of(encoder: Encoder) -> Recipe:
@@ -126,7 +127,7 @@ def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> None:
 
 def gram_step(rows: Rows, exact: bool) -> tuple[Rows, Callable[[Chunk], Gram], bool]:
     """The rows with the executor to use, a chunk's Gram, and `sparse` for their partitions."""
-    encoder, source, inner = rows.encoder, rows.source, _ONE_THREAD
+    encoder, source, inner = rows.encoder, rows.source, ONE_THREAD
     special = isinstance(source, SparseSource | DeviceSource)
     sparse = special and encoder.reads_in_order(source.matrix.shape[1])  # type: ignore[attr-defined]
     # A device takes one chunk at a time, in the caller's thread and so on the caller's stream.

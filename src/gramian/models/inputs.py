@@ -17,7 +17,7 @@ from gramian.design.syntax import Node, column, parse
 from gramian.errors import GramianError, listed, unknown_name
 from gramian.gram.gram import Gram
 from gramian.gram.storage import WEIGHT_KINDS
-from gramian.gram.summarizing import summarize_rows
+from gramian.gram.summarizing import ONE_THREAD, gram_of_chunk, summarize_rows
 from gramian.kernels.frame import ORIGIN, ORIGIN_LOW
 from gramian.models.opening import (
     executor_of,
@@ -30,10 +30,12 @@ from gramian.models.opening import (
 from gramian.models.options import check_options, choice, whole
 from gramian.passes import Rows
 from gramian.sources.arrays import (
+    RESPONSE,
     WEIGHTS,
     as_responses,
     as_vector,
     is_bare,
+    lone_chunk,
     predictor_names,
 )
 from gramian.sources.chunk import Source
@@ -71,6 +73,11 @@ def _all_columns(responses: tuple[str, ...], others: tuple[str, ...], intercept:
     left = ", ".join(column(name).text for name in responses)
     left = left if len(responses) == 1 else f"cbind({left})"
     return resolve(f"{left} ~ .{'' if intercept else ' - 1'}", others)
+
+
+@lru_cache(maxsize=64)
+def _array_encoder(columns: int) -> Encoder:
+    return Encoder(_all_columns((RESPONSE,), predictor_names(columns), True), refuse_missing=True)
 
 
 def _apart_from(responses: dict[str, Any], taken: Sequence[str]) -> dict[str, Any]:
@@ -135,9 +142,10 @@ def rows_of(
 def ones_as_intercept(gram: Gram, bare: bool) -> Gram:
     """In (X, y), a leading column that proves to hold only ones is the intercept."""
     sums, dot = gram.sums, gram.formula.dot
-    if sums is None or not dot or sums.layout.variable_numbers.get(column(dot[0]).text) != 1:
+    if sums is None or not dot or sums.moments[0, 1, 1]:
         return gram
-    if sums.moments[0, 1, 1] or sums.frame[ORIGIN, 1] != 1 or sums.frame[ORIGIN_LOW, 1]:
+    first = sums.layout.variable_numbers.get(column(dot[0]).text) == 1
+    if not first or sums.frame[ORIGIN, 1] != 1 or sums.frame[ORIGIN_LOW, 1]:
         return gram
     if gram.counts.rows == 1 and len(dot) == 1:
         return gram  # a lone x = 1 is far more likely one row of a predictor
@@ -158,6 +166,10 @@ def summarized(rows: Rows, data: Any, options: Mapping[str, Any]) -> Gram:
 
 def gram_of(data: Any, source: Any, options: Mapping[str, Any], several: bool = False) -> Gram:
     """The Gram of data given in any of the three ways; with `several` responses, if allowed."""
+    plain = options.keys() <= {"weights"} and options.get("weights") is None
+    if plain and (chunk := lone_chunk(data, source)):  # opening would take a third of the time
+        encoder = _array_encoder(data.shape[1])
+        return ones_as_intercept(gram_of_chunk(encoder, False, ONE_THREAD, chunk), True)
     check_options(options)
     if not isinstance(data, Gram):
         gram = summarized(rows_of(data, source, options), data, options)

@@ -15,7 +15,7 @@ from gramian.errors import GramianError, unknown_name
 from gramian.kernels.columns import ABSENT, FIELDS, TYPE_CODES, entries, entry
 from gramian.sources.chunk import Chunk, Column, Numbers, Partition, Request, Source
 from gramian.sources.columns import Field, to_column
-from gramian.sources.cuts import row_cuts
+from gramian.sources.cuts import ONE_PIECE, WIDE, row_cuts
 from gramian.sources.foreign import is_a, is_on_device, to_host
 from gramian.sources.shards import Reader, Shards
 from gramian.sources.tables import as_table
@@ -144,6 +144,15 @@ def _place(start: int, row: int) -> str:
 def array_chunk(matrix: Array, beside: dict[str, Array], start: int, share: float) -> Chunk:
     columns = ArrayColumns(matrix, beside, start)
     return Chunk(columns, len(matrix), "the arrays", partial(_place, start), None, share)
+
+
+def lone_chunk(X: Any, y: Any) -> Chunk | None:
+    """The one chunk of a small, narrow matrix and its response, if that is what these are."""
+    if type(X) is type(y) is np.ndarray and X.ndim == 2 and y.shape == X.shape[:1]:
+        rows, columns = X.shape
+        if columns < WIDE and rows * (columns + 1) <= ONE_PIECE:
+            return array_chunk(X, {RESPONSE: y}, 0, 1.0)
+    return None
 
 
 def refuse_verbatim(request: Request) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from gramian.errors import GramianError
 from gramian.sources.chunk import Chunk, Partition, Request
 from gramian.sources.columns import Field, to_column
-from gramian.sources.cuts import row_cuts
+from gramian.sources.cuts import WIDE, row_cuts
 from gramian.sources.foreign import is_a, is_dask, is_on_device, require_one_device, to_host
 from gramian.sources.fork import polars
 from gramian.sources.names import locate
@@ -111,7 +111,7 @@ def _cuts(arrays: Sequence[Any], rows: int) -> list[int]:
             ends.update(accumulate(array.chunk_lengths()))
         elif is_a(array, "pyarrow", "ChunkedArray"):
             ends.update(accumulate(map(len, array.chunks)))
-    least = max(_SMALL_PIECE // len(arrays), (plain[1] if len(arrays) >= 256 else 1))
+    least = max(_SMALL_PIECE // len(arrays), (plain[1] if len(arrays) >= WIDE else 1))
     stored = [0]
     for end in sorted(ends):
         if min(end - stored[-1], rows - end) >= least:
