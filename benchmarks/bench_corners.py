@@ -101,6 +101,10 @@ def tables(rng, rows, folder):
         path = folder / f"rows.{'xlsx' if suffix == 'excel' else suffix}"
         getattr(frame, f"write_{suffix}")(path)
         compare(label, right, path, getattr(pl, f"read_{suffix}"), *plain)
+    if rows > 1000:
+        for number, part in enumerate(frame.iter_slices(rows // 200)):
+            part.write_csv(folder / f"part{number:03}.csv")
+        compare("200 CSV files", right, folder / "part*.csv", pl.read_csv, *plain)
 
 
 def main(sizes=SIZES):
