@@ -10,6 +10,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +42,13 @@ class Block(NamedTuple):
         """This block cut down to `data`, which starts at `line`."""
         return self._replace(data=data, line=line, lines=count(data, "\n"))
 
+    def sample(self, lines: int) -> Block:
+        """About so many lines, evenly spread, but none that is a part of a quoted field."""
+        data, step = self.data, len(self.data) // lines + 1
+        starts = sorted({data.rfind(b"\n", 0, at) + 1 for at in range(0, len(data), step)})
+        picked = (data[start : data.find(b"\n", start) + 1] for start in starts)
+        return self.holding(b"".join(line for line in picked if line.count(b'"') % 2 == 0), 1)
+
 
 def origin_of(path: str) -> str:
     """What messages call a path."""
@@ -71,12 +79,17 @@ def read_blocks(path: str, encoding: str | None) -> Iterator[Block]:
         raise GramianError(f"Cannot read {origin}: {reason}.") from error
 
 
+@cache
+def _have_blocks_reused() -> None:
+    """Once it has freed a large buffer, glibc reuses the blocks' memory with no page faults."""
+    bytes(30 << 20)
+
+
 def _pieces(stream: Any, seekable: bool) -> Iterator[bytes]:
     for number in itertools.count():
         size = BLOCK_BYTES if number else FIRST_BYTES
         if number == 1:
-            # Once it has freed a large buffer, glibc reuses the blocks' memory with no page faults.
-            bytes(30 << 20)
+            _have_blocks_reused()
         if seekable:  # A piece that ends with a line needs no copy to become a block.
             start = stream.tell()
             stream.seek(start + size)
@@ -143,7 +156,7 @@ def _whole_records(pieces: Iterator[bytes], origin: str) -> Iterator[tuple[bytes
     rest = b""
     piece = next(pieces, b"")
     for following in pieces:
-        if len(following) < min(_LONGEST_FOOTER, BLOCK_BYTES):
+        if len(following) < BLOCK_BYTES // 4:
             piece += following
             continue
         end = _last_record_end(rest, piece)

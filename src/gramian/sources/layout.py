@@ -16,6 +16,7 @@ from gramian.sources.names import folded
 from gramian.sources.options import ReadOptions, option
 
 DELIMITERS = ",;\t|"
+_BLANKS = DELIMITERS + ' \r\n"'
 _HEAD_LINES = 1000
 _COMMENT = re.compile(r"#(#| |\r?$)")
 _NOTE_LABEL = re.compile(r"(foot)?notes?\b.{0,4}:|(data )?sources?\s*:|©|```", re.IGNORECASE)
@@ -113,7 +114,7 @@ def find_layout(
     """The header is the first line with the wanted names that is as wide as the rows below it."""
     most = _HEAD_LINES + (options.header_row or 0)
     lines = [line.decode() for line in islice(io.BytesIO(data), most)]
-    filled = [at for at, line in enumerate(lines) if line.strip(DELIMITERS + ' \r\n"')]
+    filled = [at for at, line in enumerate(lines) if line.lstrip(_BLANKS)]
     if not filled:
         raise GramianError(f"{origin} is empty.")
     if "\0" in lines[filled[0]]:
@@ -126,7 +127,8 @@ def find_layout(
         filled = [options.header_row - 1]
     names = {folded(name) for name in wanted}
     # A comment is the header only where no other line is.
-    filled.sort(key=lambda at: bool(_COMMENT.match(lines[at])))
+    if b"#" in data:
+        filled.sort(key=lambda at: bool(_COMMENT.match(lines[at])))
     mentions = (at for at in filled if _mentions(lines[at], names))
     for places in (mentions, iter(filled)):
         best, best_rank = None, (0, False)

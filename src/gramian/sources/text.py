@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+from gramian.errors import GramianError
 from gramian.sources.blocks import Block
 from gramian.sources.cells import AmbiguousError, Spelling, Style, convert, decimal_mark, settle
 from gramian.sources.chunk import Chunk, Partition, Request
@@ -20,7 +22,7 @@ from gramian.sources.names import locate
 from gramian.sources.options import ReadOptions
 from gramian.sources.records import Records
 
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS = 400
 _PIPE_LOOK_AHEAD = 12
 
 
@@ -41,9 +43,7 @@ class TextFile:
         self.origin, self.repeatable, self._blocks = origin, repeatable, blocks
         stream = blocks()
         first = next(stream)
-        # A file that can be opened again is not held open; a small one is not read again.
-        self._unread = None if repeatable else chain([first], stream)
-        self._whole = first if first.last else None
+        self._unread: Iterator[Block] | None = chain([first], stream)
         self._records: type[Records | JsonRecords] = Records
         if json_lines or (options.format is None and first.data.lstrip()[:2] == b'{"'):
             self._records, self._style = JsonRecords, Style(options, ".")
@@ -71,12 +71,9 @@ class TextFile:
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         positions = locate(self.names, (*request.columns, *request.verbatim), self.origin)
-        if self.repeatable:
-            blocks = iter([self._whole]) if self._whole else self._blocks()
-        elif self._unread is None:
+        if self._unread is None and not self.repeatable:
             raise read_twice(self.origin)
-        else:
-            blocks, self._unread = self._unread, None
+        blocks, self._unread = self._unread or self._blocks(), None
         return self._partitions(self._body(blocks), request, positions)
 
     def _partitions(
@@ -125,23 +122,21 @@ class TextFile:
         """The spelling of each column that this block leaves in no doubt, and the doubts."""
         settled: dict[str, Spelling] = {}
         doubts: dict[str, AmbiguousError] = {}
-        if not positions:
+        if positions and block.lines > 2 * _SAMPLE_ROWS:
+            with suppress(GramianError):  # the whole block gives the error its true line
+                sampled = self._settle(block.sample(_SAMPLE_ROWS), positions, request)[0]
+                settled = {name: s for name, s in sampled.items() if s.kind != "blank"}
+        if not (positions := {n: at for n, at in positions.items() if n not in settled}):
             return settled, doubts
         records = self._records(block, self._layout)
         columns = records.parse(dict.fromkeys(positions.values(), "String"))
+        place = partial(_place, self._layout, records.lines)
         for name, cells in zip(positions, columns, strict=True):
-            for step in sorted({len(cells) // _SAMPLE_ROWS or 1, 1}, reverse=True):
-                place = partial(_place, self._layout, records.lines[::step])
+            try:
                 field = Field(name, name in request.categories, place)
-                try:
-                    settled[name] = settle(cells[::step], field, self._style)
-                except AmbiguousError as error:
-                    settled.pop(name, None)
-                    doubts[name] = error
-                    continue
-                doubts.pop(name, None)
-                if settled[name].kind != "blank":
-                    break
+                settled[name] = settle(cells, field, self._style)
+            except AmbiguousError as error:
+                doubts[name] = error
         return settled, doubts
 
 
