@@ -44,7 +44,8 @@ def _sweep(
         span = (0, block.rows, probe_step or rows, _PROBE_RUN if probe_step else rows)
         run(span, exact, _NO_SLOTS, (0, columns), totals, tally)
     else:
-        count = max(2, _SLAB_BYTES // (slot_size(columns) * (8 if exact else 4)))
+        slab = max(_SLAB_BYTES, totals.nbytes // 2)  # each slab is one trip through the totals
+        count = max(2, slab // (slot_size(columns) * (8 if exact else 4)))
         slots = np.empty((min(count, -(-block.rows // rows)), slot_size(columns) + LINE))
         tallies = np.zeros((len(slots), 3))
         height = 48 if columns < 1000 else 96

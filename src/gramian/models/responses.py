@@ -61,7 +61,7 @@ class Fits(Mapping[str, "Fit"]):
         if name in _SHARED:
             return getattr(self[self.responses[0]], name)
         if name == "coef" or (name == "stderr" and not self._robust):
-            return self._solution.every_response()[name == "stderr"]
+            return self._solution.every_response[name == "stderr"]
         if name in _STACKED:
             return np.stack([getattr(fit, name) for fit in self.values()], axis=-1)
         raise AttributeError(f"Several fits have no {name}; pick one response, as in fits['y1'].")

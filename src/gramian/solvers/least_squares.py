@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gramian.gram.algebra import Floats, mapped, product, sparse_rows, transposed, widened
 from gramian.gram.factor import Factor, factorize
-from gramian.gram.gram import Gram
+from gramian.gram.gram import Gram, frozen
 from gramian.kernels.cholesky import KEPT, NOISE, PIVOT, TOLERANCE, assess, read_solution
 from gramian.kernels.double_double import add
 from gramian.kernels.maps import rounding_norms
@@ -73,12 +73,14 @@ class Solution:
         """The coefficients, and their standard errors at a scaled residual variance of 1."""
         return self._estimates(self.response)
 
+    @cached_property
     def every_response(self) -> tuple[Floats, Floats]:
         """Coefficients and classical standard errors, with a column for each response."""
         responses, df = range(self.size, len(self.squares)), self.gram.nobs - self.rank
         coef, unit_errors = np.stack([self._estimates(column) for column in responses], axis=2)
         sse = [_assessed(self.gram, self.factor, self.squares, column)[1] for column in responses]
-        return coef, unit_errors * np.sqrt(np.array(sse) / df if df > 0 else np.nan)
+        stderr = unit_errors * np.sqrt(np.array(sse) / df if df > 0 else np.nan)
+        return frozen(coef), frozen(stderr)
 
     def _estimates(self, response: int) -> Floats:
         design, (rows, half, verdict) = self.gram.design, self.factor

@@ -22,7 +22,7 @@ def minimum_norm(solution: Solution, threads: Threads) -> Floats:
     """
     if solution.rank == solution.size:
         alone = len(solution.squares) == solution.size + 1
-        return solution.estimates[:1].T if alone else solution.every_response()[0]
+        return solution.estimates[:1].T if alone else solution.every_response[0]
     size, aliased = solution.size, solution.aliased
     exponents = solution.gram.design.exponents.astype(int)
     first = int(solution.gram.formula.intercept)
