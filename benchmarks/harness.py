@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 SECONDS_PER_CONTENDER = 1.0
+FURTHER_TURNS = 2
 
 
 def seconds(work: Callable, budget: float = SECONDS_PER_CONTENDER) -> tuple[float, object]:
@@ -86,4 +87,11 @@ def race(
             times[name], answer = seconds(peer, budget)
             if answer is not None and not agrees(answer, truth, min(digits, 5)):
                 wrong.append(name)
+        # A shared machine's speed drifts, so Gramian and the fastest peer take further turns.
+        for _ in range(FURTHER_TURNS if times else 0):
+            fastest = min(times, key=times.get)
+            if times[fastest] > 3:  # long calls average the drift out
+                break
+            own = min(own, seconds(ours, budget / 2)[0])
+            times[fastest] = min(times[fastest], seconds(peers[fastest], budget / 2)[0])
     return Race(work, own, times, wrong)

@@ -26,11 +26,10 @@ def draw_chart() -> None:
     axes = figure.subplots()
     bars = axes.barh(CHARTED, [float(row[3].rstrip("×")) for row in rows], 0.65, color="#2a6f97")
     labels = [f"{row[3]}   {row[1]} against {row[2].rpartition(', ')[2]}" for row in rows]
-    for label in axes.bar_label(bars, labels, padding=5, fontsize=9):
-        label.set_backgroundcolor("white")
+    axes.bar_label(bars, labels, padding=5, fontsize=9, bbox={"color": "white", "pad": 1})
     axes.axvline(1, color="0.4", linestyle="--", linewidth=1, zorder=0)
     axes.invert_yaxis()
-    axes.margins(x=0.5)
+    axes.margins(x=0.65)
     axes.set(xlabel="Speed over that of the fastest peer", ylabel="Rows × predictors")
     axes.set_title("Least squares with standard errors", loc="left")
     axes.spines[["top", "right"]].set_visible(False)
