@@ -15,7 +15,8 @@ ROWS = {
     "g": list("aabbbccc"),
     "w": [1, 2, 1, 0.5, 1, 3, 1, 2],
 }
-SAMPLE = Path(__file__).parent / "reference" / "model-version-1.json"
+VERSION_1 = Path(__file__).parent / "reference" / "version-1"
+SAMPLE = VERSION_1 / "least-squares.json"
 
 
 def test_every_bit_comes_back(tmp_path):
@@ -27,6 +28,31 @@ def test_every_bit_comes_back(tmp_path):
     assert loaded.interval(ROWS).tobytes() == fit.interval(ROWS).tobytes()
     fit.gram.save(tmp_path / "gram.json")
     assert gr.fit(gr.load(tmp_path / "gram.json")).coef.tobytes() == fit.coef.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "slope"),
+    [
+        ("gram", 84.1 / 42),
+        ("ridge", 84.1 / (42 + 4)),
+        ("lasso", (84.1 - 8 * 0.5) / 42),
+        ("bounded", 2),
+        ("bayes", 84.1 / (42 + 0.25)),
+        ("descent", 84.1 / 42),
+    ],
+)
+def test_each_estimator_of_version_1_opens(name, slope):
+    """Each is y ~ x on ROWS, whose centred sums are Sxy = 84.1 and Sxx = 42."""
+    loaded = gr.load(VERSION_1 / f"{name}.json")
+    model = gr.fit(loaded) if name == "gram" else loaded
+    assert model.coef[1] == pytest.approx(slope, rel=1e-9)
+    assert model.predict({"x": [4.5, 5.5]}) == pytest.approx([9.075, 9.075 + slope], rel=1e-9)
+
+
+def test_robust_errors_of_version_1_open():
+    """HC3 for y ~ x + d on ROWS, where d marks the last row."""
+    stderr = gr.load(VERSION_1 / "robust.json").stderr
+    np.testing.assert_allclose(stderr, [0.3033641404, 0.08998270219, np.nan], rtol=1e-9)
 
 
 def test_the_sample_of_version_1_opens():
