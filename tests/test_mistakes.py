@@ -68,12 +68,13 @@ def test_a_missing_prediction_keeps_its_row(tmp_path):
     assert gr.describe(path)["prediction"].missing == 1
 
 
-def test_the_command_weighs_prediction_intervals(tmp_path, capsys):
-    fit = gr.fit("y ~ x", ROWS)
+@pytest.mark.parametrize("responses", ["y", "cbind(`J-D`, y)"])
+def test_the_command_weighs_prediction_intervals(tmp_path, capsys, responses):
+    fit = gr.fit(f"{responses} ~ x", ROWS)
     fit.save(model := str(tmp_path / "model.json"))
     (new := tmp_path / "new.csv").write_text("x,w\n2.5,4\n")
     assert run(["predict", model, str(new), "--interval", "prediction", "--weights", "w"]) == 0
-    _, low, high = pl.read_csv(io.StringIO(capsys.readouterr().out)).row(0)
+    *_, low, high = pl.read_csv(io.StringIO(capsys.readouterr().out)).row(0)
     # t(0.975, 2) · σ · √(1/n + 1/w), with SSE = 0.45
     assert (high - low) / 2 == pytest.approx(4.30265273 * (0.225 * 0.5) ** 0.5)
 

@@ -18,6 +18,7 @@ from gramian.inference.whitening import Seen
 from gramian.models import rereading
 from gramian.models.options import check_options, choice, column_names
 from gramian.models.rereading import RowOptions
+from gramian.models.streaming import require_apart
 from gramian.models.testing import Testable
 from gramian.passes import Rows
 from gramian.sources import fork, writing
@@ -71,8 +72,7 @@ class Diagnosable(Testable):
         undefined, after the columns named in `keep`. With `out` it is streamed to that file.
         """
         kept = column_names("keep", keep)
-        if clash := set(kept) & set(COLUMNS):
-            raise GramianError(f"The kept column {clash.pop()!r} has the name of a result.")
+        require_apart(kept, COLUMNS)
         rows, influence = self._again(self._reopen(source, y, options, kept))
         frames = _influence_frames(rows, influence, kept)
         if out is not None:

@@ -256,10 +256,8 @@ class Model(Shown):
         instead: the columns named in `keep`, `prediction`, and `low` and `high` if `interval` is
         "prediction" or "confidence". `weights` are the rows' precisions, for prediction intervals.
         """
-        kept = kept_columns(out, keep, interval)
+        kept = kept_columns(out, keep, interval, weights)
         check_options(options, SourceOptions)
-        if weights is not None and interval != "prediction":
-            raise GramianError("Weights matter only to prediction intervals.")
         rows = self._open(new, unseen, {**options, "weights": weights}, kept)
         if out is None:
             means: Floats = self._for_each_row(rows, self._predictor.mean, means_of)

@@ -83,6 +83,7 @@ class Fits(Mapping[str, "Fit"]):
         keep: str | Sequence[str] = (),
         interval: str | None = None,
         level: float = 0.95,
+        weights: Any = None,
         unseen: str = "error",
         **options: Unpack[SourceOptions],
     ) -> Any:
@@ -90,9 +91,9 @@ class Fits(Mapping[str, "Fit"]):
 
         With `out` it writes as `Fit.predict` does, with the response before each column's name.
         """
-        kept = kept_columns(out, keep, interval)
+        kept = kept_columns(out, keep, interval, weights)
         check_options(options, SourceOptions)
-        rows = self[self.responses[0]]._open(new, unseen, options, kept)
+        rows = self[self.responses[0]]._open(new, unseen, {**options, "weights": weights}, kept)
         if out is None and (is_bare(rows.source) or is_dask(new) or as_table(new) is not None):
             return as_columns([f.predict(new, unseen=unseen, **options) for f in self.values()])
         outputs = [fit._outputs(f"{name}_", interval, level) for name, fit in self.items()]

@@ -30,11 +30,19 @@ class Outputs(NamedTuple):
     bounds: Finish | None
 
 
-def kept_columns(out: Any, keep: Any, interval: str | None) -> tuple[str, ...]:
+def kept_columns(out: Any, keep: Any, interval: str | None, weights: Any) -> tuple[str, ...]:
+    """Check how `predict` was asked for its output, and give the columns to copy."""
     kept = column_names("keep", keep)
     if out is None and (kept or interval):
         raise GramianError("keep= and interval= need out=. In memory, use the method interval.")
+    if weights is not None and interval != "prediction":
+        raise GramianError("Weights matter only to prediction intervals.")
     return kept
+
+
+def require_apart(kept: Sequence[str], results: Sequence[str]) -> None:
+    if clash := set(kept) & set(results):
+        raise GramianError(f"The kept column {clash.pop()!r} has the name of a result.")
 
 
 def _apply_each(
@@ -53,8 +61,7 @@ def prediction_frames(
     outputs: Sequence[Outputs], rows: Rows, keep: tuple[str, ...]
 ) -> Iterator[pl.DataFrame]:
     polars, names = fork.polars(), [name for each in outputs for name in each.names]
-    if clash := set(keep) & set(names):
-        raise GramianError(f"The kept column {clash.pop()!r} has the name of a result.")
+    require_apart(keep, names)
     step = partial(_apply_each, rows.encoder, [(o.predictor, o.combinations) for o in outputs])
     undetermined, empty = 0, True
     for parts, kept in rows.map(step, keep):
