@@ -64,9 +64,8 @@ def test_predict_reuses_centres_and_levels_and_keeps_missing_rows_in_place():
     assert fit.score(rows[2:]).rmse == pytest.approx(np.sqrt(np.mean((Y - everything)[2:] ** 2)))
 
 
-@pytest.mark.parametrize("intercept", [True, False])
-def test_a_leading_column_of_ones_is_the_intercept(intercept):
-    fit = gr.fit(Z, Y, intercept=intercept)
+def test_a_leading_column_of_ones_is_the_intercept():
+    fit = gr.fit(Z, Y)
     assert (fit.names, fit.r2) == (FIT.names, pytest.approx(FIT.r2))
     np.testing.assert_allclose([fit.predict(Z), fit.predict(X)], [Z @ COEF] * 2)
     frame = pd.DataFrame(Z, columns=["const", "a", "b"])

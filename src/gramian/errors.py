@@ -2,8 +2,11 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 def printable(text: str) -> str:
@@ -37,6 +40,19 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramian."):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), GramianWarning, stacklevel=level)
+
+
+def muted(items: Iterator[Item]) -> Iterator[Item]:
+    """The items of a pass whose warnings another pass gives."""
+    while True:
+        before = HELD_WARNINGS.set([])
+        try:
+            item = next(items)
+        except StopIteration:
+            return
+        finally:
+            HELD_WARNINGS.reset(before)
+        yield item
 
 
 def listed(items: Iterable[str], most: int = 12) -> str:

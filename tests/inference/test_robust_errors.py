@@ -26,7 +26,7 @@ KINDS = [
     {"cluster": "firm"},
     {"cluster": ["firm", "year"]},
     {"se": "hac", "lags": 5},
-    {"se": "hac", "lags": 2, "by": "firm", "time": "t"},
+    {"se": "hac", "lags": 2, "by": "firm", "time": "t", "step": "row"},
 ]
 every_kind = pytest.mark.parametrize("errors", KINDS, ids=str)
 
@@ -39,7 +39,7 @@ def sample(rows, seed=0):
     return pl.DataFrame({"y": y, "a": a, "b": b, "w": rng.uniform(0.5, 2, rows), **groups})
 
 
-def textbook(data, weights, se=None, cluster=None, lags=0, by=None, time=None):
+def textbook(data, weights, se=None, cluster=None, lags=0, by=None, time=None, step=None):
     """The covariance of y ~ a + b, formed directly."""
     n, roots = data.height, np.sqrt(data[weights].to_numpy() if weights else np.ones(data.height))
     X, y = np.c_[np.ones(n), data["a"], data["b"]] * roots[:, None], data["y"].to_numpy() * roots

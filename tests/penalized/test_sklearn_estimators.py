@@ -291,3 +291,39 @@ def test_a_missing_scikit_learn_gets_the_install_command():
     code = "import sys; sys.modules['sklearn'] = None; import gramian.sklearn"
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'pip install ".[sklearn]"' in ended.stderr.splitlines()[-1]
+
+
+def test_masked_values_are_refused():
+    X, y = np.arange(20.0).reshape(10, 2) ** 2, np.arange(10.0)
+    model = ours.Ridge().fit(np.ma.array(X), y)
+    for call in (
+        lambda: model.predict(np.ma.masked_less(X, 2)),
+        lambda: model.fit(np.ma.masked_less(X, 2), y),
+        lambda: model.fit(X, np.ma.masked_less(y, 2)),
+    ):
+        with pytest.raises(ValueError, match="masked"):
+            call()
+
+
+@pytest.mark.parametrize("name", ["RidgeCV", "LassoCV", "ElasticNetCV"])
+def test_cv_may_be_a_generator(name):
+    from sklearn.model_selection import GroupKFold
+
+    rng = np.random.default_rng(0)
+    X, y, groups = rng.normal(size=(60, 3)), rng.normal(size=60), np.arange(60) % 6
+    once = getattr(ours, name)(cv=GroupKFold(3).split(X, y, groups)).fit(X, y)
+    listed = getattr(ours, name)(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y)
+    assert once.alpha_ == listed.alpha_
+
+
+def test_partial_fit_at_a_given_rate_steps_on_the_batch():
+    from sklearn.linear_model import SGDRegressor
+
+    rng, options = np.random.default_rng(0), {"learning_rate": "constant", "shuffle": False}
+    models = ours.SGDRegressor(**options), SGDRegressor(**options)
+    for slope in [2] * 50 + [-2] * 10:
+        X = rng.normal(size=(100, 1))
+        for model in models:
+            model.partial_fit(X, 1 + slope * X[:, 0])
+    assert models[0].coef_ == pytest.approx([-2], abs=0.01)
+    np.testing.assert_allclose(*(np.append(m.coef_, m.intercept_) for m in models), rtol=1e-10)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from gramian.sources import ReadOptions, blocks, open_source
+from gramian.sources import ReadOptions, open_source
 from gramian.sources.chunk import Blank, Labels, Request, Times
+from gramian.sources.text import pieces
 
 
 def plain_values(column):
@@ -50,5 +51,11 @@ def saved(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "FIRST_BYTES", 256)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(pieces, "FIRST_BYTES", 256)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 256)
+
+
+@pytest.fixture
+def medium_blocks(monkeypatch):
+    monkeypatch.setattr(pieces, "FIRST_BYTES", 30_000)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 30_000)

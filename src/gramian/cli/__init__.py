@@ -49,7 +49,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     # Searching the imported modules for garbage, now and at exit, nearly doubles a short run.
     gc.disable()
     resume = threading.Timer(_SHORT_RUN_SECONDS, gc.enable)

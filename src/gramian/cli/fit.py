@@ -33,11 +33,13 @@ class Robustness:
     cluster: list[str] | None = None
     """A column whose rows may be correlated. May be given twice."""
     lags: int | None = None
-    """How many rows back --se hac looks; by default it grows with the rows."""
+    """How many periods back --se hac looks; by default it grows with the rows."""
     time: str | None = None
-    """Check that the rows are in order of this column, for --se hac and Durbin-Watson."""
+    """The column of times, in whose periods lags are counted, for --se hac and Durbin-Watson."""
     by: str | None = None
     """The column of a panel's units, which --se hac and Durbin-Watson keep apart."""
+    step: str | None = None
+    """The length of a period, such as 2 or "1 month"; "row" closes up gaps in time."""
 
 
 @Parameter(name="*", group="Tests and search")
@@ -151,7 +153,10 @@ def fit(
         How to write the tables.
     """
     _check_outputs(checking, output, names := source_of(files))
-    errors, order = given(robustness), {"time": robustness.time, "by": robustness.by}
+    errors, order = (
+        given(robustness),
+        {name: getattr(robustness, name) for name in ("time", "by", "step")},
+    )
     if str(robustness.se).lower() != "hac" and (checking.diagnose or checking.report):
         errors |= dict.fromkeys(order)
     rereads = errors or checking != CHECKING or selection.weight_kind == "sampling"

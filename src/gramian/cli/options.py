@@ -36,13 +36,17 @@ class Reading:
     date_format: str | None = None
     """How dates are written, such as %d/%m/%Y."""
     header_row: int | None = None
-    """The line with the column names, counted from 1."""
+    """The line with the column names, counted from 1; 0 if there is none."""
     sheet: str | None = None
     """The Excel sheet, by name."""
     encoding: str | None = None
     """The text encoding, such as cp1252."""
-    format: Literal["csv", "parquet", "ipc", "jsonl", "excel"] | None = None
+    format: (
+        Literal["csv", "parquet", "ipc", "jsonl", "excel", "dta", "sav", "sas7bdat", "xpt"] | None
+    ) = None
     """The kind of file."""
+    comment: str | None = None
+    """Skip the lines that start with this, such as '#', even if they are full rows."""
     threads: int | None = None
     """How many threads to use. The result is the same for any number."""
     client: Annotated[str | None, Parameter(name="--scheduler")] = None
@@ -80,7 +84,7 @@ class Output:
         from gramian.sources.writing import refuse_overwriting
 
         if self.save is not None:
-            paths = [entry.path for name in inputs if name != "-" for entry in expand(name)]
+            paths = [entry.path for entry in expand(inputs) if not (entry.unread or entry.optional)]
             refuse_overwriting(self.save, paths)
 
     def deliver(self, result: Any) -> None:

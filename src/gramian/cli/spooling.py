@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -32,7 +31,10 @@ def spooled(names: list[str]) -> Iterator[list[str]]:
     if not any(map(_is_pipe, names)):
         yield names
         return
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
+    from gramian.sources.streams import read_up_to
+    from gramian.sources.writing import temporary
+
+    with temporary(Path(tempfile.mkdtemp(prefix=_PREFIX))) as folder:
         copies = {
             name: Path(folder, "standard input" if name == "-" else f"pipe {number}")
             for number, name in enumerate(names, 1)
@@ -41,7 +43,8 @@ def spooled(names: list[str]) -> Iterator[list[str]]:
         for name, copy in copies.items():
             opened = nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb")  # noqa: SIM115
             with opened as pipe, copy.open("wb") as file:
-                shutil.copyfileobj(pipe, file)
+                while data := read_up_to(pipe, 1 << 20):
+                    file.write(data)
         try:
             yield [str(copies.get(name, name)) for name in names]
         except GramianError as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
@@ -83,7 +83,10 @@ def _contrasts(layout: Layout) -> Iterator[tuple[Term, list[bool]]]:
 
 
 def model_columns(
-    layout: Layout, levels: Levels, polynomials: dict[Atom, list[Polynomial]]
+    layout: Layout,
+    levels: Levels,
+    polynomials: Callable[[Atom, Cell], list[Polynomial]],
+    by_cell: bool = False,
 ) -> Iterator[ModelColumn]:
     """The predictors' columns. Within a term, the first atom varies fastest."""
     if layout.formula.intercept:
@@ -106,8 +109,12 @@ def model_columns(
             picks = list(zip(term, factors, backwards[::-1], strict=True))
             cell = tuple(sorted(pick[1:] for _, is_factor, pick in picks if is_factor))
             key = tuple(pick[2] for _, is_factor, pick in picks if not is_factor)
-            if key not in expansions:
-                numeric = [(p[1], polynomials[atom][p[2]]) for atom, is_f, p in picks if not is_f]
+            if by_cell or key not in expansions:
+                numeric = [
+                    (p[1], polynomials(atom, cell if by_cell else ())[p[2]])
+                    for atom, is_f, p in picks
+                    if not is_f
+                ]
                 expansions[key] = normalized(_multiplied(numeric))
             name = ":".join(pick[0] for pick in backwards[::-1])
             yield ModelColumn(name, label, cell, *expansions[key])

@@ -4,28 +4,34 @@ Solving with a raw column such as `time^2` or `time:group` would square its near
 earlier ones. So each column has a *working* twin: itself less the lower-order parts that earlier
 columns span. The two bases differ by a unit triangular map, so rank and sequential sums of squares
 are the same in both. Responses come last, as further columns.
+
+A part that no earlier column spans, as the constant without an intercept, may dwarf the rest of its
+column. That column then becomes a pivot, and takes the part out of all later ones.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate, product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramian.design.columns import INTERCEPT, Cell, Expansion, ModelColumn, model_columns
-from gramian.design.formula import term_label
+from gramian.design.formula import Atom, term_label
 from gramian.design.layout import Layout, Levels, Monomial
-from gramian.design.polynomials import columns_of, power_of_two
+from gramian.design.polynomials import Polynomial, columns_of, power_of_two
 from gramian.errors import GramianError
 from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW
 from gramian.kernels.maps import Sparse
 
 Floats = NDArray[np.float64]
 Combination = dict[int, Fraction]
+_ONE = Fraction(1)
+_DOMINANT = 1024
 VariableSums = Callable[[int, int], tuple[list[Fraction], Fraction, Fraction]]
 
 
@@ -112,10 +118,10 @@ class Span:
         self._counts = [len(names) for names in levels]
         self._columns: dict[Monomial, dict[tuple[int, ...], dict[Cell, Combination]]] = {}
 
-    def add(self, monomial: Monomial, cell: Cell, column: int, coefficient: Fraction) -> None:
+    def add(self, monomial: Monomial, cell: Cell, columns: Combination) -> None:
         by_factors = self._columns.setdefault(monomial, {})
         cells = by_factors.setdefault(tuple(factor for factor, _ in cell), {})
-        cells.setdefault(cell, {column: 1 / coefficient})
+        cells.setdefault(cell, columns)
 
     def _as_sum(self, monomial: Monomial, cell: Cell) -> Combination | None:
         """A cell is the sum of its parts, if an earlier term has them all."""
@@ -127,7 +133,7 @@ class Span:
                 for levels in product(*ranges):
                     if (part := cells.get(tuple(zip(factors, levels, strict=True)))) is None:
                         break
-                    total |= part
+                    _add_multiple(total, _ONE, part)
                 else:
                     return total
         return None
@@ -156,39 +162,95 @@ def _add_multiple(total: Combination, factor: Fraction, part: Combination) -> No
         total[index] = total[index] + factor * value if index in total else factor * value
 
 
+class _Pivot(NamedTuple):
+    column: int
+    own: Combination
+    part: tuple[Monomial, Cell] | None
+    """The lower-order part that it takes out, unless that came from an earlier pivot."""
+
+
+class _Pivots:
+    """Exact elimination of the functions that dwarf the rest of a working column."""
+
+    def __init__(self, norms: Floats) -> None:
+        self._norms, self.by_function = norms.tolist(), dict[int, _Pivot]()
+
+    def eliminate(self, own: Combination, removed: Combination) -> None:
+        while found := own.keys() & self.by_function.keys():
+            function = min(found, key=lambda each: self.by_function[each].column)
+            column, row, _ = self.by_function[function]
+            multiple = own[function] / row[function]
+            _add_multiple(own, -multiple, row)
+            _add_multiple(removed, multiple, {column: _ONE})
+            for cancelled in [index for index in row if not own[index]]:
+                del own[cancelled]
+
+    def offer(
+        self, column: int, own: Combination, lead: int, parts: dict[int, tuple[Monomial, Cell]]
+    ) -> None:
+        if own.keys() - {lead}:
+            sizes = {
+                index: abs(value) * Fraction(self._norms[index]) for index, value in own.items()
+            }
+            largest = max(sizes, key=sizes.__getitem__)
+            if sizes[largest] > _DOMINANT * sizes.get(lead, 0):
+                self.by_function[largest] = _Pivot(column, own, parts.get(largest))
+
+
 class _GeneralDesign(Design):
-    def __init__(self, layout: Layout, levels: Levels, frame: Floats, sums: VariableSums) -> None:
-        polynomials = {}
-        for atom in layout.formula.atoms:
-            if not layout.is_factor(atom):
-                number = layout.variable_numbers[atom.input.text]
-                polynomials[atom] = columns_of(
-                    atom, *origin_and_unit(frame, number), partial(sums, number)
-                )
-        columns = list(model_columns(layout, levels, polynomials))
+    def __init__(
+        self, layout: Layout, levels: Levels, frame: Floats, norms: Floats, sums: VariableSums
+    ) -> None:
+        firsts = layout.numbering(tuple(map(len, levels))).firsts
+        by_cell = frame.shape[1] > len(layout.variables) + 1
+
+        def function(monomial: Monomial, cell: Cell) -> int:
+            place = 0
+            for factor, level in reversed(cell):
+                place = place * len(levels[factor]) + level
+            return firsts[tuple(factor for factor, _ in cell), monomial] + place
+
+        def spanned(monomial: Monomial, cell: Cell) -> tuple[Monomial, Cell]:
+            """In a frame of its own, a cell's variable is no part of any margin."""
+            own = by_cell and monomial and cell
+            return ((-function(monomial, cell),), ()) if own else (monomial, cell)
+
+        @cache
+        def polynomials(atom: Atom, cell: Cell) -> list[Polynomial]:
+            variable = layout.variable_numbers[atom.input.text]
+            origin, unit = origin_and_unit(frame, function((variable,), cell))
+            return columns_of(atom, origin, unit, partial(sums, variable))
+
+        columns = list(model_columns(layout, levels, polynomials, by_cell))
         self.names = tuple(column.name for column in columns)
         self.terms = tuple(column.term for column in columns)
         columns += _response_columns(layout, frame)
         self.exponents = np.array([column.exponent for column in columns], np.float64)
-
-        firsts, span = layout.numbering(tuple(map(len, levels))).firsts, Span(levels)
+        span, pivots = Span(levels), _Pivots(norms)
         basis: list[Combination] = []
         working: list[Combination] = []  # each working column in terms of the model's columns
         self._forward: list[Combination] = []
-        for number, (_, _, cell, expansion, _) in enumerate(columns):
-            place, factors = 0, tuple(factor for factor, _ in cell)
-            for factor, level in reversed(cell):
-                place = place * len(levels[factor]) + level
+        for number, (_, term, cell, expansion, _) in enumerate(columns):
             (lead, coefficient), *lower = expansion.items()
-            own, removed = {firsts[factors, lead] + place: coefficient}, Combination()
+            own, removed, parts = {function(lead, cell): coefficient}, Combination(), {}
             for monomial, value in lower:
-                if (earlier := span.express(monomial, cell)) is None:
-                    own[firsts[factors, monomial] + place] = value
+                if (earlier := span.express(*spanned(monomial, cell))) is None:
+                    own[function(monomial, cell)] = value
+                    parts[function(monomial, cell)] = spanned(monomial, cell)
                 else:
                     _add_multiple(removed, value, earlier)
-            if len(own) == 1 and number < len(self.names):
-                span.add(lead, cell, number, coefficient)
-            basis.append(own)
+            is_predictor, taken = number < len(self.names), Combination()
+            as_working = {number: 1 / coefficient}
+            if len(own) == 1 and is_predictor:
+                span.add(*spanned(lead, cell), as_working)
+                if cell and columns[number + 1 : number + 2] and columns[number + 1].term != term:
+                    own = _completed_margin(span, pivots, number, taken) or own
+            pivots.eliminate(own, taken)
+            _add_multiple(as_working, 1 / coefficient, taken)
+            _add_multiple(removed, _ONE, taken)
+            if is_predictor:
+                pivots.offer(number, own, function(lead, cell), parts)
+            basis.append(own or {function(lead, cell): Fraction(0)})
             self._forward.append(removed | {number: _ONE})
             working.append({number: _ONE})
             for index, value in removed.items():
@@ -204,7 +266,16 @@ class _GeneralDesign(Design):
         return _sparse(self._forward)
 
 
-_ONE = Fraction(1)
+def _completed_margin(
+    span: Span, pivots: _Pivots, column: int, taken: Combination
+) -> Combination | None:
+    """A factor's last level may complete a sum that is a pivot's part. It then stands for that."""
+    for function, pivot in pivots.by_function.items():
+        total = span.express(*pivot.part) if pivot.part else None
+        if total and (share := total.pop(column, None)):
+            _add_multiple(taken, -1 / share, total)
+            return {function: 1 / share}
+    return None
 
 
 def _response_columns(layout: Layout, frame: Floats) -> Iterable[ModelColumn]:
@@ -222,8 +293,10 @@ def _response_columns(layout: Layout, frame: Floats) -> Iterable[ModelColumn]:
         yield ModelColumn(node.label, node.label, (), expansion, int(frame[EXPONENT, number]))
 
 
-def design_of(layout: Layout, levels: Levels, frame: Floats, sums: VariableSums) -> Design:
+def design_of(
+    layout: Layout, levels: Levels, frame: Floats, norms: Floats, sums: VariableSums
+) -> Design:
     """`sums(variable, degree)` gives the power sums that `center`, `scale` and `poly` need."""
     if layout.linear:
         return _LinearDesign(layout, frame)
-    return _GeneralDesign(layout, levels, frame, sums)
+    return _GeneralDesign(layout, levels, frame, norms, sums)

@@ -8,21 +8,43 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.design.expressions import as_dates, as_labels, evaluate
+from gramian.design.expressions import as_dates, evaluate
 from gramian.design.formula import Formula
-from gramian.design.layout import CATEGORY, MAX_COLUMNS, NUMBER, TIME, Layout, Levels, layout_of
-from gramian.design.screening import UNSCREENED, Screening, require_finite, require_weights, screen
+from gramian.design.keys import as_labels
+from gramian.design.layout import (
+    CATEGORY,
+    MAX_COLUMNS,
+    NUMBER,
+    TIME,
+    Layout,
+    Levels,
+    Numbering,
+    layout_of,
+)
+from gramian.design.levels import respellings
+from gramian.design.screening import (
+    UNSCREENED,
+    Screening,
+    require_finite,
+    require_ones,
+    require_weights,
+    screen,
+)
 from gramian.design.syntax import Node
 from gramian.errors import GramianError, listed
-from gramian.kernels.columns import ABSENT, FIELDS, Entry, entry
+from gramian.kernels.columns import ABSENT, FIELDS, Entry, checked_codes, entry
 from gramian.kernels.conversion import divide_whole
 from gramian.sources.arrays import WEIGHTS, ArrayColumns, predictor_names
 from gramian.sources.chunk import Blank, Chunk, Labels, Mask, Numbers, Request, Times
+from gramian.sources.times import in_zone
 
 _NO_CELLS = np.zeros((0, 0), np.int32)
 _FEW_LEVELS = 256
 
 Present = Numbers | Times | Labels
+Traits = tuple[tuple[str, str], ...]
+"""Inputs whose levels came as `TEXT`, and those that had a time zone, with its name."""
+TEXT = "text"
 
 
 class Block(NamedTuple):
@@ -39,6 +61,12 @@ class Block(NamedTuple):
     cells: NDArray[np.int32] = _NO_CELLS
     levels: Levels = ()
     declared: Levels = ()
+    stored_as: Traits = ()
+
+    @property
+    def functions(self) -> tuple[Layout, Numbering]:
+        assert self.layout is not None
+        return self.layout, self.layout.numbering(tuple(map(len, self.levels)))
 
 
 class Known(NamedTuple):
@@ -46,6 +74,7 @@ class Known(NamedTuple):
 
     layout: Layout
     levels: Levels
+    stored_as: Traits = ()
     refuse_unseen: bool = True
 
 
@@ -61,12 +90,16 @@ class Encoder:
     max_columns: int = MAX_COLUMNS
     with_response: bool = True
     known: Known | None = None
+    date_format: str | None = None
+    na: tuple[str, ...] = ()
+    ones: str | None = None
+    """A column that stood for the intercept, and so must hold nothing but ones."""
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that every usable row has a value in."""
         names = self.formula.columns if self.with_response else self.formula.predictor_columns
-        return names if self.weights in (None, *names) else (*names, str(self.weights))
+        return names if self.weights in (None, *names) else (*names, self.weights or "")
 
     def request(self, verbatim: tuple[str, ...] = ()) -> Request:
         names, categories = self.columns, self.formula.categories
@@ -76,7 +109,8 @@ class Encoder:
             categories |= set(text) - _columns_computed_with(self.known.layout)
         if self.where is not None:
             names = tuple(dict.fromkeys((*names, *self.where.columns())))
-            categories -= set(self.where.columns())
+        if self.ones is not None:
+            names = (*names, self.ones)
         return Request(names, categories - {self.weights}, verbatim)
 
     def encode(self, chunk: Chunk, careful: bool) -> Block:
@@ -108,9 +142,10 @@ class Encoder:
         usable = screening.usable
         nodes = formula.inputs + (formula.responses if self.with_response else ())
         values = {node.text: _value(node, chunk, usable) for node in nodes}
-        for text, kind in self.known.layout.kind_of.items() if self.known else ():
-            if kind == TIME and isinstance(value := values[text], Labels):
-                values[text] = as_dates(value)
+        if self.ones is not None:
+            require_ones(self.ones, chunk, usable)
+        if self.known:
+            values |= self._known_times(self.known, values)
         layout = self._layout(values, chunk)
         if not careful and any(
             isinstance(values[node.text], Numbers) and values[node.text][0].dtype.kind == "f"
@@ -122,7 +157,9 @@ class Encoder:
         for number, node in enumerate(layout.factors):
             labels = as_labels(values[node.text])
             if self.known:
-                labels, usable = self._known_levels(labels, number, usable, chunk)
+                labels, usable = self._known_levels(
+                    values[node.text], labels, number, usable, chunk
+                )
             elif len(labels.levels) > _FEW_LEVELS // 4 ** (max(map(len, layout.groups)) - 1):
                 labels = _used_levels(labels, usable)
             factors.append(labels)
@@ -140,7 +177,22 @@ class Encoder:
         )
         table, cells = np.array(rows, np.int64), _cells(layout, factors, chunk.rows)
         screening = screening._replace(usable=usable) if self.known else screening
-        return Block(layout, chunk.rows, screening, careful, table, held, cells, levels, declared)
+        traits = _traits(values)
+        return Block(
+            layout, chunk.rows, screening, careful, table, held, cells, levels, declared, traits
+        )
+
+    def _known_times(self, known: Known, values: dict[str, Present]) -> dict[str, Present]:
+        """Text where the fit had dates, and times without a zone where the fit had one."""
+        times, zones = {}, dict(known.stored_as)
+        for text, kind in known.layout.kind_of.items():
+            if kind == TIME:
+                value = values[text]
+                value = as_dates(value, self.date_format) if isinstance(value, Labels) else value
+                if isinstance(value, Times) and value.zone is None and text in zones:
+                    value = in_zone(value, zones[text])
+                times[text] = value
+        return times
 
     def reads_in_order(self, count: int) -> bool:
         """Whether the variables are just a matrix's `count` columns, in their order."""
@@ -174,11 +226,15 @@ class Encoder:
         return layout
 
     def _known_levels(
-        self, labels: Labels, factor: int, usable: Mask | None, chunk: Chunk
+        self, column: Present, labels: Labels, factor: int, usable: Mask | None, chunk: Chunk
     ) -> tuple[Labels, Mask | None]:
         assert self.known is not None
         levels = self.known.levels[factor]
         position = {name: code for code, name in enumerate(levels)}
+        if unseen_names := [name for name in labels.levels if name not in position]:
+            as_text = (self.known.layout.factors[factor].text, TEXT) in self.known.stored_as
+            by_value = not (as_text and isinstance(column, Labels))
+            position |= respellings(unseen_names, levels, by_value, self.date_format)
         lookup = np.array([*(position.get(name, -1) for name in labels.levels), 0], np.int32)
         codes = lookup[labels.codes]
         if lookup.min() < 0:
@@ -211,12 +267,20 @@ class Encoder:
                 require_weights(self.weights, column.values, counts, usable, chunk)
             weights = column.values if usable is None else np.where(usable, column.values, 0)
         held.append(weights)
-        return ABSENT if weights is None else entry(weights)
+        return ABSENT if weights is None else entry(weights, chunk.rows)
 
 
 def _columns_computed_with(layout: Layout) -> set[str]:
     computed = [*layout.variables, *(node for node in layout.factors if node.kind != "name")]
     return {name for node in computed for name in node.columns()}
+
+
+def _traits(values: dict[str, Present]) -> Traits:
+    traits = {text: TEXT for text, value in values.items() if isinstance(value, Labels)}
+    for text, value in values.items():
+        if isinstance(value, Times) and isinstance(value.zone, str):
+            traits[text] = value.zone
+    return tuple(traits.items())
 
 
 def _has_marked_gaps(column: Present | Blank) -> bool:
@@ -258,9 +322,9 @@ def _entry(node: Node, column: Present, chunk: Chunk, held: list[Any]) -> Entry:
     if isinstance(column, Times):
         days = divide_whole(np.array(column.ticks), float(column.ticks_per_day))
         held.append(days)
-        return entry(days[0], days[1])
+        return entry(days[0], chunk.rows, days[1])
     held.append(column.values)
-    return entry(column.values)
+    return entry(column.values, chunk.rows)
 
 
 def _used_levels(labels: Labels, usable: Mask | None) -> Labels:
@@ -275,12 +339,13 @@ def _used_levels(labels: Labels, usable: Mask | None) -> Labels:
 def _cells(layout: Layout, factors: list[Labels], rows: int) -> NDArray[np.int32]:
     if not factors:
         return _NO_CELLS
-    if len(factors) == 1 and factors[0].codes.flags.carray:
-        return factors[0].codes[None]
+    codes = [checked_codes(each.codes, rows, len(each.levels)) for each in factors]
+    if len(factors) == 1:
+        return codes[0][None]
     cells = np.empty((len(layout.groups), rows), np.int32)
     for cell, group in zip(cells, layout.groups, strict=True):
-        cell[:] = factors[group[-1]].codes
+        cell[:] = codes[group[-1]]
         for factor in group[-2::-1]:
             cell *= len(factors[factor].levels)
-            cell += factors[factor].codes
+            cell += codes[factor]
     return cells

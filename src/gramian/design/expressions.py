@@ -1,6 +1,8 @@
 """Row-by-row arithmetic, comparisons and functions of columns."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import reduce
 from typing import Any
 
@@ -9,8 +11,17 @@ from numpy.typing import NDArray
 
 from gramian.design.syntax import Node, shorten
 from gramian.errors import GramianError, listed, warn
-from gramian.sources.chunk import Blank, Column, Labels, Mask, Numbers, Times, label_of
+from gramian.sources.chunk import (
+    Column,
+    Labels,
+    Mask,
+    Numbers,
+    Times,
+    label_of,
+    missing_rows,
+)
 from gramian.sources.names import folded
+from gramian.sources.times import NANOSECONDS_PER_DAY, on_wall_clock
 
 FUNCTIONS = {
     name: getattr(np, name)
@@ -28,7 +39,6 @@ _COMPARISONS = {
     ">=": np.greater_equal,
 }
 _LOGIC = {"&": np.logical_and, "|": np.logical_or}
-_NANOSECONDS_PER_DAY = 86_400 * 10**9
 
 Value = Numbers | Times | Labels | str
 
@@ -55,63 +65,51 @@ def check(expression: Node, within: Node | None = None) -> None:
             raise GramianError(f"In {whole}, {node.value}() takes one argument.")
 
 
-def missing_rows(column: Column) -> Mask | None:
-    if isinstance(column, Blank):
-        return np.ones(column.rows, bool)
-    if isinstance(column, Labels):
-        return column.codes < 0
-    if isinstance(column, Numbers) and column.values.dtype.kind == "f":
-        missing: Mask = np.isnan(column.values)
-        return missing
-    return column.missing
-
-
-def as_labels(column: Numbers | Times | Labels) -> Labels:
-    """Any column as categories."""
-    if isinstance(column, Labels):
-        return column
-    values = column[0]
-    if values.dtype == bool:
-        codes, levels = values.astype(np.int32), [label_of(False), label_of(True)]
-    else:
-        whole = values.dtype.kind in "iu" and len(values) > 0
-        if whole and int(values.max()) - int(least := values.min()) < min(2**16, len(values)):
-            offsets = np.subtract(values, least, dtype=np.int64, casting="unsafe")
-            seen = np.bincount(offsets) > 0  # small whole numbers need no sort
-            distinct = np.flatnonzero(seen).astype(values.dtype) + least
-            codes = (np.cumsum(seen, dtype=np.int32) - 1)[offsets]
-        else:
-            distinct, positions = np.unique(values, return_inverse=True)
-            codes = positions.astype(np.int32)
-        if isinstance(column, Times):
-            levels = [_time_label(ticks, column.ticks_per_day) for ticks in distinct.tolist()]
-        else:
-            short = distinct.astype(str).astype(float) if values.dtype == np.float32 else distinct
-            levels = [label_of(value) for value in short.tolist()]
-    if (missing := missing_rows(column)) is not None:
-        codes[missing] = -1
-    return Labels(codes, tuple(levels))
-
-
-def as_dates(column: Labels) -> Times | Labels:
-    """Text as instants if all of it is year-month-day, with any time; otherwise as it is."""
+def as_dates(column: Labels, form: str | None = None) -> Times | Labels:
+    """Text as instants if all of it is in this format or year-month-day; otherwise as it is."""
     try:
-        moments = np.array([*column.levels, "1970"], "M8[us]")
+        moments = [_moment(level, form) for level in (*column.levels, "1970")]
     except ValueError:
         return column
-    if np.isnat(moments).any():
-        return column
-    return Times(moments.view(np.int64)[column.codes], _NANOSECONDS_PER_DAY // 1000)
+    ticks = np.array([moment for moment, _ in moments], "M8[us]").view(np.int64)
+    zoned = any(offset is not None for _, offset in moments)
+    ahead = np.array([offset or 0 for _, offset in moments], np.int64)
+    zone = ahead[column.codes] if zoned else None
+    return Times((ticks - ahead)[column.codes], NANOSECONDS_PER_DAY // 1000, zone=zone)
 
 
-def _time_label(ticks: int, ticks_per_day: int) -> str:
-    days, rest = divmod(ticks, ticks_per_day)
-    clock = np.datetime64(rest * _NANOSECONDS_PER_DAY // ticks_per_day, "ns")
-    time = np.datetime_as_string(clock, unit="auto")[10:]
-    return f"{np.datetime64(days, 'D')}{time}"
+def _moment(text: str, form: str | None = None) -> tuple[np.datetime64, int | None]:
+    """The time on the clock, and any offset from UTC that the text gives, in microseconds."""
+    with suppress(ValueError):
+        moment = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
+        if form or moment.tzinfo:
+            offset = moment.utcoffset()
+            ahead = None if offset is None else offset // timedelta(microseconds=1)
+            return np.datetime64(moment.replace(tzinfo=None)), ahead
+    if form:
+        return _moment(text)
+    if np.isnat(clock := np.datetime64(text)):
+        raise ValueError(text)
+    return clock, None
+
+
+def by_value(value: Value) -> Value:
+    """A key that was read as text, as the numbers or dates that all of it spells."""
+    if not isinstance(value, Labels):
+        return value
+    with suppress(ValueError, OverflowError):
+        if set(value.levels) <= {"TRUE", "FALSE"}:
+            return Numbers(
+                np.array([*(level == "TRUE" for level in value.levels), False])[value.codes]
+            )
+        whole = all(level.lstrip("-").isdecimal() for level in value.levels)
+        numbers = [*map(int if whole else float, value.levels), 0]
+        return Numbers(np.array(numbers, np.int64 if whole else float)[value.codes])
+    return as_dates(value)
 
 
 def _numbers(value: Value, node: Node) -> NDArray[Any]:
+    value = by_value(value)
     if isinstance(value, Numbers):
         return value.values
     if isinstance(value, Times):
@@ -129,20 +127,26 @@ def _calculate(sign: str, a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
 
 
 def _common_ticks(a: Value, b: Value, node: Node) -> tuple[NDArray[Any], NDArray[Any], int]:
-    times = []
+    times, on_clock = [], False
     for value in (a, b):
         if isinstance(value, str):
             try:
-                moment = np.datetime64(value)
+                moment, offset = _moment(value)
             except ValueError:
                 raise GramianError(
                     f"In {shorten(node.text)}, write the date {value!r} as year-month-day."
                 ) from None
+            moment, on_clock = (
+                moment - np.timedelta64(offset, "us") if offset else moment,
+                offset is None,
+            )
             unit = np.promote_types(moment.dtype, "M8[s]")
             per_day = np.datetime64(1, "D").astype(unit).astype(np.int64)
             value = Times(np.array([moment], unit).view(np.int64), int(per_day))
         assert isinstance(value, Times)
         times.append(value)
+    if on_clock:  # a date without an offset is in the column's zone
+        times = list(map(on_wall_clock, times))
     finest = max(time.ticks_per_day for time in times)
     first, second = (_calculate("*", t.ticks, np.array([finest // t.ticks_per_day])) for t in times)
     return first, second, finest
@@ -167,6 +171,10 @@ def _check_constant(value: Value, other: Node, node: Node) -> None:
 
 def _compare(sign: str, a: Value, b: Value, node: Node) -> NDArray[Any]:
     compare: Any = _COMPARISONS[sign]
+    if isinstance(a, Numbers | Times) or isinstance(b, Numbers | Times):
+        a, b = by_value(a), by_value(b)
+    elif sign not in ("==", "!="):
+        a, b = (as_dates(side) if isinstance(side, Labels) else side for side in (a, b))
     kinds = {type(a), type(b)}
     if kinds in ({Times}, {Times, str}):
         sides = list(_common_ticks(a, b, node)[:2])
@@ -194,6 +202,7 @@ def _compare(sign: str, a: Value, b: Value, node: Node) -> NDArray[Any]:
 
 
 def _truths(value: Value, node: Node) -> NDArray[Any]:
+    value = by_value(value)
     if not isinstance(value, Numbers) or value.values.dtype != bool:
         raise GramianError(f"{shorten(node.text)} needs a condition, such as x > 0.")
     return value.values
@@ -204,6 +213,7 @@ def _combine(sign: str, a: Value, b: Value, node: Node) -> Value:
         return Numbers(_compare(sign, a, b, node))
     if sign in _LOGIC:
         return Numbers(_LOGIC[sign](_truths(a, node), _truths(b, node)))
+    a, b = by_value(a), by_value(b)
     if sign in "+-" and {type(a), type(b)} in ({Times}, {Times, str}):
         first, second, per_day = _common_ticks(a, b, node)
         ticks = _calculate(sign, first, second)

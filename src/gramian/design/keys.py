@@ -1,101 +1,120 @@
-"""Group keys: each chunk's rows sorted by them, and the groups' numbers."""
+"""The one coder of keys: for levels, clusters, groups, folds and a panel's units.
+
+Two rows get the same code only if their values are equal. No key passes through a float.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.design.expressions import decide, missing_rows
-from gramian.design.layout import Indices
-from gramian.design.screening import Screening, screen
-from gramian.design.syntax import Node
-from gramian.kernels.records import sort_by_code
-from gramian.sources.chunk import Blank, Chunk, Column, Labels, Times
+from gramian.sources.chunk import Blank, Column, Labels, Times, label_of, missing_rows
+from gramian.sources.times import time_labels
 
-_NANOSECONDS_PER_DAY = 86_400 * 10**9
+Codes = NDArray[np.int32]
+
+_SORTED_UP_TO = 20_000
+"""Hashing is quicker, but a small job should not wait for its import."""
 
 
-class Runs(NamedTuple):
-    """A chunk's rows in order of group. Those of no group are left out."""
+class Keys(NamedTuple):
+    """A code for each row, -1 where it is missing, and the value that each code stands for."""
 
-    places: Indices
-    order: Indices
-    bounds: Indices
-    """As `kernels.records.sort_by_code` gives them."""
-    keys: list[Any]
-    """Each run's key, which compares equal to that of the same group in any chunk."""
-    screening: Screening
+    codes: Codes
+    values: NDArray[Any]
+    """Distinct numbers, or else strings as objects. Not every one need occur."""
 
     @property
-    def first_rows(self) -> Indices:
-        return self.order[self.bounds[:-1]]
+    def labels(self) -> list[str]:
+        """The values as the names of levels, which do not depend on the type that stored them."""
+        return spelled(self.values)
 
 
-def _coded(values: NDArray[Any]) -> tuple[NDArray[np.int32], int]:
-    """Codes that are equal where the values are, and a bound on them."""
-    if values.dtype.kind in "iu":
-        least = values.min()
-        if (count := int(values.max()) - int(least) + 1) <= 8 * len(values):
-            codes = np.empty(len(values), np.int32)
-            return np.subtract(values, least, codes, dtype=np.int64, casting="unsafe"), count
+def spelled(values: NDArray[Any]) -> list[str]:
+    if values.dtype == object:
+        return list(values)
+    if values.dtype == np.float32:  # 0.1, and not 0.10000000149
+        whole = values == np.trunc(values)
+        values = np.where(whole, values.astype(float), values.astype(str).astype(float))
+    return list(map(str if values.dtype.kind in "iu" else label_of, values.tolist()))
+
+
+def coded(values: NDArray[Any]) -> Keys:
+    """Of any array, in which nothing is missing."""
+    if values.dtype == bool:
+        return Keys(values.astype(np.int32), np.array([False, True]))
+    whole = values.dtype.kind in "iu" and len(values) > 0
+    if whole and int(values.max()) - int(least := values.min()) < 8 * len(values):
+        offsets = np.subtract(values, least, dtype=np.int64, casting="unsafe")
+        seen = np.zeros(offsets.max() + 1, bool)
+        seen[offsets] = True
+        distinct = np.flatnonzero(seen).astype(values.dtype) + least
+        return Keys((np.cumsum(seen, dtype=np.int32) - 1)[offsets], distinct)
+    values = values + 0 if values.dtype.kind == "f" else values  # -0.0 + 0 is 0.0
+    if len(values) <= _SORTED_UP_TO:
+        distinct, positions = np.unique(values, return_inverse=True)
+        return Keys(positions.astype(np.int32), distinct)
     import pyarrow as pa
 
-    coded = pa.array(values + 0).dictionary_encode()  # -0.0 + 0 is 0.0
-    return coded.indices.to_numpy().astype(np.int32), len(coded.dictionary)
+    found = pa.array(values).dictionary_encode()
+    return Keys(found.indices.to_numpy().astype(np.int32), found.dictionary.to_numpy(False))
 
 
-def _codes_of(column: Column, rows: int) -> tuple[NDArray[np.int32], int]:
+def keys_of(column: Column) -> Keys:
     if isinstance(column, Blank):
-        return np.zeros(rows, np.int32), 1
-    return (column.codes, len(column.levels)) if isinstance(column, Labels) else _coded(column[0])
-
-
-def values_at(column: Column, rows: Indices) -> list[Any]:
-    """Some rows' values, none of them missing, as Python's. Times are in nanoseconds."""
-    if isinstance(column, Blank):
-        return []
-    values: list[Any] = column[0][rows].tolist()
+        return Keys(np.full(column.rows, -1, np.int32), np.zeros(0, object))
     if isinstance(column, Labels):
-        return list(map(column.levels.__getitem__, values))
+        return Keys(column.codes, np.array(column.levels, object))
+    codes, values = coded(column[0])
     if isinstance(column, Times):
-        return [ticks * (_NANOSECONDS_PER_DAY // column.ticks_per_day) for ticks in values]
-    return values
+        zone = column.zone
+        if isinstance(zone, np.ndarray):
+            zone, offsets = np.zeros(len(values), np.int64), zone
+            zone[codes] = offsets
+        distinct = column._replace(ticks=values, missing=None, zone=zone)
+        values = np.array(time_labels(distinct), object)
+    if (missing := missing_rows(column)) is not None:
+        codes[missing] = -1
+    return Keys(codes, values)
 
 
-def runs_of(chunk: Chunk, by: tuple[str, ...], where: Node | None, refuse_missing: bool) -> Runs:
-    """A row is in no group if a key is missing, or if it does not meet the condition."""
-    columns = [chunk.columns[name] for name in by]
-    codes, count = _codes_of(columns[0], chunk.rows) if by else (np.zeros(chunk.rows, np.int32), 1)
-    for column in columns[1:]:
-        more, their_count = _codes_of(column, chunk.rows)
-        codes, count = _coded(codes.astype(np.int64) * (their_count + 1) + more)
-    screening = Screening(None)
-    if any(missing_rows(column) is not None for column in columns):
-        screening = screen(chunk, by, where, refuse_missing)
-    elif where is not None:
-        screening = Screening(decide(where, chunk.columns, chunk.rows)[0])
-    if screening.usable is not None:
-        codes = np.where(screening.usable, codes, np.int32(-1))
-    places, order, bounds = sort_by_code(np.require(codes, np.int32, ["C", "W"]), count)
-    values = [values_at(column, order[bounds[:-1]]) for column in columns]
-    keys = values[0] if len(by) == 1 else list(zip(*values, strict=True))
-    return Runs(places, order, bounds, keys if by else [()] * (len(bounds) - 1), screening)
+def as_labels(column: Column) -> Labels:
+    """Any column as categories."""
+    if isinstance(column, Labels):
+        return column
+    keys = keys_of(column)
+    return Labels(keys.codes, tuple(keys.labels))
 
 
-class GroupNumbers:
-    """Numbers the groups as they come."""
+def crossed(first: Keys, second: Keys) -> tuple[Codes, NDArray[np.int64], NDArray[np.int64]]:
+    """A code for each row's pair of keys, and each pair's two codes. Missing is a key here."""
+    count = len(second.values) + 1
+    codes, pairs = coded((first.codes.astype(np.int64) + 1) * count + (second.codes + 1))
+    return codes, pairs // count - 1, pairs % count - 1
+
+
+def joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Several chunks' values. One file may hold as text what another holds as numbers."""
+    if len({part.dtype for part in parts}) > 1:
+        parts = [np.array(spelled(part), object) for part in parts]
+    return np.concatenate(parts)
+
+
+class KeyNumbers:
+    """Numbers the keys of a whole source as they come."""
 
     def __init__(self) -> None:
-        self.by_key: dict[Any, int] = {}
-        self._last: tuple[list[Any], Indices] = [], np.zeros(0, np.int64)
+        self.by_key: dict[Hashable, int] = {}
+        self._last: tuple[Sequence[Hashable], NDArray[np.int64]] = [], np.zeros(0, np.int64)
 
     def __len__(self) -> int:
         return len(self.by_key)
 
-    def of(self, keys: list[Any]) -> Indices:
+    def of(self, keys: Sequence[Hashable]) -> NDArray[np.int64]:
         """The numbers of distinct keys."""
         if keys != self._last[0]:  # chunks often hold the same groups
             numbers = np.fromiter(map(self.by_key.get, keys, repeat(-1)), np.int64, len(keys))

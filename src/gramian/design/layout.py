@@ -48,6 +48,11 @@ class Numbering(NamedTuple):
     """As `kernels.moments` describes them."""
     steps: Indices
     """As `kernels.maps` describes them."""
+    cell_steps: Indices
+    """The same for a frame by cell, which has each cell's variable under its own function."""
+    by_cell: Indices
+    """For each variable in each cell: its function, the cell's indicator, the variable, and the
+    highest degree that it goes into."""
 
 
 class Layout:
@@ -132,18 +137,29 @@ class Layout:
             terms = [term for term in self.formula.terms if self.factors_of(term) == widest]
             hint = f" It has {cells[widest]:,} levels; is it an ID or a number stored as text?"
             self._check_size(size, term_label(terms[-1]), hint)
-        steps = []
+        steps, by_cell = [], []
         for (group, monomial), first in firsts.items():
             for variable, power in Counter(monomial).items():
                 at = monomial.index(variable)
                 source = firsts[group, monomial[:at] + monomial[at + 1 :]]
+                own, apart = firsts[group, (variable,)], bool(group)
                 steps += [
-                    (variable, turn, -power, first + cell, source + cell)
+                    (variable, turn, -power, first + cell, source + cell, own + cell * apart)
                     for turn in range(power)
                     for cell in range(cells.get(group, 1))
                 ]
-        ordered = np.array(sorted(steps), np.int64).reshape(-1, 5)[:, [3, 4, 0]]
-        return Numbering(size, firsts, np.array(entries, np.int64).reshape(-1, 3), ordered.copy())
+            if group and len(monomial) == 1:
+                degree, ones = max(map(len, self.groups[group])), firsts[group, ()]
+                by_cell += [(first + c, ones + c, *monomial, degree) for c in range(cells[group])]
+        ordered = np.array(sorted(steps), np.int64).reshape(-1, 6)
+        return Numbering(
+            size,
+            firsts,
+            np.array(entries, np.int64).reshape(-1, 3),
+            ordered[:, [3, 4, 0]].copy(),
+            ordered[:, 3:].copy(),
+            np.array(by_cell, np.int64).reshape(-1, 4),
+        )
 
     def variable_places(self, other: Layout) -> list[int]:
         """The number that `other`, of the same model, gives to each of these variables."""

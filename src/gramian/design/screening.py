@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.design.expressions import decide, missing_rows
+from gramian.design.expressions import decide
 from gramian.design.syntax import Node, shorten
 from gramian.errors import GramianError
 from gramian.sources.arrays import WEIGHTS
-from gramian.sources.chunk import Chunk, Column, Mask, Numbers
+from gramian.sources.chunk import Chunk, Column, Mask, Numbers, missing_rows
 
 
 class Screening(NamedTuple):
@@ -92,3 +92,10 @@ def require_weights(
     if counts and weights.dtype.kind == "f":
         message = f"{start} <here>; a frequency weight is a whole number of rows."
         _refuse(weights != np.trunc(weights), usable, chunk, weights, message)
+
+
+def require_ones(label: str, chunk: Chunk, usable: Mask | None) -> None:
+    column = chunk.columns[label]
+    values = column.values if isinstance(column, Numbers) else np.full(chunk.rows, np.nan)
+    message = f"{label} is <here>, but it was 1 in every fitted row, so its effect is unknown."
+    _refuse(values != 1, usable, chunk, values, message)

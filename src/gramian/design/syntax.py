@@ -13,7 +13,9 @@ from gramian.errors import GramianError
 MAX_LENGTH = 200_000
 MAX_DEPTH = 50
 
-_NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
+_MARKS = "\u0300-\u036f\u0483-\u1dff\u200c\u200d\u3099\u309a"
+"""The vowel signs and accents of many scripts, which `\\w` does not take."""
+_NAME = rf"(?:[^\W\d]|\.(?!\d))[\w.{_MARKS}]*"
 _GRAMMAR = rf"""
 ?start: either | either? TILDE either -> formula
 ?either: both (OR both)*

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
 
 from gramian.design.encoding import Block
+from gramian.design.packing import packing_of, surveyed_by_cell
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.gram.factor import certifies
-from gramian.gram.sums import Sums
-from gramian.kernels.frame import NOT_FINITE, SOUND, survey
+from gramian.gram.sums import Sums, square
+from gramian.kernels.frame import EXPONENT, NOT_FINITE, SOUND, survey
 from gramian.kernels.lanes import LINE, round_up
 from gramian.kernels.moments import block_rows, settle, slot_size, sweep
 from gramian.kernels.packing import COUNT, WEIGHT_SUM
@@ -33,13 +35,11 @@ def _sweep(
     block: Block, frame: Floats, exact: bool, threads: Threads, probe_step: int = 0
 ) -> tuple[int, Floats, Floats]:
     """The frame's verdict, the moments and the tally."""
-    layout = block.layout
-    assert layout is not None
-    numbering = layout.numbering(tuple(map(len, block.levels)))
-    size, columns = numbering.size, len(layout.monomials)
+    layout, packing = block.functions[0], packing_of(block, frame)
+    size, columns = packing.size, len(packing.arguments[0]) + len(packing.arguments[2])
     totals, tally = np.zeros((2, size, round_up(size, LINE))), np.zeros(3)
-    functions = (block.table, frame, layout.parents, numbering.entries, block.cells)
-    run, rows = partial(sweep, *functions, layout.trailing_responses), block_rows(columns)
+    responses = layout.trailing_responses if packing.places is None else columns
+    run, rows = partial(sweep, *packing.arguments, responses), block_rows(columns)
     if columns < WIDE or layout.factors or probe_step:
         span = (0, block.rows, probe_step or rows, _PROBE_RUN if probe_step else rows)
         run(span, exact, _NO_SLOTS, (0, columns), totals, tally)
@@ -63,7 +63,8 @@ def _sweep(
     state = settle(totals, size, len(block.table))
     if not block.screened and not tally[WEIGHT_SUM] < np.inf:
         state = NOT_FINITE
-    return state, totals.reshape(-1)[: 2 * size * size].reshape(2, size, size), tally
+    moments = totals.reshape(-1)[: 2 * size * size].reshape(2, size, size)
+    return state, moments if packing.places is None else square(moments, packing.places), tally
 
 
 def sums_of(block: Block, exact: bool, threads: Threads) -> tuple[Sums | None, Floats]:
@@ -100,4 +101,24 @@ def sums_of(block: Block, exact: bool, threads: Threads) -> tuple[Sums | None, F
             return None, tally
         if last or (state == SOUND and (exact or certifies(moments, predictors, threads))):
             break
-    return Sums(layout, block.levels, block.declared, frame, moments).tidied(), tally
+    sums = Sums(layout, block.levels, block.declared, frame, moments, block.stored_as)
+    if layout.factors:
+        if sums.has_thin_cells:
+            frame = surveyed_by_cell(block, frame)
+            sums = sums._replace(frame=frame, moments=_sweep(block, frame, True, threads)[1])
+        sums = sums._replace(cell_rows=_cell_rows(block, sums)).tidied()
+    return sums, tally
+
+
+def _cell_rows(block: Block, sums: Sums) -> Floats:
+    """Without weights, a cell's sum of weights is its count."""
+    (layout, numbering), weights = block.functions, block.held[0]
+    counts = np.zeros(numbering.size)
+    for codes, group in zip(block.cells, layout.groups, strict=True):
+        first = numbering.firsts[group, ()]
+        cells = slice(first, first + math.prod(len(block.levels[factor]) for factor in group))
+        if weights is None or weights.dtype == bool:
+            counts[cells] = np.ldexp(sums.moments[0, 0, cells], 2 * int(sums.frame[EXPONENT, 0]))
+        else:
+            counts[cells] = np.bincount(codes, weights > 0, cells.stop - first)
+    return counts

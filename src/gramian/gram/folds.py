@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian.design.expressions import as_labels
+from gramian.design.keys import as_labels
 from gramian.design.levels import in_order
 from gramian.errors import GramianError
-from gramian.gram.gram import Gram
+from gramian.gram.gram import Counts, Gram
 from gramian.gram.summarizing import gram_step, recipe_of
 from gramian.passes import Rows
-from gramian.sources.chunk import Blank, Chunk, Labels, Partition, Request
+from gramian.sources.chunk import Chunk, Labels, Partition, Request
+from gramian.sources.skipped import NOTHING, Skipped
 from gramian.sources.taking import Positions, taken
 
 MAX_FOLDS = 10_000
@@ -60,6 +61,7 @@ Assignment = Seeded | Consecutive | Labels | str
 class _Part:
     grams: dict[str, Gram]
     rows: int = 0
+    skipped: Skipped = NOTHING
 
     @property
     def nbytes(self) -> int:
@@ -69,7 +71,7 @@ class _Part:
         for label, gram in other.grams.items():
             self.grams[label] = self.grams[label] + gram if label in self.grams else gram
             _require_room(len(self.grams), gram.nbytes)
-        return _Part(self.grams, self.rows + other.rows)
+        return _Part(self.grams, self.rows + other.rows, self.skipped.plus(other.skipped))
 
 
 def _require_room(folds: int, gram_bytes: int) -> None:
@@ -84,10 +86,7 @@ def _require_room(folds: int, gram_bytes: int) -> None:
 
 def _labels(folds: Seeded | Labels | str, chunk: Chunk) -> Labels:
     if isinstance(folds, str):
-        column = chunk.columns[folds]
-        if isinstance(column, Blank):
-            return Labels(np.full(chunk.rows, -1, np.int32), ())
-        return as_labels(column)
+        return as_labels(chunk.columns[folds])
     if isinstance(folds, Seeded):
         return folds.labels(chunk.first, chunk.rows)
     return folds._replace(codes=folds.codes[chunk.first : chunk.first + chunk.rows])
@@ -108,7 +107,8 @@ def _members(folds: Assignment, chunk: Chunk) -> dict[str, Positions]:
 
 
 def _part(summarize: Callable[[Chunk], Gram], folds: Assignment, chunk: Chunk) -> _Part:
-    part, members = _Part({}, chunk.rows), _members(folds, chunk) if chunk.rows else {}
+    part = _Part({}, chunk.rows, chunk.skipped)
+    members = _members(folds, chunk) if chunk.rows else {}
     for label, positions in members.items():
         try:
             gram = summarize(taken(chunk, positions))
@@ -130,8 +130,10 @@ def _partitions(rows: Rows, folds: Assignment, sparse: bool) -> Iterator[Partiti
     if not isinstance(folds, str):
         return rows.executor.numbered(rows.partitions(sparse=sparse))
     request = rows.encoder.request()
-    if folds not in request.columns:
-        request = Request((*request.columns, folds), request.categories | {folds})
+    if folds not in rows.encoder.columns:
+        request = Request(
+            tuple(dict.fromkeys((*request.columns, folds))), request.categories | {folds}
+        )
     return rows.source.partitions(request)
 
 
@@ -147,7 +149,8 @@ def summarize_folds(rows: Rows, folds: Assignment, exact: bool) -> dict[str, Gra
     }
     unused = (gram for gram in total.grams.values() if not gram.sums)
     first = next(iter(grams), "")
-    grams[first] = sum(unused, grams.get(first) or Gram(encoder.formula, recipe_of(encoder)))
+    rest = sum(unused, Gram(encoder.formula, recipe_of(encoder), Counts(skipped=total.skipped)))
+    grams[first] = grams[first] + rest if grams else rest
     return grams
 
 
@@ -156,8 +159,7 @@ def with_levels_of(gram: Gram, whole: Gram) -> Gram:
     own, full = gram.filled, whole.filled
     if own.levels == full.levels and own.layout is full.layout:
         return gram
-    frame = own.frame[:, full.layout.variable_places(own.layout)].copy()
-    sums = full._replace(frame=frame).emptied()
+    sums = full._replace(frame=own.frame_for(full)).emptied()
     own.add_to(sums)
     return replace(gram, formula=whole.formula, sums=sums)
 

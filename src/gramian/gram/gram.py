@@ -11,11 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian.design.design import Design, design_of
-from gramian.design.formula import Formula
+from gramian.design.formula import Formula, resolve
+from gramian.design.layout import NUMBER, layout_of
+from gramian.design.syntax import column
 from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats, congruent
 from gramian.gram.sums import Sums
-from gramian.kernels.frame import EXPONENT
+from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW
+from gramian.sources.arrays import predictor_names
+from gramian.sources.skipped import NOTHING, Skip, Skipped
 
 
 class Counts(NamedTuple):
@@ -26,6 +30,9 @@ class Counts(NamedTuple):
     log_weight: float = 0.0
     dropped: int = 0
     dropped_by: tuple[tuple[str, int], ...] = ()
+    read: int = 0
+    """All rows, also those that a condition or a weight of zero excluded."""
+    skipped: Skipped = NOTHING
 
     def plus(self, other: Counts) -> Counts:
         by_column = self.dropped_by or other.dropped_by
@@ -37,6 +44,8 @@ class Counts(NamedTuple):
             self.log_weight + other.log_weight,
             self.dropped + other.dropped,
             by_column,
+            self.read + other.read,
+            self.skipped.plus(other.skipped),
         )
 
 
@@ -46,6 +55,8 @@ class Recipe(NamedTuple):
     weights: str | None = None
     weight_kind: str | None = None
     where: str | None = None
+    date_format: str | None = None
+    na: tuple[str, ...] = ()
 
 
 def frozen(array: Floats) -> Floats:
@@ -64,6 +75,11 @@ class Gram:
     """None if there are no rows."""
     unweighted: Sums | None = None
     """Kept only where `center`, `scale` or `poly` must ignore the weights, as R's do."""
+    with_ones: Formula | None = None
+    """The formula as it was given, if its first column has held only ones so far. That column
+    serves as the intercept, and is a predictor again if other values are added."""
+    pivots: bool = True
+    """False for the coordinates of a version 1 model file, which knew no pivots."""
 
     @property
     def nobs(self) -> int:
@@ -79,7 +95,27 @@ class Gram:
     @property
     def dropped_by(self) -> dict[str, int]:
         """How many of the dropped rows each column is missing in."""
-        return dict(self.counts.dropped_by)
+        return {str(name): count for name, count in self.counts.dropped_by}
+
+    @property
+    def excluded(self) -> int:
+        """The rows that `where` or a weight of zero left out."""
+        return self.counts.read - self.counts.rows - self.counts.dropped
+
+    @property
+    def skipped(self) -> int:
+        """The lines of text files that were not rows."""
+        return self.counts.skipped.lines
+
+    @property
+    def skipped_lines(self) -> tuple[Skip, ...]:
+        """The first 1,000 runs of such lines, each with `file`, `first`, `last` and `cause`."""
+        return self.counts.skipped.places
+
+    @property
+    def skipped_files(self) -> dict[str, str]:
+        """Each file of a folder that was not read, with the cause."""
+        return dict(self.counts.skipped.files)
 
     @property
     def filled(self) -> Sums:
@@ -98,7 +134,9 @@ class Gram:
     @cached_property
     def design(self) -> Design:
         sums = self.filled
-        return design_of(sums.layout, sums.levels, sums.frame, (self.unweighted or sums).power_sums)
+        norms = np.sqrt(np.abs(sums.moments[0].diagonal())) * self.pivots
+        powers = (self.unweighted or sums).power_sums
+        return design_of(sums.layout, sums.levels, sums.frame, norms, powers)
 
     @property
     def working(self) -> Floats:
@@ -139,10 +177,45 @@ class Gram:
     def reduced_to(self, formula: Formula) -> Gram:
         """The Gram, on these same rows, of a formula with fewer terms or responses."""
         parts = [sums and sums.reduced_to(formula) for sums in (self.sums, self.unweighted)]
-        return replace(self, formula=formula, sums=parts[0] or None, unweighted=parts[1] or None)
+        return Gram(
+            formula, self.recipe, self.counts, parts[0] or None, parts[1] or None, None, self.pivots
+        )
 
     def for_response(self, number: int) -> Gram:
-        return self.reduced_to(self.formula.for_response(number))
+        with_ones = self.with_ones and self.with_ones.for_response(number)
+        return replace(self.reduced_to(self.formula.for_response(number)), with_ones=with_ones)
+
+    def with_ones_as_intercept(self) -> Gram:
+        """For (X, y): a leading column that holds only ones is the intercept."""
+        sums, given = self.sums, self.formula
+        if sums is None or not (given.dot and given.intercept) or sums.moments[0, 1, 1]:
+            return self
+        first = sums.layout.variable_numbers.get(column(given.dot[0]).text) == 1
+        if not first or sums.frame[ORIGIN, 1] != 1 or sums.frame[ORIGIN_LOW, 1]:
+            return self
+        if self.counts.rows == 1 and len(given.dot) == 1:
+            return self  # a lone x = 1 is far more likely one row of a predictor
+        sums = sums.reduced_to(resolve(given.text, given.dot[1:]))
+        if given.dot == predictor_names(len(given.dot)):  # an array's columns count from the next
+            renamed = resolve(given.text, given.dot[:-1])
+            sums = sums._replace(
+                layout=layout_of(renamed, sums.layout.kinds, sums.layout.max_columns)
+            )
+        return replace(self, formula=sums.layout.formula, sums=sums, with_ones=given)
+
+    def as_given(self) -> Gram:
+        """With any column of ones back among the predictors. Its sums about 1 are all zero."""
+        if self.with_ones is None:
+            return self
+        own, given = self.filled, self.with_ones
+        layout = layout_of(given, (NUMBER, *own.layout.kinds), own.layout.max_columns + 1)
+        sums = own._replace(
+            layout=layout,
+            frame=np.insert(own.frame, 1, [1.0, 0.0, 0.0, 0.0], axis=1),
+            moments=np.insert(np.insert(own.moments, 1, 0.0, axis=1), 1, 0.0, axis=2),
+            cell_rows=None if own.cell_rows is None else np.insert(own.cell_rows, 1, 0.0),
+        )
+        return replace(self, formula=given, sums=sums, with_ones=None)
 
     def require_same_model(self, other: Gram) -> None:
         mine, theirs = self.formula.parts, other.formula.parts
@@ -160,9 +233,13 @@ class Gram:
         if self.sums is None or other.sums is None:
             kept = other if other.sums else self
             return kept if counts == kept.counts else replace(kept, counts=counts)
+        if self.with_ones or other.with_ones:
+            first, second = self.as_given(), other.as_given()
+            if first.formula.parts == second.formula.parts:
+                return (first + second).with_ones_as_intercept()
         self.require_same_model(other)
         recipe = self.recipe
-        if recipe != other.recipe:
+        if recipe[:3] != other.recipe[:3]:
             kinds = [f"{g.recipe.weight_kind or 'no'} weights" for g in (self, other)]
             if kinds[0] != kinds[1]:
                 raise GramianError(f"The first summary has {kinds[0]}, and the second {kinds[1]}.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gramian.design.encoding import Encoder
-from gramian.design.keys import GroupNumbers, values_at
+from gramian.design.keys import KeyNumbers, keys_of
 from gramian.design.layout import Indices
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts
@@ -19,7 +19,7 @@ from gramian.gram.pieces import Functions, Piece, piece_of
 from gramian.gram.states import States, share_runs
 from gramian.kernels.many import add_runs, add_states
 from gramian.passes import Threads
-from gramian.sources.chunk import Chunk, Partition, Times
+from gramian.sources.chunk import Chunk, Partition
 from gramian.sources.fork import polars
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Groups:
     """`states` is None until a row can be used, and may stop short of the last groups."""
 
     counts: Counts = field(default_factory=Counts)
-    numbers: GroupNumbers = field(default_factory=GroupNumbers)
+    numbers: KeyNumbers = field(default_factory=KeyNumbers)
     keys: list[DataFrame] = field(default_factory=list)
     """The groups' keys, in the order of their numbers."""
     states: States | None = None
@@ -64,9 +64,11 @@ def _keys_at(piece: Piece, by: tuple[str, ...], rows: Indices) -> DataFrame:
     assert stored is not None
     keys = []
     for name in by:
-        column = piece.chunk.columns[name]
-        parsed = stored[name].dtype == pl.String and not isinstance(column, Times)
-        keys.append(pl.Series(name, values_at(column, rows)) if parsed else stored[name][rows])
+        if stored[name].dtype != pl.String or not len(rows):
+            keys.append(stored[name][rows])
+        else:
+            codes, values = keys_of(piece.chunk.columns[name])
+            keys.append(pl.Series(name, values[codes[rows]].tolist()))
     frame: DataFrame = pl.DataFrame(keys)
     return frame
 

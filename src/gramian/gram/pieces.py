@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gramian.design.encoding import Block, Encoder
-from gramian.design.keys import Runs, runs_of
 from gramian.design.layout import Layout, Levels
 from gramian.design.levels import in_order, joined_order
+from gramian.design.runs import Runs, runs_of
 from gramian.design.screening import screen
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
@@ -137,7 +137,7 @@ def piece_of(
     screening = block.screening
     if runs.screening.dropped:
         screening = screen(chunk, dict.fromkeys((*encoder.columns, *by)), encoder.where, False)
-    counts = Counts(0, 0.0, 0.0, *screening[1:])
+    counts = Counts(0, 0.0, 0.0, *screening[1:], chunk.rows, chunk.skipped)
     if block.layout is None or records is None:
         return Piece(chunk, runs, counts)
     rows, levels = len(runs.order), block.levels
@@ -157,6 +157,7 @@ def partitions_of(
 ) -> Iterator[Partition]:
     """Partitions that hold the keys and the `others` beside the model's columns."""
     request = rows.encoder.request(verbatim)
-    categories = request.categories | (set(by) - {*request.columns, *others})
+    computed = set(rows.encoder.columns) - request.categories
+    categories = request.categories | (set(by) - computed - set(others))
     columns = tuple(dict.fromkeys((*request.columns, *by, *others)))
     return rows.source.partitions(replace(request, columns=columns, categories=categories))

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.design.expressions import missing_rows
-from gramian.design.keys import GroupNumbers
+from gramian.design.keys import KeyNumbers
 from gramian.design.layout import Indices
 from gramian.errors import GramianError
 from gramian.gram.pieces import Functions, Piece, blank_records
 from gramian.kernels.adding import Records
 from gramian.kernels.lanes import WIDTH, round_up
 from gramian.kernels.records import sort_by_code
-from gramian.sources.chunk import Chunk, Numbers, Times
+from gramian.sources.chunk import Chunk, Numbers, Times, missing_rows
 
 
 class Batch(NamedTuple):
@@ -79,7 +78,7 @@ class Series:
 
     def __init__(self, functions: Functions, time: str | None, least: int, counted: bool) -> None:
         self._functions, self._time, self._least, self._counted = functions, time, least, counted
-        self.numbers = GroupNumbers()
+        self.numbers = KeyNumbers()
         self._lengths, self._latest = np.zeros(0, np.int64), np.zeros(0)
 
     def batch_of(self, piece: Piece, first_target: int) -> Batch:

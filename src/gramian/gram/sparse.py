@@ -23,8 +23,8 @@ def sparse_sums(
     """What `sums_of` gives for a dense block."""
     formula, matrix, rows = encoder.formula, columns.source.matrix, columns.stop - columns.start
     layout = layout_of(formula, (NUMBER,) * len(formula.inputs), encoder.max_columns)
-    weights = entry(columns.beside[encoder.weights]) if encoder.weights else ABSENT
-    responses = [entry(columns.beside[node.value]) for node in formula.responses]
+    weights = entry(columns.beside[encoder.weights], rows) if encoder.weights else ABSENT
+    responses = [entry(columns.beside[node.value], rows) for node in formula.responses]
 
     # The weights and responses are dense, so the dense pass can frame, check and count them.
     alone = layout_of(formula.without_terms(), (), encoder.max_columns)
@@ -35,8 +35,7 @@ def sparse_sums(
     size, shared = len(layout.monomials), np.array(alone.variable_places(layout))
     frame, moments = np.zeros((4, size)), np.empty((2, size, size))
     frame[:, shared] = dense.frame
-    values = np.ascontiguousarray(matrix.data)
-    table = np.array([weights, entry(values), *responses], np.int64)
+    table = np.array([weights, entry(matrix.data, len(matrix.indices)), *responses], np.int64)
     stored = (matrix.indptr[columns.start : columns.stop + 1], matrix.indices, table, frame)
     if (longest := survey_sparse(*stored)) < 0:
         raise UnscreenedError

@@ -20,7 +20,7 @@ _SHARED_FROM = 4096
 
 def shape_of(functions: Functions) -> Shape:
     layout = functions.layout
-    size, _, entries, steps = layout.numbering(tuple(map(len, functions.levels)))
+    size, _, entries, steps, *_ = layout.numbering(tuple(map(len, functions.levels)))
     variables = len(layout.variables) + 1
     span = round_up(variables, WIDTH)
     first = HEADER + (ROUNDINGS + 1) * span

@@ -21,7 +21,7 @@ from gramian.gram.algebra import Floats
 from gramian.gram.gram import Counts, Gram, Recipe
 from gramian.gram.sums import Sums
 from gramian.kernels.frame import EXPONENT, ROUNDING
-from gramian.sources.paths import named_format
+from gramian.sources.formats import named_format
 from gramian.sources.writing import atomic_path, require_path
 
 FORMAT, VERSION = "gramian-model", 1
@@ -75,7 +75,7 @@ def _sums_from_json(fields: dict[str, Any] | None, formula: Formula) -> Sums | N
     require(layout.numbering(tuple(map(len, levels))).size == size, "the moments do not fit")
     moments, lower = np.empty((2, size, size)), np.tri(size, dtype=bool)
     moments[:, lower] = moments.transpose(0, 2, 1)[:, lower] = triangle
-    frame = unpacked(fields["frame"], 4, len(layout.variables) + 1)
+    frame = unpacked(fields["frame"], 4, -1)
     in_range = np.abs(frame[EXPONENT]).max() <= 1023 and frame[ROUNDING].min() >= 0
     require(in_range and moments[0, 0, 0] > 0 and abs(moments).max() < 1e200, "impossible sums")
     return Sums(layout, levels, declared, frame, moments)
@@ -95,14 +95,20 @@ def _gram_to_json(gram: Gram) -> dict[str, Any]:
 
 def _gram_from_json(fields: dict[str, Any]) -> Gram:
     formula = resolve(fields["formula"], _texts(fields["dot"]))
-    recipe = Recipe(*(fields[key] for key in Recipe._fields))
-    require(all(item is None or isinstance(item, str) for item in recipe), "expected text")
+    recipe = Recipe(*(fields[key] for key in Recipe._fields[:3]))
+    require(all(item is None or isinstance(item, str) for item in recipe[:3]), "expected text")
     require(recipe.weight_kind in (None, *WEIGHT_KINDS), "an unknown kind of weights")
     if recipe.where is not None:
         parse(recipe.where)
     by_column = tuple((name, int(count)) for name, count in fields["dropped_by"].items())
     weights = float(fields["weight"]), float(fields["log_weight"])
-    counts = Counts(int(fields["rows"]), *weights, int(fields["dropped"]), by_column)
+    counts = Counts(
+        int(fields["rows"]),
+        *weights,
+        int(fields["dropped"]),
+        by_column,
+        int(fields["rows"]) + int(fields["dropped"]),
+    )
     sums = _sums_from_json(fields["sums"], formula)
     require(math.isfinite(sum(weights)) and counts.dropped >= 0, "impossible counts")
     require(

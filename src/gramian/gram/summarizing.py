@@ -30,26 +30,27 @@ ONE_THREAD = Threads(1)
 
 
 def recipe_of(encoder: Encoder) -> Recipe:
-    return Recipe(
-        encoder.weights, encoder.weight_kind, (encoder.where and encoder.where.text) or None
-    )
+    where = None if encoder.where is None else encoder.where.text
+    return Recipe(encoder.weights, encoder.weight_kind, where, encoder.date_format, encoder.na)
 
 
-def _gram(encoder: Encoder, sums: Sums | None, tally: Floats, screening: Screening) -> Gram:
+def _gram(
+    encoder: Encoder, read: int, sums: Sums | None, tally: Floats, screening: Screening
+) -> Gram:
     counted = encoder.weight_kind == "frequency"
     if sums and counted and sums.frame[ROUNDING, 0] and screening is UNSCREENED:
         raise UnscreenedError  # a count that is not whole
     rows, weight, log_weight = tally.tolist()
-    counts = Counts(int(rows), weight, log_weight, screening.dropped, screening.dropped_by)
+    counts = Counts(int(rows), weight, log_weight, screening.dropped, screening.dropped_by, read)
     return Gram(encoder.formula, recipe_of(encoder), counts, sums)
 
 
 def _gram_of_block(encoder: Encoder, block: Block, exact: bool, threads: Threads) -> Gram:
     sums, tally = sums_of(block, exact, threads) if block.layout else (None, np.zeros(3))
-    gram = _gram(encoder, sums, tally, block.screening)
+    gram = _gram(encoder, block.rows, sums, tally, block.screening)
     if sums and encoder.weight_kind not in (None, "frequency") and encoder.formula.needs_centres:
         table, positive = block.table.copy(), block.held[0] > 0
-        table[0] = entry(positive)
+        table[0] = entry(positive, block.rows)
         return replace(gram, unweighted=sums_of(block._replace(table=table), exact, threads)[0])
     return gram
 
@@ -58,7 +59,9 @@ def _gram_of_sparse(
     encoder: Encoder, exact: bool, threads: Threads, columns: SparseColumns
 ) -> Gram:
     try:
-        return _gram(encoder, *sparse_sums(encoder, columns, exact), UNSCREENED)
+        return _gram(
+            encoder, columns.stop - columns.start, *sparse_sums(encoder, columns, exact), UNSCREENED
+        )
     except UnscreenedError:
         dense = columns.source.dense_partitions(columns.start, columns.stop)
         return reduce(add, (gram_of_chunk(encoder, True, threads, part()) for part in dense))
@@ -66,9 +69,9 @@ def _gram_of_sparse(
 
 def _gram_on_device(encoder: Encoder, exact: bool, threads: Threads, rows: DeviceColumns) -> Gram:
     try:
-        return _gram(encoder, *device_sums(encoder, rows, exact, False, threads))
+        return _gram(encoder, len(rows.matrix), *device_sums(encoder, rows, exact, False, threads))
     except UnscreenedError:
-        return _gram(encoder, *device_sums(encoder, rows, exact, True, threads))
+        return _gram(encoder, len(rows.matrix), *device_sums(encoder, rows, exact, True, threads))
 
 
 def gram_of_chunk(encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk) -> Gram:
@@ -108,6 +111,8 @@ class _Part:
 
 def _part(summarize: Callable[[Chunk], Gram], chunk: Chunk) -> _Part:
     gram = summarize(chunk)
+    if any(chunk.skipped):
+        gram = replace(gram, counts=gram.counts._replace(skipped=chunk.skipped))
     return _Part(gram, {chunk.origin: (gram.sums is not None, gram.counts.dropped > 0)})
 
 
@@ -115,14 +120,15 @@ def describe_dropped(gram: Gram) -> str:
     return listed(f"{name} ({count:,})" for name, count in gram.counts.dropped_by)
 
 
-def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> None:
-    """Warn if a tenth of the rows went, or all of those in the files `lost`."""
-    if gram.dropped and gram.counts.rows:
-        seen, missing = gram.dropped + gram.counts.rows, f"Missing: {describe_dropped(gram)}."
-        if lost:
-            warn(f"Every row of {listed(lost)} was dropped. {missing}")
-        elif 10 * gram.dropped > seen:
-            warn(f"{gram.dropped:,} of {seen:,} rows were dropped. {missing}")
+def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> bool:
+    """Warn if a tenth of the rows went, or all of those in the files `lost`, and say if so."""
+    dropped = gram.dropped - gram.counts.skipped.empty_rows
+    if not (dropped > 0 and gram.counts.rows and (lost or 9 * dropped > gram.counts.rows)):
+        return False
+    share = f"{gram.dropped:,} of {gram.dropped + gram.counts.rows:,} rows were"
+    which = f"Every row of {listed(lost)} was" if lost else share
+    warn(f"{which} dropped. Missing: {describe_dropped(gram)}.")
+    return True
 
 
 def gram_step(rows: Rows, exact: bool) -> tuple[Rows, Callable[[Chunk], Gram], bool]:

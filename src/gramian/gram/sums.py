@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.design.design import origin_and_unit
+from gramian.design.encoding import Known, Traits
 from gramian.design.formula import Formula
-from gramian.design.layout import Indices, Layout, Levels, layout_of
+from gramian.design.layout import TIME, Indices, Layout, Levels, Numbering, layout_of
 from gramian.design.levels import in_order, joined_order
+from gramian.design.packing import by_cell
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
-from gramian.kernels.frame import pooled_frame
+from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, pooled_frame
 from gramian.kernels.maps import add_reframed
 
 
-def _square(moments: Floats, places: Indices) -> Floats:
+def square(moments: Floats, places: Indices) -> Floats:
     return np.ascontiguousarray(moments[:, places[:, None], places])
 
 
@@ -29,6 +31,39 @@ class Sums(NamedTuple):
     frame: Floats
     moments: Floats
     """Symmetric, in double-double, divided by 4**(the frame's first exponent)."""
+    stored_as: Traits = ()
+    cell_rows: Floats | None = None
+    """Under each cell's indicator, its rows; None if that is not known, or there are no cells."""
+
+    @property
+    def numbering(self) -> Numbering:
+        return self.layout.numbering(tuple(map(len, self.levels)))
+
+    @property
+    def is_by_cell(self) -> bool:
+        """Whether the frame is one by cell, as `design.packing` describes it."""
+        return bool(self.frame.shape[1] > len(self.layout.variables) + 1)
+
+    @property
+    def steps(self) -> Indices:
+        return self.numbering.cell_steps if self.is_by_cell else self.numbering.steps
+
+    def known(self, refuse_unseen: bool = True) -> Known:
+        return Known(self.layout, self.levels, self.stored_as, refuse_unseen)
+
+    @property
+    def has_thin_cells(self) -> bool:
+        """Whether a variable spreads so little in some cell that the shared frame rounds it."""
+        if not len(self.numbering.by_cell):
+            return False
+        own, ones, variables, degrees = self.numbering.by_cell.T
+        weights, sums, squares = self.moments[0, [ones, own, own], [ones, ones, own]]
+        spread = squares * weights - sums * sums
+        thin = (spread <= 1e-12 ** (1 / degrees) * squares * weights) | (squares < 1e-60 * weights)
+        # Small whole numbers differ by enough, or not at all.
+        whole = (self.frame[ROUNDING, variables] == 0) & (TIME not in self.layout.kinds)
+        small = whole & (self.frame[EXPONENT, variables] * degrees <= 20)
+        return bool((thin & ~small & (weights > 0)).any())
 
     def tidied(self) -> Sums:
         """With the levels that occur, and no others, in their order."""
@@ -52,8 +87,22 @@ class Sums(NamedTuple):
     def selected(self, layout: Layout, levels: Levels, declared: Levels) -> Sums:
         """The part that a layout with fewer functions or levels needs."""
         places = layout.places(levels, self.layout, self.levels)
-        frame = self.frame[:, layout.variable_places(self.layout)].copy()
-        return Sums(layout, levels, declared, frame, _square(self.moments, places))
+        wide = self.is_by_cell and len(layout.numbering(tuple(map(len, levels))).by_cell)
+        frame = self.frame[:, places if wide else places[: len(layout.variables) + 1]].copy()
+        rows = self.cell_rows[places] if self.cell_rows is not None and layout.factors else None
+        traits = tuple(trait for trait in self.stored_as if trait[0] in layout.kind_of)
+        return Sums(layout, levels, declared, frame, square(self.moments, places), traits, rows)
+
+    def frame_for(self, other: Sums, wide: bool = False) -> Floats:
+        """This frame for the functions of other sums of the model, which have all these levels."""
+        frame = self.frame[:, other.layout.variable_places(self.layout)].copy()
+        if wide or self.is_by_cell:
+            frame = by_cell(frame, other.numbering)
+            frame[:, self._places_in(other)] = by_cell(self.frame, self.numbering)
+        return frame
+
+    def _places_in(self, other: Sums) -> Indices:
+        return self.layout.places(self.levels, other.layout, other.levels)
 
     def reduced_to(self, formula: Formula) -> Sums:
         old = self.layout
@@ -67,21 +116,26 @@ class Sums(NamedTuple):
 
     def add_to(self, total: Sums) -> None:
         """Add these moments, in place, to sums of the same model that have all these levels."""
-        steps = self.layout.numbering(tuple(map(len, self.levels))).steps
-        places = self.layout.places(self.levels, total.layout, total.levels)
-        frame = total.frame
-        if total.layout is not self.layout:
-            frame = frame[:, self.layout.variable_places(total.layout)].copy()
-        add_reframed(total.moments, frame, places, self.moments, self.frame, steps)
+        places, own, steps = self._places_in(total), self.frame, self.steps
+        if self.is_by_cell or total.is_by_cell:
+            own, steps = by_cell(own, self.numbering), self.numbering.cell_steps
+            frame = by_cell(total.frame, total.numbering)[:, places]
+        else:
+            frame = total.frame[:, places[: own.shape[1]]]
+        add_reframed(total.moments, np.ascontiguousarray(frame), places, self.moments, own, steps)
+        if total.cell_rows is not None and self.cell_rows is not None:
+            total.cell_rows[places] += self.cell_rows
 
     def emptied(self) -> Sums:
-        size = self.layout.numbering(tuple(map(len, self.levels))).size
-        return self._replace(moments=np.zeros((2, size, size)))
+        size = self.numbering.size
+        rows = None if self.cell_rows is None else np.zeros(size)
+        return self._replace(moments=np.zeros((2, size, size)), cell_rows=rows)
 
     def merged(self, other: Sums) -> Sums:
         """Both parts moved to their pooled mean and added: Chan's update, for any functions."""
         layout, theirs = self.layout, other.layout
-        head, frame = other.moments, other.frame
+        count = len(layout.variables) + 1
+        head, frame = other.moments, other.frame[:, :count].copy()
         if theirs is not layout:
             for text, kind in layout.kind_of.items():
                 if theirs.kind_of[text] != kind:
@@ -90,7 +144,7 @@ class Sums(NamedTuple):
                         f"in another. Give it one type, or write C({text}) for a category."
                     )
             order = layout.variable_places(theirs)
-            head, frame = _square(head, np.array(order)), frame[:, order].copy()
+            head, frame = square(head, np.array(order)), frame[:, order].copy()
         numbers = [theirs.factor_numbers[text] for text in layout.factor_numbers]
         declared = tuple(
             joined_order(self.declared[i], other.declared[j]) for i, j in enumerate(numbers)
@@ -98,8 +152,16 @@ class Sums(NamedTuple):
         levels = tuple(
             in_order(self.levels[i] + other.levels[j], declared[i]) for i, j in enumerate(numbers)
         )
-        pooled = pooled_frame(self.moments, self.frame, head, frame)
-        total = Sums(layout, levels, declared, pooled, self.moments).emptied()
+        pooled = pooled_frame(self.moments, self.frame[:, :count].copy(), head, frame)
+        traits = tuple((dict(other.stored_as) | dict(self.stored_as)).items())
+        rows = None if other.cell_rows is None else self.cell_rows
+        total = Sums(layout, levels, declared, pooled, self.moments, traits, rows).emptied()
+        if not (self.is_by_cell or other.is_by_cell):
+            self.add_to(total)
+            other.add_to(total)
+            if not total.has_thin_cells:
+                return total
+        total = total._replace(frame=_pooled_by_cell(total, self, other)).emptied()
         self.add_to(total)
         other.add_to(total)
         return total
@@ -113,3 +175,23 @@ class Sums(NamedTuple):
             high, low = self.moments[:, i, j].tolist()
             sums.append((Fraction(high) + Fraction(low)) * weight_unit)
         return sums, *origin_and_unit(self.frame, variable)
+
+
+def _pooled_by_cell(total: Sums, first: Sums, second: Sums) -> Floats:
+    """Each cell keeps the origin of its heavier part, with an exponent wide enough for both."""
+    own, ones = total.numbering.by_cell.T[:2]
+    frames, weights, exponents = [], [], []
+    for part in (first, second):
+        squares = np.zeros(total.numbering.size)
+        squares[part._places_in(total)] = part.moments[0].diagonal()
+        frames.append(part.frame_for(total, wide=True)[:, own])
+        shift = 2 * int(part.frame[EXPONENT, 0] - total.frame[EXPONENT, 0])
+        weights.append(np.ldexp(squares[ones], shift))
+        exponents.append(np.where(squares[own] > 0, frames[-1][EXPONENT], -np.inf))
+    halves = (frames[0] - frames[1])[ORIGIN_LOW] / 2 + (frames[0] / 2 - frames[1] / 2)[ORIGIN]
+    apart = (halves != 0) & (weights[0] > 0) & (weights[1] > 0)
+    exponent = np.max([*exponents, np.where(apart, np.frexp(halves)[1], -np.inf)], axis=0)
+    frame = by_cell(total.frame, total.numbering)
+    frame[:EXPONENT, own] = np.where(weights[0] >= weights[1], *frames)[:EXPONENT]
+    frame[EXPONENT, own] = np.where(exponent > -np.inf, exponent, frame[EXPONENT, own])
+    return frame

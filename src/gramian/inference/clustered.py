@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gramian.design.keys import Codes, Keys, coded, crossed, joined, keys_of
 from gramian.gram.algebra import Floats
-from gramian.inference.units import Codes, Grouping, Names, coded_names, joined_names
+from gramian.inference.panel import require_present
 from gramian.inference.whitening import Seen, Whitening
 from gramian.kernels.grouping import add_by_code
 from gramian.passes import Rows
 from gramian.sources.chunk import Chunk
 
+Names = NDArray[Any]
 
-def _crossed(ways: list[tuple[Codes, Names]]) -> tuple[Codes, list[Names]]:
+
+def _crossed(ways: list[Keys]) -> tuple[Codes, list[Names]]:
     """A code for each row's cluster or pair of clusters, and each code's name in each column."""
     if len(ways) == 1:
-        return ways[0][0], [ways[0][1]]
-    (first, first_names), (second, second_names) = ways
-    codes, pairs = coded_names(first * len(second_names) + second)
-    return codes, [first_names[pairs // len(second_names)], second_names[pairs % len(second_names)]]
+        return ways[0].codes, [ways[0].values]
+    codes, *pairs = crossed(*ways)
+    return codes, [way.values[own] for way, own in zip(ways, pairs, strict=True)]
 
 
 class _Part(NamedTuple):
@@ -33,7 +36,7 @@ class _Part(NamedTuple):
 
 def _added(parts: list[_Part], ways: list[int]) -> _Part:
     """One sum for each cluster of these columns."""
-    columns = [coded_names(joined_names([part.names[way] for part in parts])) for way in ways]
+    columns = [coded(joined([part.names[way] for part in parts])) for way in ways]
     (codes, names), start = _crossed(columns), 0
     totals = np.zeros((len(names[0]), parts[0].sums.shape[1]))
     for _, sums in parts:
@@ -72,12 +75,15 @@ class ClusterSums:
 def _sums_of_chunk(whitening: Whitening, columns: tuple[str, ...], chunk: Chunk) -> ClusterSums:
     if not chunk.rows:
         return ClusterSums(Seen(), [])
-    seen, groupings = Seen(), [Grouping(chunk, name) for name in columns]
-    codes, names = _crossed([(each.codes, each.names) for each in groupings])
+    seen, ways = Seen(), [keys_of(chunk.columns[name]) for name in columns]
+    gaps = [way.codes < 0 if way.codes.min() < 0 else None for way in ways]
+    codes, names = _crossed(
+        [way if len(way.values) else way._replace(values=np.zeros(1)) for way in ways]
+    )
     sums, used = np.zeros((len(names[0]), whitening.rank)), np.zeros(len(names[0]), bool)
     for slab in whitening.slabs(chunk):
-        for grouping in groupings:
-            grouping.require_present(slab)
+        for name, missing in zip(columns, gaps, strict=True):
+            require_present(chunk, name, missing, slab)
         seen, own = seen.with_rows(slab.values[0], slab.weights), codes[slab.rows]
         add_by_code(slab.values[1:], slab.pulls, own, sums)
         used[own] = True

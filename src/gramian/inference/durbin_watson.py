@@ -7,17 +7,20 @@ distribution depends on the design through the eigenvalues of A among the residu
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gramian.design.layout import Indices
+from gramian.design.periods import BY_ROW
 from gramian.gram.algebra import Floats
+from gramian.inference.panel import Earlier, Order, Panel, Stretch
 from gramian.inference.products import CrossProducts
 from gramian.inference.residual_tests import Statistic
-from gramian.inference.units import Earlier, Panel
-from gramian.inference.whitening import Seen, Whitening
+from gramian.inference.whitening import Seen, Slab, Whitening
 from gramian.passes import Rows
-from gramian.sources.chunk import Chunk
 
 _EXACT_UNDER = 100
 """As in R's `dwtest`; from here on, a normal distribution with the exact mean and variance."""
@@ -27,38 +30,40 @@ class Serial(NamedTuple):
     test: Statistic = Statistic()
     correlation: float = math.nan
     """Of successive residuals. Unlike the statistic, it is not moved by rows with no neighbour."""
+    step: str = BY_ROW
 
 
 class _Differences:
     """The state of the pass."""
 
-    def __init__(self, whitening: Whitening, time: str | None, by: str | None) -> None:
-        self._whitening, self._panel, count = whitening, Panel(time, by), whitening.rank + 1
+    def __init__(self, whitening: Whitening, stretches: Iterable[Stretch]) -> None:
+        self._exact, count = whitening.expected.rows < _EXACT_UNDER, whitening.rank + 1
         self._earlier, self._earlier_step = Earlier(count), Earlier(count)
         self.seen, self.products = Seen(), CrossProducts(count, False)
         self.steps = self.adjacent_steps = 0
         self.adjacent_product = self.paired_squares = 0.0
         self.kept: list[Floats] = []
+        for stretch in stretches:
+            self._add(*stretch)
 
-    def step(self, chunk: Chunk) -> tuple[_Differences, _Differences]:
-        self._panel.enter(chunk)
-        for slab in self._whitening.slabs(chunk):
-            self.seen, values = self.seen.with_rows(slab.values[0], slab.weights), slab.values
-            if slab.weights is not None:
-                values *= np.sqrt(slab.weights)
-            units = self._panel.units(slab)
-            if self._whitening.expected.rows < _EXACT_UNDER and self.seen.rows < _EXACT_UNDER:
-                self.kept.append(np.vstack([units, values[1:]]))
-            steps = values - (earlier := self._earlier(values, units))
-            self.paired_squares += float(np.nansum(values[0] ** 2 + earlier[0] ** 2))
-            before = self._earlier_step(steps, units)
-            first, unpaired = np.isnan(steps[0]), np.isnan(before[0])
-            steps[:, first] = before[:, unpaired] = 0.0
-            self.steps += len(units) - int(first.sum())
-            self.adjacent_steps += len(units) - int(unpaired.sum())
-            self.adjacent_product += float(np.einsum("ij,ij", steps[1:], before[1:]))
-            self.products.add(steps)
-        return self, self
+    def _add(self, slab: Slab, units: Indices, gaps: Indices) -> None:
+        self.seen, values = self.seen.with_rows(slab.values[0], slab.weights), slab.values
+        if slab.weights is not None:
+            values *= np.sqrt(slab.weights)
+        if self._exact and self.seen.rows < _EXACT_UNDER:
+            self.kept.append(np.vstack([units, gaps, values[1:]]))
+        earlier = self._earlier(values, units)
+        earlier[:, gaps > 1] = np.nan  # a row after a gap has no neighbour
+        steps = values - earlier
+        self.paired_squares += float(np.nansum(values[0] ** 2 + earlier[0] ** 2))
+        before = self._earlier_step(steps, units)
+        first = np.isnan(steps[0])
+        unpaired = first | np.isnan(before[0])
+        steps[:, first] = before[:, unpaired] = 0.0
+        self.steps += len(units) - int(first.sum())
+        self.adjacent_steps += len(units) - int(unpaired.sum())
+        self.adjacent_product += float(np.einsum("ij,ij", steps[1:], before[1:]))
+        self.products.add(steps)
 
 
 def _approximate_p(statistic: float, state: _Differences, df: int) -> float:
@@ -102,20 +107,19 @@ def _chance_of_negative(weights: Floats) -> float:
 def _exact_p(statistic: float, state: _Differences, df: int) -> float:
     kept = np.hstack(state.kept)
     order = np.argsort(kept[0], kind="stable")
-    units, whitened = kept[0, order], kept[1:, order].T
+    gaps, whitened = kept[1, order], kept[2:, order].T
     residual_space = np.linalg.qr(whitened, "complete")[0][:, -df:]
-    steps = np.diff(residual_space, axis=0)[units[1:] == units[:-1]]
+    steps = np.diff(residual_space, axis=0)[gaps[1:] == 1]
     return _chance_of_negative(np.linalg.eigvalsh(steps.T @ steps) - statistic)
 
 
-def durbin_watson(rows: Rows, whitening: Whitening, time: str | None, by: str | None) -> Serial:
-    state = _Differences(whitening, time, by)
-    for latest in rows.in_sequence().executor.scan(_Differences.step, rows.partitions(), state):
-        state = latest
+def durbin_watson(rows: Rows, whitening: Whitening, order: Order) -> Serial:
+    panel = Panel(rows, whitening, order)
+    state = panel.read(partial(_Differences, whitening))
     whitening.require(state.seen)
     if not state.paired_squares:
         return Serial()
     squares, df = float(state.products.total[0, 0, 0]), state.seen.rows - whitening.rank
     statistic, chance = squares / state.seen.sse, _exact_p if state.kept else _approximate_p
     test = Statistic(statistic, chance(statistic, state, df) if df > 1 else math.nan)
-    return Serial(test, 1 - squares / state.paired_squares)
+    return Serial(test, 1 - squares / state.paired_squares, panel.step)

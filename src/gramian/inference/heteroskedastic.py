@@ -70,7 +70,7 @@ def _meat_of_whitened(whitening: Whitening, power: float, exact: bool, chunk: Ch
 def _moments(block: Block, weights: Floats, fitted: Sums) -> Floats | None:
     """The block's Gram under other weights, about the fit's frame."""
     table = block.table.copy()
-    table[0] = entry(weights)
+    table[0] = entry(weights, block.rows)
     if not weights.any() or not (sums := sums_of(block._replace(table=table), True, Threads(1))[0]):
         return None
     frame = fitted.frame.copy()

@@ -8,19 +8,18 @@ So the cost of a row does not grow with the lags.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
+from gramian.design.layout import Indices
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.inference.heteroskedastic import Meat
+from gramian.inference.panel import Stretch, grown
 from gramian.inference.products import CrossProducts
-from gramian.inference.sandwich import Errors
-from gramian.inference.units import Codes, Panel, grown
-from gramian.inference.whitening import Seen, Whitening
+from gramian.inference.whitening import Seen
 from gramian.kernels.grouping import sum_windows
-from gramian.passes import Rows
-from gramian.sources.chunk import Chunk
 
 _MOST_HELD = 2**28
 
@@ -33,18 +32,13 @@ def usual_lags(rows: int) -> int:
 class _Windows:
     """The state of the pass: each unit's last L + 1 scores."""
 
-    def __init__(self, whitening: Whitening, errors: Errors, lags: int, exact: bool) -> None:
-        self._whitening, self._panel, rank = (
-            whitening,
-            Panel(errors.time, errors.by),
-            whitening.rank,
-        )
-        self._lags, self._units = lags, 0
+    def __init__(self, rank: int, lags: int, exact: bool) -> None:
+        self._rank, self._lags, self._units = rank, lags, 0
         self._windows, self._sums = np.zeros((0, lags + 1, rank)), np.zeros((0, 2, rank))
         self._places = np.zeros(0, np.int64)
         self._seen, self._products = Seen(), CrossProducts(rank, exact)
 
-    def _add(self, scores: Floats, units: Codes) -> None:
+    def _add(self, scores: Floats, units: Indices) -> None:
         self._units = max(self._units, int(units.max()) + 1)
         if self._units * (self._lags + 1) * len(scores) > _MOST_HELD:
             raise GramianError(
@@ -57,25 +51,32 @@ class _Windows:
         sum_windows(scores, units, self._windows, self._sums, self._places)
         self._products.add(scores, 1 / math.sqrt(self._lags + 1))
 
-    def step(self, chunk: Chunk) -> tuple[_Windows, _Windows]:
-        self._panel.enter(chunk)
-        for slab in self._whitening.slabs(chunk):
-            self._seen, scores = self._seen.with_rows(slab.values[0], slab.weights), slab.values[1:]
-            scores *= slab.pulls
-            self._add(scores, self._panel.units(slab))
-        return self, self
+    def add(self, stretch: Stretch) -> None:
+        """A period with no row has a score of zero. More of those than lags change nothing."""
+        slab, units, gaps = stretch
+        self._seen, scores = self._seen.with_rows(slab.values[0], slab.weights), slab.values[1:]
+        scores *= slab.pulls
+        if gaps.max() <= 1:
+            self._add(scores, units)
+            return
+        lengths = np.clip(gaps, 1, self._lags + 1)
+        pieces = min(int(lengths.sum()) // len(units), len(units))
+        for rows in np.array_split(np.arange(len(units)), pieces):
+            spread = np.zeros((self._rank, lengths[rows].sum()))
+            spread[:, lengths[rows].cumsum() - 1] = scores[:, rows]
+            self._add(spread, units[rows].repeat(lengths[rows]))
 
     def finish(self) -> Meat:
         """Rows of zeros give the windows that overhang each unit's end."""
         total = self._units * self._lags
         for start in range(0, total, 4096):
             units = np.arange(start, min(start + 4096, total)) // self._lags
-            self._add(np.zeros((self._whitening.rank, len(units))), units)
+            self._add(np.zeros((self._rank, len(units))), units)
         return Meat(self._seen, self._products.total)
 
 
-def serial_meat(rows: Rows, whitening: Whitening, errors: Errors, exact: bool) -> Meat:
-    state = _Windows(whitening, errors, errors.lags or 0, exact)
-    for latest in rows.in_sequence().executor.scan(_Windows.step, rows.partitions(), state):
-        state = latest
-    return state.finish()
+def serial_meat(rank: int, lags: int, exact: bool, stretches: Iterable[Stretch]) -> Meat:
+    windows = _Windows(rank, lags, exact)
+    for stretch in stretches:
+        windows.add(stretch)
+    return windows.finish()

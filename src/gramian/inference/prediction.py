@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.design.encoding import Block, Encoder, Known
+from gramian.design.packing import packing_of, rows_of_block
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats, mapped, quadratic, sparse_transposed, transposed
 from gramian.gram.gram import Gram
@@ -51,12 +52,14 @@ def combine(
     span: tuple[int, int] | None = None,
 ) -> bool:
     """`kernels.projection.project` for a block, or a `span` of its rows. Its weights are unused."""
-    assert block.layout is not None
-    table, frame = block.table.copy(), frame.copy()
+    table, frame, (start, stop) = block.table.copy(), frame.copy(), span or (0, block.rows)
     table[0], frame[EXPONENT, 0], frame[ROUNDING] = 0, 0, 1
-    entries = block.layout.numbering(tuple(map(len, block.levels))).entries
-    functions = (table, frame, block.layout.parents, entries, block.cells)
-    return bool(project(*functions, *(span or (0, block.rows)), rows, written, exact, out, at))
+    block = block._replace(table=table)
+    if frame.shape[1] > len(table):
+        block, start, stop = rows_of_block(block, start, stop), 0, stop - start
+    packing = packing_of(block, frame)
+    rows = packing.spread(rows)
+    return bool(project(*packing.arguments, start, stop, rows, written, exact, out, at))
 
 
 class Predictions(NamedTuple):
@@ -90,7 +93,7 @@ class Predictor:
         return self.sums.layout.first_response
 
     def known(self, refuse_unseen: bool = True) -> Known:
-        return Known(self.sums.layout, self.sums.levels, refuse_unseen)
+        return self.sums.known(refuse_unseen)
 
     @cached_property
     def mean(self) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -11,11 +12,15 @@ from gramian.gram.factor import certifies
 from gramian.inference.clustered import cluster_sums
 from gramian.inference.heteroskedastic import Meat, is_mostly_levels, meat_by_levels, meat_by_rows
 from gramian.inference.newey_west import serial_meat, usual_lags
+from gramian.inference.panel import Panel
 from gramian.inference.products import cross_products, root_of
 from gramian.inference.sandwich import Errors, Sandwich
 from gramian.inference.whitening import SMALL_ROWS, Whitening
 from gramian.passes import Rows, Threads
 from gramian.solvers.least_squares import Solution
+
+_MOST_LAGS = 10_000
+"""Across gaps, a lag may reach further than there are rows."""
 
 
 def _clustered(rows: Rows, whitening: Whitening, errors: Errors) -> Sandwich:
@@ -34,24 +39,30 @@ def _clustered(rows: Rows, whitening: Whitening, errors: Errors) -> Sandwich:
     return Sandwich(errors, np.hstack(roots[:2]), overlap, nothing, tuple(map(len, ways[:2])))
 
 
-def _certified(rows: Rows, whitening: Whitening, errors: Errors, exact: bool) -> Meat:
+def _certified(
+    rows: Rows, whitening: Whitening, errors: Errors, panel: Panel | None, exact: bool
+) -> Meat:
     """As with a Gram, plain products stand only if they are certified."""
-    if errors.kind == "hac":
-        meat = serial_meat(rows, whitening, errors, exact)
+    if panel is not None:
+        meat = panel.read(partial(serial_meat, whitening.rank, errors.lags or 0, exact))
     else:
         meat = meat_by_rows(rows, whitening, errors.kind, exact)
     if exact or meat.products is None or certifies(meat.products, whitening.rank, Threads(1)):
         return meat
-    return _certified(rows, whitening, errors, True)
+    return _certified(rows, whitening, errors, panel, True)
 
 
 def _unclustered(
     solution: Solution, rows: Rows, whitening: Whitening, errors: Errors, exact: bool
 ) -> Sandwich:
-    if errors.kind != "hac" and is_mostly_levels(solution):
+    panel = None
+    if errors.kind == "hac":
+        panel = Panel(rows, whitening, errors.order)
+        errors = errors._replace(step=panel.step)
+    if panel is None and is_mostly_levels(solution):
         meat = meat_by_levels(rows, whitening, errors.kind, solution)
     else:
-        meat = _certified(rows, whitening, errors, exact)
+        meat = _certified(rows, whitening, errors, panel, exact)
     whitening.require(meat.seen)
     nothing = np.zeros((whitening.rank, 0))
     root, unknown = (nothing if m is None else root_of(m) for m in (meat.products, meat.unknown))
@@ -69,7 +80,7 @@ def sandwich_of(
             )
         if errors.lags is None:
             errors = errors._replace(lags=usual_lags(count))
-        elif errors.lags >= count:
+        elif errors.lags >= (count if errors.time is None else max(count, _MOST_LAGS)):
             raise GramianError(f"lags is {errors.lags:,}, but there are only {count:,} rows.")
     if errors.cluster:
         found = _clustered(rows, whitening, errors)
@@ -77,9 +88,9 @@ def sandwich_of(
         found = _unclustered(solution, rows, whitening, errors, exact or count < SMALL_ROWS)
     if not solution.sse:  # σ is zero or undefined, and so is any multiple of it
         nothing = np.zeros((solution.rank, 0))
-        return Sandwich(errors, np.eye(solution.rank), nothing, nothing, found.clusters)
+        return Sandwich(found.errors, np.eye(solution.rank), nothing, nothing, found.clusters)
     divisor = {"hc1": count, "cluster": count - 1}.get(errors.kind, df)
     scale = math.sqrt(divisor / solution.sse)
     return Sandwich(
-        errors, found.root * scale, found.overlap * scale, found.unknown, found.clusters
+        found.errors, found.root * scale, found.overlap * scale, found.unknown, found.clusters
     )

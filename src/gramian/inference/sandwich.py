@@ -11,6 +11,7 @@ import numpy as np
 from gramian.design.encoding import Encoder
 from gramian.gram import storage
 from gramian.gram.algebra import Floats, product, widened
+from gramian.inference.panel import Order
 from gramian.inference.prediction import Predictions, Predictor
 from gramian.inference.products import cross_products, factor_of, plus, squares_of, times
 from gramian.sources.chunk import Chunk
@@ -30,6 +31,11 @@ class Errors(NamedTuple):
     lags: int | None = None
     time: str | None = None
     by: str | None = None
+    step: str | None = None
+
+    @property
+    def order(self) -> Order:
+        return Order(self.time, self.by, self.step)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -83,7 +89,7 @@ class Sandwich:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], rank: int) -> Sandwich:
-        errors = Errors(*(saved[name] for name in Errors._fields))
+        errors = Errors(*(saved[name] for name in Errors._fields[:5]), saved.get("step"))
         errors = errors._replace(cluster=tuple(errors.cluster))
         clusters = tuple(map(int, saved["clusters"]))
         storage.require(errors.kind in KINDS, "an unknown kind of standard errors")

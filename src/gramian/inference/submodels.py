@@ -102,8 +102,13 @@ def nested(small: Solution, large: Solution) -> Hypothesis | None:
     left_over = small.sse - large.sse - float((residual * residual).sum())
     if (squares_of(basis) < 1 - _OUTSIDE**2).any() or abs(left_over) > 1e-9 * small.sse + 1e-26:
         return None
-    beyond = _beyond(basis, np.eye(large.rank))
-    return Hypothesis(beyond, times(beyond, residual))
+    rest = _beyond(basis, np.eye(large.rank))
+    return Hypothesis(rest, times(rest, residual))
+
+
+def beyond(basis: Floats, large: Solution) -> Hypothesis:
+    """That a model with these whitened columns, in terms of the large one's, is enough."""
+    return along(large, _beyond(basis, np.eye(large.rank)))
 
 
 def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str, Hypothesis]]:

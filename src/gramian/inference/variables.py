@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from gramian.design.encoding import Encoder
-from gramian.design.expressions import as_labels, missing_rows
 from gramian.design.formula import resolve
+from gramian.design.keys import as_labels
 from gramian.errors import GramianError
 from gramian.gram.gram import Gram
 from gramian.gram.summarizing import gram_of_chunk
 from gramian.passes import Threads
-from gramian.sources.chunk import Blank, Chunk, Column, Labels, Numbers, Times
+from gramian.sources.chunk import Blank, Chunk, Column, Labels, Numbers, Times, missing_rows
 
 MOST_VALUES = 10_000
 """Past this many distinct values a column's counts are given up, which bounds the memory."""
@@ -40,6 +40,7 @@ class Tally:
     gram: Gram | None = None
     low: float = math.inf
     high: float = -math.inf
+    unusable: str | None = None
 
     def __add__(self, other: Tally) -> Tally:
         if self.holds and other.holds and self.holds != other.holds:
@@ -61,6 +62,7 @@ class Tally:
             gram=self.gram + other.gram if self.gram and other.gram else self.gram or other.gram,
             low=min(self.low, other.low),
             high=max(self.high, other.high),
+            unusable=self.unusable or other.unusable,
         )
 
     def moments(self) -> tuple[float, float]:
@@ -109,7 +111,7 @@ def _count_numbers(values: Any, most: int) -> Counter[Any] | None:
 
 def _tally(empty: Tally, column: Column, as_category: bool) -> Tally:
     if isinstance(column, Blank):
-        return replace(empty, missing=column.rows)
+        return replace(empty, missing=column.rows, unusable=column.unusable)
     if as_category or isinstance(column, Labels):
         return _count_labels(empty, as_labels(column))
     values, gaps = column[0], missing_rows(column)

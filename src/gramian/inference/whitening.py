@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.design.encoding import Block, Encoder, Known
+from gramian.design.encoding import Block, Encoder
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.inference.prediction import EXACT_FROM_INFLATION, combine, on_functions
@@ -42,7 +42,7 @@ class Rereader(Encoder):
 
     def request(self, verbatim: tuple[str, ...] = ()) -> Request:
         own = Encoder.request(self, verbatim)
-        taken = {*self.formula.columns, self.weights, *(self.where.columns() if self.where else ())}
+        taken = {*self.formula.columns, self.weights}
         columns = tuple(dict.fromkeys((*own.columns, *self.beside)))
         return replace(own, columns=columns, categories=own.categories | (self.categories - taken))
 
@@ -166,7 +166,7 @@ def whitening_of(solution: Solution, encoder: Encoder, exact: bool) -> Whitening
     # A residual far under the terms that it is the difference of needs more than doubles.
     cancels = solution.sse * EXACT_FROM_INFLATION < scale**2
     small = gram.counts.rows < SMALL_ROWS and solution.rank < 128
-    known = Known(sums.layout, sums.levels, refuse_unseen=False)
+    known = sums.known(refuse_unseen=False)
     return Whitening(
         replace(encoder, formula=gram.formula, known=known, refuse_missing=False),
         sums.frame,

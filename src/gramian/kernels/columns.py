@@ -2,7 +2,8 @@
 
 A *table* has a row of integers for each column: `ADDRESS`, `STRIDE` in bytes, `TYPE` and `LOW`, the
 address of contiguous doubles to add to the values. An address of 0 means "absent". The table keeps
-nothing alive, so its maker must hold the arrays.
+nothing alive, so its maker must hold the arrays. This is the gate: an address reaches a kernel only
+through `entry` or `entries`, and a code only through `checked_codes`.
 """
 
 from typing import Any
@@ -13,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
+from gramian.errors import GramianError
 from gramian.kernels.compiling import Compiled, Pointer, helper, intrinsic
 from gramian.kernels.double_double import two_sum
 from gramian.kernels.lanes import (
@@ -38,10 +40,26 @@ ABSENT = (0, 0, 0, 0)
 Entry = tuple[int, int, int, int]
 
 
-def entry(values: NDArray[Any], low: NDArray[np.float64] | None = None) -> Entry:
-    """The table row for a vector."""
+def entry(values: NDArray[Any], rows: int, low: NDArray[np.float64] | None = None) -> Entry:
+    """The table row for a vector, of which a kernel may read `rows` values."""
+    if values.shape != (rows,) or values.dtype not in TYPE_CODES:
+        raise GramianError(
+            f"A column of {rows:,} real numbers is needed, but this one has the shape "
+            f"{values.shape} and the type {values.dtype}. Did it change while it was read?"
+        )
+    assert low is None or (low.shape == (rows,) and low.flags.c_contiguous)
     low_address = 0 if low is None else low.ctypes.data
     return values.ctypes.data, values.strides[0], TYPE_CODES[values.dtype], low_address
+
+
+def checked_codes(codes: NDArray[np.int32], rows: int, count: int) -> NDArray[np.int32]:
+    """Codes that a kernel may index `count` cells by. Those of missing values become 0."""
+    codes = np.require(codes, np.int32, ["C", "A", "W"])
+    if codes.shape == (rows,) and codes.view(np.uint32).max() < count:
+        return codes
+    if codes.shape != (rows,) or codes.min() < -1 or codes.max() >= count:
+        raise GramianError(f"A factor has codes outside its {count:,} levels.")
+    return np.maximum(codes, 0)
 
 
 def entries(matrix: NDArray[Any]) -> list[int]:

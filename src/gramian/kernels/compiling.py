@@ -40,13 +40,32 @@ class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes: ClassVar = [*caching.CacheImpl._locator_classes, _ReadOnlyLocator]
 
 
+class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """A file that was cut short or overwritten counts as absent. Its machine code could crash."""
+
+    def _dump(self, content: object) -> bytes:
+        data: bytes = super()._dump(content)
+        return data + hashlib.sha256(data).digest()  # unpickling stops before it
+
+    def _load_index(self) -> object:
+        with contextlib.suppress(Exception):
+            return super()._load_index()
+        return {}
+
+    def _load_data(self, name: str) -> object:
+        data = Path(self._data_path(name)).read_bytes()
+        if hashlib.sha256(data[:-32]).digest() != data[-32:]:
+            raise OSError(f"{name} is damaged")
+        return super()._load_data(name)
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Storage
 
     def __init__(self, function: Compiled) -> None:
         super().__init__(function)
         # Numba watches only a kernel's own file, but kernels inline helpers from the others.
-        self._cache_file._source_stamp = _package_stamp()
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, _package_stamp())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import every lowering rule, a third of a short run. Loading needs none.

@@ -11,6 +11,7 @@ from gramian.kernels.compiling import intrinsic, kernel
 from gramian.kernels.lanes import at, keep_alive
 
 END, FIELD_COUNT, LINE_NUMBER = range(3)
+"""For each record: its closing line feed, its fields, and the line on which it starts."""
 _WORD, _BYTES = ir.IntType(64), ir.VectorType(ir.IntType(8), 64)
 _FEED, _RETURN, _QUOTE, _HASH = b'\n\r"#'
 
@@ -37,8 +38,8 @@ def scan_records(
 ) -> tuple[int, int]:
     """Give each record a column of `records`, which has one for each line; lines count from 0.
 
-    Returns how many there are, or -1 if a quote stands within a field or is never closed; and how
-    many need a closer look, for they have other than the usual fields or may be empty or comments.
+    Returns how many are whole, or -1 if a quote stands within a field; and how many need a closer
+    look, for they have other than the usual fields or may be empty or comments.
     """
     tail, whole = np.zeros(64, np.uint8), len(text) // 64 * 64
     for i in range(len(text) - whole):
@@ -73,4 +74,4 @@ def scan_records(
                 marks &= ~before
         fields += _ones(marks)
     keep_alive(tail)
-    return (-1, 0) if was_inside else (count, unusual)
+    return count, unusual

@@ -14,7 +14,7 @@ from gramian.kernels.double_double import add
 def add_by_code(
     values: NDArray[np.float64],
     factors: NDArray[np.float64],
-    codes: NDArray[np.int64],
+    codes: NDArray[np.int32],
     totals: NDArray[np.float64],
 ) -> None:
     """totals[codes[r]] += factors[r] * values[:, r]."""

@@ -64,6 +64,8 @@ class _Tables(NamedTuple):
     """Each working column's noise, and its sum of squares about its mean."""
     verdicts: Pointer
     """1 over the pivot, or 0 if the column is left out; and the threshold."""
+    levels: Pointer
+    """Without an intercept: each column's multiple of the constant, and the sum of its rest."""
 
 
 @helper
@@ -113,7 +115,7 @@ def _moment(shape: Shape, t: _Tables, i: int, j: int) -> Pair:
 @helper
 def solving_size(shape: Shape, plan: Plan) -> int:
     columns = len(plan.monomials) + 1
-    return WIDTH * (shape.length + 2 * (2 * columns * columns + 3 * shape.size + 2 * columns))
+    return WIDTH * (shape.length + 2 * (2 * columns * columns + 3 * shape.size + 4 * columns))
 
 
 @helper
@@ -124,7 +126,8 @@ def _tables(shape: Shape, columns: int, work: Pointer) -> _Tables:
     rules = at(powers, 3 * functions)
     units, noise = at(powers, functions), at(powers, 2 * functions)
     verdicts = at(rules, 2 * WIDTH * columns)
-    return _Tables(work, matrix, at(matrix, square), powers, units, noise, rules, verdicts)
+    levels = at(verdicts, 2 * WIDTH * columns)
+    return _Tables(work, matrix, at(matrix, square), powers, units, noise, rules, verdicts, levels)
 
 
 @helper
@@ -180,12 +183,14 @@ def _form_matrix(shape: Shape, plan: Plan, t: _Tables) -> None:
             _set(t.matrix, item, (zero, zero))
             for a in range(starts[i], starts[i + 1]):
                 for b in range(starts[j], starts[j + 1]):
-                    both = _times(_factor_of(shape, t, own, a), _factor_of(shape, t, own, b))
-                    _add_to(t.matrix, item, both, _moment(shape, t, own[a, PART], own[b, PART]))
+                    if plan.intercept or own[a, PART] * own[b, PART]:
+                        both = _times(_factor_of(shape, t, own, a), _factor_of(shape, t, own, b))
+                        _add_to(t.matrix, item, both, _moment(shape, t, own[a, PART], own[b, PART]))
         moments = inputs = zero
         for a in range(starts[i], starts[i + 1]):
             norm, carried = _get(t.function_noise, own[a, PART])
             factor = _size(_factor_of(shape, t, own, a)[0])
+            factor = factor if plan.intercept or own[a, PART] else zero
             moments, inputs = moments + factor * norm, inputs + factor * carried
         moments = moments * splat(GRAM_ROUNDING)
         noise = moments if plan.rank_tol >= 0 else sqrt(moments * moments + inputs * inputs)
@@ -194,6 +199,49 @@ def _form_matrix(shape: Shape, plan: Plan, t: _Tables) -> None:
             total = _get(t.matrix, i * columns)[0]
             squares = _size(squares - total * total / _get(t.matrix, 0)[0]) if i else zero
         _set(t.rules, i, (noise, squares))
+
+
+@helper
+def _add_constants(shape: Shape, plan: Plan, t: _Tables) -> None:
+    """Without an intercept, put each column's constant part into the matrix.
+
+    The first column that its constant dwarfs takes the constant out of the later ones, as a pivot
+    of `design.design` does. Its multiples are kept above the diagonal of the dependencies.
+    """
+    zero, own, columns = splat(0.0), plan.own, len(plan.monomials) + 1
+    weight = _moment(shape, t, 0, 0)
+    for i in range(2 * columns):
+        _set(t.levels, i, (zero, zero))
+    for a in range(len(own)):
+        total = _moment(shape, t, own[a, PART], 0) if own[a, PART] else (splat(1.0), zero)
+        item = 2 * own[a, OWNER] + min(own[a, PART], 1)
+        _add_to(t.levels, item, _factor_of(shape, t, own, a), total)
+    for j in range(columns - 1):
+        level, level_low = _get(t.levels, 2 * j)
+        far = level * level * weight[0] - splat(2.0**20) * _get(t.matrix, j * columns + j)[0]
+        for i in range(j + 1, columns):
+            high, low = _get(t.levels, 2 * i)
+            _set(t.levels, 2 * i, (where(far, zero, high), where(far, zero, low)))
+            high, low = divide(zero - high, zero - low, level, level_low)
+            by = where(far, high, zero), where(far, low, zero)
+            _set(t.dependencies, j * columns + i, by)
+            _add_to(t.levels, 2 * i + 1, by, _get(t.levels, 2 * j + 1))
+            _add_to(t.matrix, i * columns + i, by, _get(t.matrix, i * columns + j))
+            for k in range(columns):
+                if k != i:
+                    other = _get(t.matrix, max(j, k) * columns + min(j, k))
+                    _add_to(t.matrix, max(i, k) * columns + min(i, k), by, other)
+            _add_to(t.matrix, i * columns + i, by, _get(t.matrix, i * columns + j))
+            _set(t.rules, i, (_get(t.rules, i)[0] + _size(by[0]) * _get(t.rules, j)[0], zero))
+    for i in range(columns):
+        mine = _get(t.levels, 2 * i)
+        for j in range(i + 1):
+            other = _get(t.levels, 2 * j)
+            _add_to(t.matrix, i * columns + j, mine, _get(t.levels, 2 * j + 1))
+            _add_to(t.matrix, i * columns + j, other, _get(t.levels, 2 * i + 1))
+            _add_to(t.matrix, i * columns + j, _times(mine, other), weight)
+        noise = _get(t.rules, i)[0] + splat(GRAM_ROUNDING) * _size(mine[0]) * sqrt(weight[0])
+        _set(t.rules, i, (noise, _size(_get(t.matrix, i * columns + i)[0])))
 
 
 @helper
@@ -238,6 +286,9 @@ def _sums_of_squares(shape: Shape, plan: Plan, t: _Tables, rank: Any) -> tuple[A
             if plan.removed[term, OWNER] == last and plan.removed[term, PART] >= j:
                 earlier = _get(t.matrix, plan.removed[term, PART] * columns + j)[0]
                 effect = effect + _factor_of(shape, t, plan.removed, term)[0] * earlier
+        for k in range(last if plan.intercept else j, last):
+            by = _get(t.dependencies, k * columns + last)[0]
+            effect = effect - by * _get(t.matrix, k * columns + j)[0]
         explained = explained + effect * effect * _get(t.verdicts, j)[0]
     for j in range(columns):
         coefficient = _get(t.dependencies, last * columns + j)[0]
@@ -251,6 +302,13 @@ def _sums_of_squares(shape: Shape, plan: Plan, t: _Tables, rank: Any) -> tuple[A
 def _map_back(shape: Shape, plan: Plan, t: _Tables) -> None:
     """Turn dependencies among the working columns into those among the model's."""
     columns, removed = len(plan.monomials) + 1, plan.removed
+    for j in range(0 if plan.intercept else columns):
+        for i in range(j + 1, columns):
+            for row in range(i, columns):
+                share = _get(t.dependencies, row * columns + i)
+                _add_to(
+                    t.dependencies, row * columns + j, _get(t.dependencies, j * columns + i), share
+                )
     for term in range(len(removed) - 1, -1, -1):
         factor = _scaled(_factor_of(shape, t, removed, term), splat(-1.0))
         for i in range(removed[term, OWNER], columns):
@@ -285,6 +343,8 @@ def solve_lanes(
         transpose_float64(address + 8 * i, 8 * shape.length, at(work, i * WIDTH), WIDTH)
     _read_frames(shape, plan, t)
     _form_matrix(shape, plan, t)
+    if not plan.intercept:
+        _add_constants(shape, plan, t)
     rank = _eliminate(plan, t)
     explained, sse = _sums_of_squares(shape, plan, t, rank)
     _map_back(shape, plan, t)

@@ -197,7 +197,7 @@ class Posterior(CautiousModel, UncertainModel):
         ]
 
     def _columns(self, level: float) -> dict[str, Floats]:
-        low, high = self.conf_int(level).T
+        low, high = self.conf_int(level=level).T
         return {"estimate": self.coef, "std_error": self.stderr, "conf_low": low, "conf_high": high}
 
     def _prior_in_words(self) -> str:

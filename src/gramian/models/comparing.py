@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
 import numpy as np
 
-from gramian.design.formula import Formula
+from gramian.design.formula import Formula, term_label
 from gramian.errors import GramianError
+from gramian.gram.algebra import Floats
+from gramian.gram.summarizing import summarize_rows
+from gramian.inference.hypotheses import Hypothesis
+from gramian.inference.nesting import by_span
 from gramian.inference.residual_tests import chi_squared
-from gramian.inference.submodels import nested, with_terms
+from gramian.inference.submodels import beyond, located, nested, with_terms
 from gramian.models.least_squares import Fit
 from gramian.models.model import Model
-from gramian.models.options import whole
+from gramian.models.options import check_options, whole
+from gramian.models.rereading import RowOptions, reopened
 from gramian.models.tables import Comparison
 from gramian.passes import Threads
 from gramian.present import wording
@@ -31,10 +36,11 @@ def _different_rows(reason: str) -> GramianError:
     )
 
 
-def _not_nested(small: Fit, large: Fit) -> GramianError:
+def _not_nested(small: Fit, large: Fit, rows_seen: bool) -> GramianError:
+    hint = " If it is the rows that nest them, as towns lie in regions, give those as source=."
     return GramianError(
         f"The terms of {small.formula} are not within those of {large.formula}, so there is no "
-        "test between them. Compare their AIC or BIC."
+        f"test between them. Compare their AIC or BIC.{'' if rows_seen else hint}"
     )
 
 
@@ -57,7 +63,7 @@ def _in_names_of(small: Fit, large: Fit) -> Formula:
     return with_terms(full, (full.terms[j] for j in gaps.argmin(axis=1)), formula.intercept)
 
 
-def _within(small: Fit, large: Fit) -> Solution:
+def _within(small: Fit, large: Fit) -> Solution | None:
     """The small model, solved from the large one's Gram. It must come out as it did by itself."""
     if small.nobs != large.nobs:
         raise _different_rows(f"one has {small.nobs:,} and the other {large.nobs:,}")
@@ -69,8 +75,11 @@ def _within(small: Fit, large: Fit) -> Solution:
         raise GramianError(f"The fits have different responses: {' and '.join(responses)}.")
     try:
         reduced = large.gram.reduced_to(_in_names_of(small, large))
+        kinds = small.gram.filled.layout.kind_of
+        if any(kinds.get(text, k) != k for text, k in reduced.filled.layout.kind_of.items()):
+            return None
     except (KeyError, ValueError):
-        raise _not_nested(small, large) from None
+        return None
     again = Fit(solve(reduced, small._rank_tol, False, Threads()), small._rank_tol, False)
     same = again.rank == small.rank and math.isclose(again.sigma, small.sigma, rel_tol=1e-9)
     if same and again.names == small.names:
@@ -81,7 +90,42 @@ def _within(small: Fit, large: Fit) -> Solution:
     return again._solution
 
 
-def compare(small: Fit, large: Fit) -> Comparison:
+def _by_rows(small: Fit, large: Fit, source: Any, options: Any) -> Floats | None:
+    """As `by_span`, from the Gram of both models' terms."""
+    formulas = large.gram.formula, small.gram.formula
+    terms = {term_label(term): term for formula in formulas for term in formula.terms}
+    both = with_terms(formulas[0], terms.values(), any(f.intercept for f in formulas))
+    rows = reopened(replace(large.gram, formula=both), source, None, options)
+    gram = summarize_rows(rows._replace(encoder=replace(rows.encoder, known=None)), True)
+    whole, *parts = (
+        solve(g, None, True, Threads()) for g in (gram, *map(gram.reduced_to, formulas))
+    )
+    if gram.nobs != large.nobs:
+        raise _different_rows(f"the source has {gram.nobs:,}, and the fits {large.nobs:,}")
+    theirs, ours = (located(part, whole)[0] for part in parts)
+    return ours @ theirs.T if whole.rank == large.rank else None
+
+
+def _hypothesis(small: Fit, large: Fit, source: Any, options: Any) -> tuple[Hypothesis, bool]:
+    """That the small model is enough, and whether its nesting was inferred from sums."""
+    solution = _within(small, large)
+    if solution is not None and (found := nested(solution, large._solution)) is not None:
+        return found, False
+    if source is None:
+        basis, inferred = by_span(small._solution, large._solution) or (None, False)
+    else:
+        basis, inferred = _by_rows(small, large, source, options), False
+    if basis is not None:
+        found = beyond(basis, large._solution)
+        gain = large._in_squared_units(found.squares)
+        if math.isclose(small.sse, large.sse + gain, rel_tol=1e-7, abs_tol=1e-20 * small.sse):
+            return found, inferred
+    raise _not_nested(small, large, source is not None)
+
+
+def compare(
+    small: Fit, large: Fit, *, source: Any = None, **options: Unpack[RowOptions]
+) -> Comparison:
     """Test a fit against a larger one on the same rows, by F and by the likelihood ratio.
 
     If the larger fit is robust, F is a Wald test with its covariance.
@@ -95,9 +139,8 @@ def compare(small: Fit, large: Fit) -> Comparison:
             f"The smaller fit has {small.se} standard errors and the larger {large.se}. The test "
             "uses the larger one's, so fit that with the errors you want."
         )
-    solution = _within(small, large)
-    if (hypothesis := nested(solution, large._solution)) is None:
-        raise _not_nested(small, large)
+    check_options(options, RowOptions)
+    hypothesis, inferred = _hypothesis(small, large, source, options)
     if not hypothesis.df:
         raise GramianError("The two fits are the same model, so there is nothing to test.")
     f, p = large._f_test(hypothesis)
@@ -106,6 +149,8 @@ def compare(small: Fit, large: Fit) -> Comparison:
         notes += ("The likelihood ratio assumes classical errors, so a robust fit has none.",)
     elif sse:
         ratio = large.nobs * math.log1p(hypothesis.squares / sse)
+    if inferred:
+        notes += ("That one factor nests another was read from their sums; source= checks it.",)
     lead = (f"Smaller: {small.formula}", f"Larger: {large.formula}", *large._lead())
     squares = large._in_squared_units(hypothesis.squares)
     df, ratio_p = hypothesis.df, chi_squared(ratio, hypothesis.df).p

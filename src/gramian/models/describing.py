@@ -175,6 +175,8 @@ class Description(Shown, Mapping[str, Variable]):
     _variables: dict[str, Variable]
     rows: int
     rule: str
+    unusable: dict[str, str]
+    """The columns that were left out, with their types."""
 
     def __getitem__(self, name: str) -> Variable:
         if name not in self._variables:
@@ -195,7 +197,7 @@ class Description(Shown, Mapping[str, Variable]):
 
     def to_dict(self) -> dict[str, Any]:
         columns = {name: variable.to_dict() for name, variable in self.items()}
-        return {"rows": self.rows, "rule": self.rule, "columns": columns}
+        return {"rows": self.rows, "rule": self.rule, "columns": columns, "unusable": self.unusable}
 
     def summary(self) -> Summary:
         rows = []
@@ -208,6 +210,9 @@ class Description(Shown, Mapping[str, Variable]):
             notes.append(f"Counted in days, dates from 1970-01-01 UTC: {listed(times)}.")
         if infinite := [f"{v.name} ({v.infinite:,})" for v in self.values() if v.infinite]:
             notes.append(f"Infinite values were left out of {listed(infinite)}.")
+        if self.unusable:
+            columns = (f"{name} ({kind})" for name, kind in self.unusable.items())
+            notes.append(f"Left out, as no model could use their types: {listed(columns)}.")
         title = f"{counted(self.rows, 'row')}, {counted(len(self), 'column')}"
         header = ("column", "kind", "missing", "distinct", *_MEASURES, "commonest")
         return Summary(title, (), header, rows, [self.rule], notes)
@@ -250,7 +255,7 @@ def describe(
         raise GramianError(f"max_values can be at most {MOST_VALUES:,}, not {max_values:,}.")
     kinds |= dict.fromkeys(categories, DISCRETE)
     opened = _open(source, tuple(dict.fromkeys((*columns, *kinds))), options)
-    request = Request(columns or opened.names, frozenset(categories))
+    request = Request(columns or opened.names, frozenset(categories), lenient=not columns)
     if not request.columns:
         raise GramianError("There are no columns to describe.")
     empty = Tallies(
@@ -268,10 +273,11 @@ def describe(
     variables = {
         t.name: _variable(with_numbers(t) if t.name in categories else t, kinds.get(t.name))
         for t in tallies
+        if not t.unusable
     }
     rule = (
         f"Discrete: text, booleans, constants, and whole numbers with at most {max_values:,} "
         "distinct values. Continuous: other numbers, and dates."
     ) + f" Set by you: {listed(kinds)}." * bool(kinds)
-    first = tallies[0]
-    return Description(variables, first.count + first.missing + first.infinite, rule)
+    first, unusable = tallies[0], {t.name: t.unusable for t in tallies if t.unusable}
+    return Description(variables, first.count + first.missing + first.infinite, rule, unusable)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -80,13 +79,12 @@ class Diagnosable(Testable):
         return fork.polars().concat(list(frames), how="vertical_relaxed", rechunk=False)
 
     def _examine(
-        self, source: Any, y: Any, time: Any, by: Any, options: Any, out: StrPath | None = None
+        self, source: Any, y: Any, given: dict[str, Any], options: Any, out: StrPath | None = None
     ) -> tuple[Diagnostics, Evidence, Rows]:
         from gramian.inference.checks import gather_evidence
         from gramian.inference.durbin_watson import Serial, durbin_watson
         from gramian.models.diagnostics import diagnostics_of
 
-        given = {"time": time, "by": by}
         order, vectors = rereading.order_of(
             self._sandwich.errors if self._sandwich else None, given
         )
@@ -105,7 +103,7 @@ class Diagnosable(Testable):
             )
         elif self._solution.sse:
             ordered, influence = self._again(rows, order, vectors)
-            serial = durbin_watson(ordered, influence.whitening, order.time, order.by)
+            serial = durbin_watson(ordered, influence.whitening, order.order)
         return diagnostics_of(self, evidence, serial, notes), evidence, rows
 
     def diagnose(
@@ -115,13 +113,14 @@ class Diagnosable(Testable):
         *,
         time: Any = None,
         by: Any = None,
+        step: str | float | None = None,
         **options: Unpack[RowOptions],
     ) -> Diagnostics:
         """Breusch-Pagan, RESET, Durbin-Watson, Jarque-Bera, leave-one-out error and the findings.
 
         For Durbin-Watson, `time` checks the rows' order and `by` keeps a panel's units apart.
         """
-        return self._examine(source, y, time, by, options)[0]
+        return self._examine(source, y, {"time": time, "by": by, "step": step}, options)[0]
 
     def _line(self, rows: Rows, x: str | None, at: Mapping[str, Any], level: float) -> Line:
         from gramian.inference.scatter import gather_scatter
@@ -143,11 +142,17 @@ class Diagnosable(Testable):
         new: dict[str, Any] = {name: [value] * len(across) for name, value in at.items()}
         new[free[0]] = (across * 864e8).astype("datetime64[us]") if scatter.dated else across
         mean, response = self.predict(new), self.gram.formula.responses[0].label
-        confidence, prediction = map(
-            partial(self.interval, new, level), ("confidence", "prediction")
+        confidence, prediction = (
+            self.interval(new, level=level, kind=kind) for kind in ("confidence", "prediction")
         )
         held = {name: value for name, value in at.items() if name != free[0]}
         return Line(free[0], response, held, scatter, across, mean, confidence, prediction, level)
+
+    def _coefficient_plot(self, level: float) -> Figure:
+        from gramian.present import plots
+
+        bounds = self.conf_int(level=level)
+        return plots.coefficients(self.names, self.gram.design.terms, self.coef, bounds, level)
 
     def plot(
         self,
@@ -168,10 +173,13 @@ class Diagnosable(Testable):
         from gramian.inference.checks import gather_evidence
         from gramian.present import plots
 
-        if choice("kind", kind, ("diagnostics", "coefficients", "line")) == "coefficients":
-            return plots.coefficients(self.names, self.coef, self.conf_int(level), level)
-        if kind != "line" and (x is not None or at is not None):
+        check_options(options, RowOptions)
+        if choice("kind", kind, ("diagnostics", "coefficients", "line")) != "line" and (
+            x is not None or at is not None
+        ):
             raise GramianError('x= and at= are for kind="line".')
+        if kind == "coefficients":
+            return self._coefficient_plot(level)
         if at is not None and not isinstance(at, Mapping):
             raise GramianError("at must be a dict of values by column, such as {'age': 40}.")
         rows = self._reopen(source, y, options)
@@ -188,16 +196,18 @@ class Diagnosable(Testable):
         y: Any = None,
         time: Any = None,
         by: Any = None,
+        step: str | float | None = None,
         **options: Unpack[RowOptions],
     ) -> Diagnostics:
         """Write one self-contained HTML page about the fit, and return its diagnostics."""
         from gramian.present import plots, report
 
-        found, evidence, rows = self._examine(source, y, time, by, options, _path(out))
+        order = {"time": time, "by": by, "step": step}
+        found, evidence, rows = self._examine(source, y, order, options, _path(out))
         formula, layout, tests = self.gram.formula, self.gram.filled.layout, found.summary()
         figures = plots.diagnostic_panels(evidence, self.rank, self._weighs_residuals)
         if self.rank:
-            coefficients = plots.coefficients(self.names, self.coef, self.conf_int(), 0.95)
+            coefficients = self._coefficient_plot(0.95)
             figures = {"Coefficients": coefficients} | figures
         if len(formula.predictor_columns) == 1 and not layout.factors and rows.source.repeatable:
             with suppress(GramianError):  # the column is text, or a term is undefined between rows

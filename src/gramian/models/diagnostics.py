@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from gramian.design.periods import BY_ROW
 from gramian.inference import findings, residual_tests
 from gramian.inference.checks import Evidence, probed_variables
 from gramian.inference.durbin_watson import Serial
@@ -83,6 +84,8 @@ def diagnostics_of(
         notes += (
             "A row of leverage 1 cannot be predicted from the others: no leave-one-out error.",
         )
+    if serial.step != BY_ROW:
+        notes += (f"Durbin-Watson compares rows that are one step ({serial.step}) apart.",)
     if fit.se != "classical":
         notes += (
             "These tests check the classical assumptions, whatever the fit's standard errors.",

@@ -272,7 +272,7 @@ class Estimated(UncertainModel):
         return product(widened(np.eye(self.rank) * math.sqrt(self._usual_weight)), rows)
 
     def _columns(self, level: float) -> dict[str, Floats]:
-        low, high = self.conf_int(level).T
+        low, high = self.conf_int(level=level).T
         tests = {"std_error": self.stderr, "statistic": self.t, "p_value": self.p}
         return {"estimate": self.coef, **tests, "conf_low": low, "conf_high": high}
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gramian.design.expressions import as_labels
+from gramian.design.keys import as_labels
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.gram.folds import MAX_FOLDS, Assignment, Seeded, complements, summarize_folds
@@ -18,7 +18,6 @@ from gramian.gram.summarizing import warn_of_dropped
 from gramian.inference.validation import Fitter, held_out_rmse, pooled
 from gramian.models.inputs import (
     gram_of,
-    ones_as_intercept,
     require_aligned,
     require_responses,
     rows_of,
@@ -29,7 +28,7 @@ from gramian.passes import Threads
 from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number
 from gramian.sources import fork
-from gramian.sources.arrays import as_vector, is_bare
+from gramian.sources.arrays import as_vector
 from gramian.sources.chunk import Blank
 from gramian.sources.columns import Field, to_column
 from gramian.sources.tables import as_table
@@ -81,6 +80,8 @@ def _given(grams: Any, source: Any, options: Mapping[str, Any]) -> Folds:
     if not all(isinstance(gram, Gram) and gram.sums for gram in grams):
         raise GramianError("Each fold in a list of Grams must be a Gram that has rows.")
     labels = tuple(map(str, range(1, len(grams) + 1)))
+    if sum(grams).with_ones is None and len({gram.as_given().formula.parts for gram in grams}) == 1:
+        grams = [gram.as_given() for gram in grams]
     return Folds(labels, tuple(grams), gram_of(sum(grams), source, options))
 
 
@@ -93,10 +94,8 @@ def _read(data: Any, source: Any, assignment: Assignment, options: Mapping[str, 
     if total.filled and isinstance(assignment, Seeded) and assignment.count > total.counts.rows:
         rows_used = counted(total.counts.rows, "row")
         raise GramianError(f"There are {assignment.count:,} folds, but only {rows_used} to use.")
-    if not isinstance(data, str):
-        bare = is_bare(rows.source)
-        if (reduced := ones_as_intercept(total, bare)) is not total:
-            total, grams = reduced, {k: ones_as_intercept(g, bare) for k, g in grams.items()}
+    if not isinstance(data, str) and (total := total.with_ones_as_intercept()).with_ones:
+        grams = {label: gram.with_ones_as_intercept() for label, gram in grams.items()}
     return Folds(tuple(grams), tuple(grams.values()), total)
 
 

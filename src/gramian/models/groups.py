@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -25,30 +26,42 @@ from gramian.sources.foreign import is_a
 from gramian.sources.fork import polars
 
 if TYPE_CHECKING:
-    from polars import DataFrame
+    from polars import DataFrame, Series
 
 _STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 _CODED_FROM = 50_000
 
 
-def _joined_keys(parts: list[DataFrame], from_text: bool) -> DataFrame:
+def _typed(text: Series) -> Series:
+    """Keys from a text file as whole numbers or dates, if all of them are. 007 stays text."""
     pl = polars()
+    for values in (text.cast(pl.Int64, strict=False), text.str.to_date("%F", strict=False)):
+        if values.cast(pl.String).equals(text):
+            return values
+    if text.str.contains(r"^\d{4}-\d\d-\d\d(T[\d:.]+)?$").all():
+        with suppress(ValueError):
+            return pl.Series(text.name, np.array(text.to_list(), "M8[us]"))
+    return text
+
+
+def _joined_keys(parts: list[DataFrame], from_text: bool) -> DataFrame:
+    pl, parts = polars(), [part for part in parts if part.height]
     for name in parts[0].columns:
-        kinds = {part[name].dtype for part in parts} - {pl.Null}
-        if len({"number" if kind.is_numeric() else kind.base_type() for kind in kinds}) > 1:
+        kinds = {part[name].dtype for part in parts}
+        if pl.String in kinds and kinds - {pl.String} == {pl.Date} and from_text:
+            parts = [
+                part.cast({name: pl.String}) for part in parts
+            ]  # as their labels, which matched
+        elif len({"number" if kind.is_numeric() else kind.base_type() for kind in kinds}) > 1:
             found = " and ".join(sorted(map(str, kinds)))
             raise GramianError(f"The key {name} has the types {found}. Give it one type.")
     keys: DataFrame = pl.concat(parts, how="vertical_relaxed", rechunk=True)
-    for text in keys.select(pl.col(pl.String)) if from_text else ():
-        numbers = text.cast(pl.Int64, strict=False)
-        if numbers.cast(pl.String).equals(text):  # so 007 stays text
-            keys = keys.with_columns(numbers)
-    return keys
+    return keys.with_columns(map(_typed, keys.select(pl.col(pl.String)))) if from_text else keys
 
 
 def _may_be_text(source: Any, rows: Rows) -> bool:
     """Whether the rows come from files that store no types, so that a key's must be guessed."""
-    typed = (".parquet", ".pq", ".arrow", ".feather", ".ipc")
+    typed = (".parquet", ".pq", ".arrow", ".feather", ".ipc", ".dta", ".sav", ".sas7bdat", ".xpt")
     piped = isinstance(source, str | list) and source in ("-", ["-"])
     return piped or any(not path.lower().endswith(typed) for path in rows.source.paths)
 
@@ -139,7 +152,7 @@ def fit_groups(
         rows = open_rows(formula, numbered, options, keys)
     work = partial(summarize_groups, rows.encoder, keys)
     groups = rows.executor.in_parts(work, partitions_of(rows, keys, verbatim=keys))
-    account_for(rows, groups.counts)
+    account_for(rows, groups.counts, keys)
     labels = _joined_keys(groups.keys, _may_be_text(source, rows))
     for column in () if coded is None else coded:
         labels = labels.with_columns(labels[column.name].cat.to(column.dtype).cast(str))

@@ -12,20 +12,21 @@ import numpy as np
 from gramian.design import expressions
 from gramian.design.encoding import Encoder, Known
 from gramian.design.formula import Formula, mentions, resolve
-from gramian.design.layout import MAX_COLUMNS, check_columns, layout_of
+from gramian.design.layout import MAX_COLUMNS, check_columns
 from gramian.design.syntax import Node, column, parse
 from gramian.errors import GramianError, listed, unknown_name
 from gramian.gram.gram import Gram
 from gramian.gram.storage import WEIGHT_KINDS
 from gramian.gram.summarizing import ONE_THREAD, gram_of_chunk, summarize_rows
-from gramian.kernels.frame import ORIGIN, ORIGIN_LOW
 from gramian.models.opening import (
     executor_of,
+    is_in_memory,
     is_table,
     is_true,
     open_beside,
     open_matrix,
     open_table,
+    read_options,
 )
 from gramian.models.options import check_options, choice, whole
 from gramian.passes import Rows
@@ -39,8 +40,9 @@ from gramian.sources.arrays import (
     predictor_names,
 )
 from gramian.sources.chunk import Source
-from gramian.sources.foreign import is_a
+from gramian.sources.foreign import is_a, is_row
 from gramian.sources.sparse import as_matrix, is_sparse
+from gramian.sources.tables import as_table
 
 _GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
 
@@ -82,7 +84,12 @@ def _array_encoder(columns: int) -> Encoder:
 
 def _apart_from(responses: dict[str, Any], taken: Sequence[str]) -> dict[str, Any]:
     """The responses under names that no column of X has."""
-    return {f"({name})" if name in taken else name: vector for name, vector in responses.items()}
+    apart: dict[str, Any] = {}
+    for name, vector in responses.items():
+        while name in taken or name in apart:
+            name = f"({name})"
+        apart[name] = vector
+    return apart
 
 
 def rows_of(
@@ -135,33 +142,25 @@ def rows_of(
 
     missing = options.get("missing") or ("error" if bare else "drop")
     refuse_missing = choice("missing", missing, ("drop", "error")) == "error"
-    encoder = Encoder(formula, weights, kind, refuse_missing, where, limit)
-    return Rows(encoder, opened, executor_of(options, table))
-
-
-def ones_as_intercept(gram: Gram, bare: bool) -> Gram:
-    """In (X, y), a leading column that proves to hold only ones is the intercept."""
-    sums, dot = gram.sums, gram.formula.dot
-    if sums is None or not dot or sums.moments[0, 1, 1]:
-        return gram
-    first = sums.layout.variable_numbers.get(column(dot[0]).text) == 1
-    if not first or sums.frame[ORIGIN, 1] != 1 or sums.frame[ORIGIN_LOW, 1]:
-        return gram
-    if gram.counts.rows == 1 and len(dot) == 1:
-        return gram  # a lone x = 1 is far more likely one row of a predictor
-    responses = tuple(node.value for node in gram.formula.responses)
-    sums = sums.reduced_to(_all_columns(responses, dot[1:], True))
-    if bare:
-        renamed = _all_columns(responses, predictor_names(len(dot) - 1), True)
-        sums = sums._replace(layout=layout_of(renamed, sums.layout.kinds, sums.layout.max_columns))
-    return replace(gram, formula=sums.layout.formula, sums=sums)
+    reading = read_options(options)
+    encoder = Encoder(
+        formula,
+        weights,
+        kind,
+        refuse_missing,
+        where,
+        limit,
+        date_format=reading.date_format,
+        na=reading.missing,
+    )
+    return Rows(encoder, opened, executor_of(options, table), is_in_memory(table))
 
 
 def summarized(rows: Rows, data: Any, options: Mapping[str, Any]) -> Gram:
     gram = summarize_rows(rows, bool(options.get("exact")))
     if isinstance(data, str):
         return gram
-    return ones_as_intercept(gram, is_bare(rows.source))
+    return gram.with_ones_as_intercept()
 
 
 def gram_of(data: Any, source: Any, options: Mapping[str, Any], several: bool = False) -> Gram:
@@ -169,7 +168,7 @@ def gram_of(data: Any, source: Any, options: Mapping[str, Any], several: bool = 
     plain = options.keys() <= {"weights"} and options.get("weights") is None
     if plain and (chunk := lone_chunk(data, source)):  # opening would take a third of the time
         encoder = _array_encoder(data.shape[1])
-        return ones_as_intercept(gram_of_chunk(encoder, False, ONE_THREAD, chunk), True)
+        return gram_of_chunk(encoder, False, ONE_THREAD, chunk).with_ones_as_intercept()
     check_options(options)
     if not isinstance(data, Gram):
         gram = summarized(rows_of(data, source, options), data, options)
@@ -193,6 +192,16 @@ def require_responses(formula: Formula, several: bool = False) -> None:
             f"This takes one response, but there are {len(formula.responses)}. To read "
             "the rows once, summarize them and pass gram.for_response(0), and so on."
         )
+
+
+def has_first_column(gram: Gram, new: Any) -> bool:
+    """Whether new rows have the column that has served a Gram as its intercept."""
+    if (given := gram.with_ones) is None:
+        return False
+    if not is_table(new):
+        return len(shape := as_matrix(new).shape) == 2 and shape[1] == len(given.dot)
+    table = as_table(new)
+    return table is None or given.dot[0] in table.names
 
 
 def _starts_with_ones(matrix: Any, options: Mapping[str, Any]) -> bool:
@@ -221,7 +230,7 @@ def _matrix_for(formula: Formula, new: Any, options: Mapping[str, Any]) -> Any:
 
 
 def new_rows(
-    formula: Formula,
+    gram: Gram,
     known: Known | None,
     new: Any,
     options: Mapping[str, Any],
@@ -230,7 +239,10 @@ def new_rows(
     keep: Sequence[str] = (),
 ) -> Rows:
     """Open rows that a fitted model is applied to. `response` is y, if it is given apart."""
-    weights, beside = options.get("weights"), {}
+    formula, weights, beside = gram.formula, options.get("weights"), {}
+    remembered = {"date_format": gram.recipe.date_format, "na": gram.recipe.na or None}
+    options = {**options, **{k: v for k, v in remembered.items() if options.get(k) is None}}
+    reading = read_options(options)
     if weights is not None and not isinstance(weights, str):
         weights, beside[WEIGHTS] = WEIGHTS, as_vector(weights, "weights")
     if response is not None:
@@ -246,15 +258,19 @@ def new_rows(
         known.layout.max_columns if known else MAX_COLUMNS,
         with_response,
         known,
+        reading.date_format,
+        reading.missing,
     )
     wanted = [name for name in (*encoder.request().columns, *keep) if name not in beside]
     require_aligned(new, beside)
     opened: Source
-    if is_table(new):
+    if is_table(new) or (is_row(new) and set(wanted) <= set(new.index)):
         opened = open_table(new, tuple(dict.fromkeys(wanted)), options)
+        if gram.with_ones and (ones := gram.with_ones.dot[0]) not in formula.dot:
+            encoder = replace(encoder, ones=ones if ones in opened.names else None)
         opened = open_beside(opened, new, beside)
     else:
         opened = open_matrix(_matrix_for(formula, new, options), beside, options)
         if absent := set(wanted) - set(opened.names):
             raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
-    return Rows(encoder, opened, executor_of(options, new))
+    return Rows(encoder, opened, executor_of(options, new), is_in_memory(new))

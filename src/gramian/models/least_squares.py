@@ -224,6 +224,7 @@ def fit(
     lags: int | None = None,
     time: Any = None,
     by: Any = None,
+    step: str | float | None = None,
     **options: Unpack[Options],
 ) -> Any:
     """Fit by least squares: `fit(formula, source)`, `fit(X, y)` or `fit(gram)`.
@@ -236,8 +237,8 @@ def fit(
     """
     rank_tol = checked_tolerance(rank_tol)
     kind = data.recipe.weight_kind if type(data) is Gram else options.get("weight_kind")
-    if kind == "sampling" or not se is cluster is lags is time is by is None:
-        errors, vectors = rereading.errors_of(se, cluster, lags, time, by, kind)
+    if kind == "sampling" or not se is cluster is lags is time is by is step is None:
+        errors, vectors = rereading.errors_of(se, cluster, lags, time, by, step, kind)
         if errors is not None:
             return _warned(_robust_fit(data, source, rank_tol, errors, vectors, options))
     gram, exact = gram_of(data, source, options, several=True), bool(options.get("exact"))

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gramian.errors import GramianError
+from gramian.errors import GramianError, listed, warn
 from gramian.gram.gram import Counts, Gram
 from gramian.gram.summarizing import recipe_of, warn_of_dropped
 from gramian.models.inputs import require_responses, rows_of
 from gramian.models.options import check_options
 from gramian.passes import Rows
+from gramian.sources.options import option
 
 MAX_SMALL_COLUMNS = 300
 
@@ -50,9 +51,12 @@ def require_distinct(names: Iterable[str]) -> None:
         raise GramianError(f"The result would have two columns named {twice[0]!r}. Rename one.")
 
 
-def account_for(rows: Rows, counts: Counts) -> None:
+def account_for(rows: Rows, counts: Counts, keys: Sequence[str] = ()) -> None:
     """Refuse to go without rows, and warn of many dropped, as a single fit does."""
     gram = Gram(rows.encoder.formula, recipe_of(rows.encoder), counts)
     if not counts.rows:
         gram.filled  # noqa: B018  (it raises, with the reason)
-    warn_of_dropped(gram)
+    lost = [f"{name} ({count:,})" for name, count in counts.dropped_by if name in keys]
+    if not warn_of_dropped(gram) and lost:  # a frame of results has no place to say so
+        hint = f" If NA is a key, give an empty {option('na')}." if rows.source.paths else ""
+        warn(f"Rows with a missing key are in no group, and were dropped: {listed(lost)}.{hint}")

@@ -16,16 +16,18 @@ from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram
 from gramian.gram.summarizing import describe_dropped, summarize_rows
 from gramian.inference.prediction import Predictions, Predictor, Score
-from gramian.models.inputs import new_rows
-from gramian.models.options import Options, SourceOptions, check_options, choice
+from gramian.models.inputs import has_first_column, new_rows
+from gramian.models.options import Options, SourceOptions, check_options, choice, refuses_alpha
 from gramian.models.placing import Finish, means_of, placed, warn_of_undetermined
 from gramian.models.streaming import Outputs, kept_columns, prediction_frames
 from gramian.passes import Rows
 from gramian.present.shown import Shown
 from gramian.present.summary import Summary, counted, number
+from gramian.present.wording import skipped_lines
 from gramian.sources import fork
 from gramian.sources.arrays import WEIGHTS, ArrayColumns, ArraySource
 from gramian.sources.chunk import Chunk
+from gramian.sources.skipped import Skip
 from gramian.sources.sparse import SparseSource
 from gramian.sources.writing import write_frames
 
@@ -48,6 +50,7 @@ def plain(value: Any) -> Any:
     """A value as JSON holds it, with None for what is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    value = value._asdict() if isinstance(value, Skip) else value
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -74,6 +77,10 @@ class Model(Shown):
         "nobs",
         "dropped",
         "dropped_by",
+        "excluded",
+        "skipped",
+        "skipped_lines",
+        "skipped_files",
         "notes",
     )
     gram: Gram
@@ -144,6 +151,22 @@ class Model(Shown):
         return self.gram.dropped_by
 
     @property
+    def excluded(self) -> int:
+        return self.gram.excluded
+
+    @property
+    def skipped(self) -> int:
+        return self.gram.skipped
+
+    @property
+    def skipped_lines(self) -> tuple[Any, ...]:
+        return self.gram.skipped_lines
+
+    @property
+    def skipped_files(self) -> dict[str, str]:
+        return self.gram.skipped_files
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the table should know, in plain words."""
         if any(kind == "date or time" for kind in self.gram.filled.layout.kinds):
@@ -153,6 +176,7 @@ class Model(Shown):
     def _columns(self, level: float) -> dict[str, Floats]:
         return {"estimate": self.coef}
 
+    @refuses_alpha(1)
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """The coefficients as a Polars frame, with their inference where it exists."""
         polars = fork.polars()
@@ -164,8 +188,12 @@ class Model(Shown):
         line = f"{counted(self.gram.counts.rows, 'row')} used, {self.dropped:,} dropped"
         if self.dropped:
             line += f" for missing {describe_dropped(self.gram)}"
-        weights, kind, where = self.gram.recipe
-        lines = [line, *([f"Only rows where {where}"] if where else [])]
+        weights, kind, where = self.gram.recipe[:3]
+        if self.gram.excluded:
+            causes = ["the condition"] * bool(where) + ["a weight of zero"] * bool(kind)
+            line += f", {self.gram.excluded:,} excluded by {' or '.join(causes)}"
+        lines = [line, *skipped_lines(self.gram.counts.skipped)]
+        lines += [f"Only rows where {where}"] if where else []
         if kind:
             source = "" if weights == WEIGHTS else f": {weights}"
             total = f", standing for {counted(self.nobs, 'row')}" if kind == "frequency" else ""
@@ -188,7 +216,7 @@ class Model(Shown):
 
     def _open(self, new: Any, unseen: str, options: Any, keep: Sequence[str] = ()) -> Rows:
         known = self._predictor.known(choice("unseen", unseen, ("error", "nan")) == "error")
-        return new_rows(self.gram.formula, known, new, options, keep=keep)
+        return new_rows(self.gram, known, new, options, keep=keep)
 
     def _predictions(self, rows: Rows, combinations: Floats) -> Predictions:
         """All rows' results. Bare arrays' are written in place, since their count is known."""
@@ -275,18 +303,21 @@ class Model(Shown):
         """The Gram of other rows under this model, weighted by the fit's column of weights."""
         check_options(options)
         if isinstance(new, Gram):
-            self.gram.require_same_model(new)
             return new
-        weights, kind, _ = self.gram.recipe
+        weights, kind = self.gram.recipe[:2]
         if "weights" not in options and weights not in (None, WEIGHTS):
             options = {**options, "weights": weights}
         levels = self._predictor.known() if known else None
-        rows = new_rows(self.gram.formula, levels, new, {"weight_kind": kind, **options}, y, True)
+        gram = self.gram if known or not has_first_column(self.gram, new) else self.gram.as_given()
+        rows = new_rows(gram, levels, new, {"weight_kind": kind, **options}, y, True)
         return summarize_rows(rows, bool(options.get("exact")))
 
     def score(self, new: Any, y: Any = None, **options: Unpack[Options]) -> Score:
         """RMSE and R² on other rows: a source, arrays X and y, or a Gram of the same model."""
-        score = self._predictor.score(self._gram_of_new(new, y, {"exact": True, **options}, True))
+        other = self._gram_of_new(new, y, {"exact": True, **options}, True)
+        other = other if other.formula.parts == self.gram.formula.parts else other.as_given()
+        self.gram.require_same_model(other)
+        score = self._predictor.score(other)
         if score is None:
             warn("The fit cannot determine all these rows, for it has aliased columns.")
         return score or Score(math.nan, math.nan)

@@ -146,7 +146,7 @@ class Objective:
 
     def _open(self, new: Any, options: Any, y: Any = None, with_response: bool = False) -> Rows:
         known = self._predictors(np.zeros(len(self.names)))[0][0].known()
-        return new_rows(self.gram.formula, known, new, options, y, with_response)
+        return new_rows(self.gram, known, new, options, y, with_response)
 
     def hypothesis(self, theta: Any, new: Any, **options: Unpack[SourceOptions]) -> Floats:
         """θ'x for each row of `new`; NaN where a predictor is missing."""

@@ -49,10 +49,22 @@ def is_true(condition: Any, options: Mapping[str, Any]) -> bool:
     return bool(cluster.computed(condition) if cluster else condition)
 
 
-def open_table(data: Any, wanted: Sequence[str], options: Mapping[str, Any]) -> Source:
+def read_options(options: Mapping[str, Any]) -> ReadOptions:
     given = {name: value for name, value in options.items() if name in _READ_OPTIONS}
-    reading = ReadOptions(**given) if given else _DETECT
-    return open_source(data, wanted, reading, _cluster(options, data))
+    return ReadOptions(**given) if given else _DETECT
+
+
+def is_in_memory(data: Any) -> bool:
+    """Whether this process holds all the rows already."""
+    if isinstance(data, list | tuple):
+        return not data or not is_table(data[0]) or all(map(is_in_memory, data))
+    lazy = isinstance(data, str | PathLike) or is_dask(data) or has_dask_columns(data)
+    query = is_a(data, "duckdb", "DuckDBPyRelation") or is_a(data, "polars", "LazyFrame")
+    return not (lazy or query) and (isinstance(data, Mapping) or hasattr(data, "shape"))
+
+
+def open_table(data: Any, wanted: Sequence[str], options: Mapping[str, Any]) -> Source:
+    return open_source(data, wanted, read_options(options), _cluster(options, data))
 
 
 def require_together(data: Any, beside: Mapping[str, Any]) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
 from gramian.errors import GramianError, listed, nearest
+
+Method = TypeVar("Method")
 
 
 class SourceOptions(TypedDict, total=False):
@@ -23,6 +26,7 @@ class SourceOptions(TypedDict, total=False):
     sheet: str | int | None
     encoding: str | None
     format: str | None
+    comment: str | None
 
 
 class Options(SourceOptions, total=False):
@@ -95,3 +99,22 @@ def column_names(option: str, given: Any) -> tuple[str, ...]:
 
 def checked_tolerance(rank_tol: Any) -> float | None:
     return None if rank_tol is None else real("rank_tol", rank_tol)
+
+
+def refuses_alpha(position: int) -> Callable[[Method], Method]:
+    """Elsewhere a small number in the place of `level` is 1 - level, so it must be named."""
+
+    def decorate(method: Any) -> Any:
+        @wraps(method)
+        def checked(*arguments: Any, **options: Any) -> Any:
+            given = options.get("alpha", arguments[position] if len(arguments) > position else None)
+            if isinstance(given, float | np.floating) and (0 < given < 0.5 or "alpha" in options):
+                raise GramianError(
+                    f"Gramian takes the coverage, not alpha: write {1 - given:g} for the usual "
+                    f"interval. If you do mean a coverage of {given:g}, write level={given:g}."
+                )
+            return method(*arguments, **options)
+
+        return checked
+
+    return decorate

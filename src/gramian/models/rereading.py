@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gramian.design.encoding import Known
+from gramian.design.periods import BY_ROW, step_of
 from gramian.errors import GramianError, listed
 from gramian.gram.gram import Gram
 from gramian.inference.robust import sandwich_of
@@ -18,11 +18,11 @@ from gramian.models.options import SourceOptions, choice, whole
 from gramian.passes import Rows
 from gramian.solvers.least_squares import Solution
 from gramian.sources.arrays import WEIGHTS, Beside, as_responses, as_vector, is_bare
-from gramian.sources.chunk import Source
+from gramian.sources.chunk import Source, StandIn
 
 Vectors = dict[str, Any]
 """Columns given as arrays, under the names that stand for them."""
-_STAND_INS = ("(cluster)", "(cluster 2)", "(time)", "(by)")
+_STAND_INS = (StandIn("(cluster)"), StandIn("(cluster 2)"))
 
 
 class RowOptions(SourceOptions, total=False):
@@ -41,8 +41,8 @@ def named(given: Any, stand_in: str, vectors: Vectors) -> str | None:
     """A column's name, or for an array the name under which it is put in `vectors`."""
     if given is None or isinstance(given, str):
         return given
-    vectors[stand_in] = as_vector(given, stand_in.strip("()"))
-    return stand_in
+    vectors[StandIn(stand_in)] = as_vector(given, stand_in.strip("()"))
+    return StandIn(stand_in)
 
 
 def _cluster_columns(cluster: Any) -> list[Any]:
@@ -55,13 +55,17 @@ def _cluster_columns(cluster: Any) -> list[Any]:
 
 
 def errors_of(
-    se: Any, cluster: Any, lags: Any, time: Any, by: Any, weight_kind: Any
+    se: Any, cluster: Any, lags: Any, time: Any, by: Any, step: Any, weight_kind: Any
 ) -> tuple[Errors | None, Vectors]:
     """What the options of `fit` ask for; None for classical errors."""
     if se is not None:
         se = choice("se", se.lower() if isinstance(se, str) else se, ("classical", *KINDS))
     if se != "hac" and (
-        extra := [n for n, v in (("lags", lags), ("time", time), ("by", by)) if v is not None]
+        extra := [
+            n
+            for n, v in (("lags", lags), ("time", time), ("by", by), ("step", step))
+            if v is not None
+        ]
     ):
         raise GramianError(
             f'{extra[0]}= is for Newey-West errors, so it needs se="hac" (--se hac).'
@@ -73,7 +77,7 @@ def errors_of(
         if se not in (None, "cluster", "hc1"):
             raise GramianError(f"Clustered errors are CR1, so cluster= cannot go with se={se!r}.")
         names = [
-            str(named(way, name, vectors)) for way, name in zip(ways, _STAND_INS, strict=False)
+            named(way, name, vectors) or "" for way, name in zip(ways, _STAND_INS, strict=False)
         ]
         return Errors("cluster", tuple(dict.fromkeys(names))), vectors
     if se == "cluster":
@@ -82,7 +86,16 @@ def errors_of(
     if se == "classical":
         return None, vectors
     lags = None if lags is None else whole("lags", lags, 0)
-    return Errors(se, (), lags, named(time, "(time)", vectors), named(by, "(by)", vectors)), vectors
+    time, by = named(time, "(time)", vectors), named(by, "(by)", vectors)
+    return Errors(se, (), lags, time, by, _checked_step(step, time)), vectors
+
+
+def _checked_step(step: object, time: str | None) -> str | None:
+    if step is None:
+        return None
+    if (found := step_of(step)) is not None and time is None:
+        raise GramianError("step= is a span of time, so it needs time= (--time).")
+    return str(found or BY_ROW)
 
 
 def vectors_again(errors: Errors, options: dict[str, Any]) -> Vectors:
@@ -94,7 +107,9 @@ def vectors_again(errors: Errors, options: dict[str, Any]) -> Vectors:
         named(way, name, vectors)
     for name in ("time", "by"):
         named(options.pop(name, None), f"({name})", vectors)
-    if absent := [name for name in errors.columns if name in _STAND_INS and name not in vectors]:
+    if absent := [
+        name for name in errors.columns if isinstance(name, StandIn) and name not in vectors
+    ]:
         option = absent[0].strip("( 2)")
         raise GramianError(
             f"The fit's {option}= was an array, which it does not keep. Pass it again."
@@ -108,8 +123,11 @@ def order_of(errors: Errors | None, given: Mapping[str, Any]) -> tuple[Errors, V
     for option in ("time", "by"):
         fitted = getattr(errors, option, None)
         name = named(given[option], f"({option})", vectors)
-        names.append(name or (None if fitted in _STAND_INS else fitted))
-    return Errors("hac", time=names[0], by=names[1]), vectors
+        names.append(name or (None if isinstance(fitted, StandIn) else fitted))
+    step = given["step"]
+    if step is None and errors is not None and names[0] is not None and names[0] == errors.time:
+        step = errors.step
+    return Errors("hac", (), None, names[0], names[1], _checked_step(step, names[0])), vectors
 
 
 def require_repeatable(source: Source) -> None:
@@ -144,7 +162,7 @@ def without_ones(rows: Rows, gram: Gram) -> Rows:
 def _required(gram: Gram, rows: Rows) -> tuple[str, ...]:
     """Columns outside the formula for which the model that chose the rows dropped some."""
     conditions = rows.encoder.where.columns() if rows.encoder.where else ()
-    return tuple(name for name in gram.dropped_by if name not in conditions)
+    return tuple(name for name, _ in gram.counts.dropped_by if name not in conditions)
 
 
 def prepared(
@@ -179,7 +197,7 @@ def reopened(
         source, y = source
     if y is None and not is_table(source):
         raise GramianError("Give the response too: pass X and y, or the pair (X, y).")
-    weights, kind, where = gram.recipe
+    weights, kind, where = gram.recipe[:3]
     if (weights := options.get("weights", weights)) is not None and kind is None:
         raise GramianError("The fit has no weights, so its rows take none.")
     if isinstance(weights, str) and weights == WEIGHTS:
@@ -187,10 +205,11 @@ def reopened(
             "The fit's weights were an array, which it does not keep. Pass weights=."
         )
     require_aligned(source, vectors or {})
-    others = [name for name in (*wanted, *gram.dropped_by) if name not in (vectors or ())]
-    known = Known(gram.filled.layout, gram.filled.levels)
+    dropped_by = (name for name, _ in gram.counts.dropped_by)
+    others = [name for name in (*wanted, *dropped_by) if name not in (vectors or ())]
+    known = gram.filled.known()
     settings = {**options, "weights": weights, "weight_kind": kind, "where": where}
-    return new_rows(gram.formula, known, source, settings, y, True, others)
+    return new_rows(gram, known, source, settings, y, True, others)
 
 
 def sandwich_for(

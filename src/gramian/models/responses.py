@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian.errors import unknown_name
 from gramian.gram import storage
-from gramian.models.options import SourceOptions, check_options
+from gramian.models.options import SourceOptions, check_options, refuses_alpha
 from gramian.models.placing import as_columns
 from gramian.models.streaming import kept_columns, prediction_frames
 from gramian.solvers.least_squares import Solution
@@ -66,11 +66,12 @@ class Fits(Mapping[str, "Fit"]):
             return np.stack([getattr(fit, name) for fit in self.values()], axis=-1)
         raise AttributeError(f"Several fits have no {name}; pick one response, as in fits['y1'].")
 
+    @refuses_alpha(1)
     def table(self, level: float = 0.95) -> pl.DataFrame:
         """Every response's table, under one another, with the column `response` in front."""
         polars = fork.polars()
         frame: pl.DataFrame = polars.concat(
-            fit.table(level).select(polars.lit(name).alias("response"), polars.all())
+            fit.table(level=level).select(polars.lit(name).alias("response"), polars.all())
             for name, fit in self.items()
         )
         return frame

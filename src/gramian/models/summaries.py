@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from gramian.design.encoding import Encoder, Known
+from gramian.design.encoding import Encoder
 from gramian.gram.algebra import Floats, mapped, transposed, widened
 from gramian.gram.gram import Gram
 from gramian.gram.summarizing import summarize_rows
@@ -47,7 +47,7 @@ def design_matrix(formula: str, source: Any, /, **options: Unpack[Options]) -> p
     in_working = mapped(design.forward, widened(np.eye(len(design.exponents))))[:, :size]
     columns = on_functions(gram, transposed(in_working))
     columns = np.ldexp(columns, design.exponents[:size, None].astype(int))
-    encoder = replace(rows.encoder, known=Known(sums.layout, sums.levels, refuse_unseen=False))
+    encoder = replace(rows.encoder, known=sums.known(refuse_unseen=False))
     values = np.concatenate(list(rows.map(partial(_matrix_rows, encoder, sums.frame, columns))), 1)
     # Expanding a product about its origins leaves rounding of 1e-32 where the value is zero.
     values[np.abs(values) < 1e-30 * np.abs(columns[0]).sum(axis=1, keepdims=True)] = 0.0

@@ -12,7 +12,7 @@ from gramian.gram.algebra import Floats
 from gramian.inference import distributions
 from gramian.inference.prediction import Predictions
 from gramian.models.model import Model
-from gramian.models.options import SourceOptions, check_options, choice
+from gramian.models.options import SourceOptions, check_options, choice, refuses_alpha
 from gramian.sources.foreign import namespace
 
 _KINDS = ("prediction", "confidence")
@@ -42,6 +42,7 @@ class UncertainModel(Model):
         padding = [] if whitener.shape[1] else [np.zeros_like(self._predictor.mean)]
         return np.concatenate([self._predictor.mean, whitener, *padding], axis=1)
 
+    @refuses_alpha(1)
     def conf_int(self, level: float = 0.95) -> Floats:
         """A row of (low, high) for each coefficient."""
         half = distributions.critical_value(level, self._degrees) * self._coef_scale
@@ -70,6 +71,7 @@ class UncertainModel(Model):
         bounds = partial(self._bounds, choice("The kind of interval", kind, _KINDS), critical)
         return self._mean_and_whitener, bounds
 
+    @refuses_alpha(2)
     def interval(
         self,
         new: Any,

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gramian.design.encoding import Known
 from gramian.design.formula import resolve
 from gramian.design.layout import layout_of
 from gramian.gram.algebra import sparse_rows, transposed
@@ -25,7 +24,9 @@ def _expansion(rows: Rows, coordinates: Coordinates) -> Expansion:
     if len(gram.formula.dot) < len(formula.dot):  # a leading column of ones became the intercept
         formula = resolve(gram.formula.text, formula.dot[1:])
     layout = layout_of(formula, sums.layout.kinds, sums.layout.max_columns)
-    encoder = replace(rows.encoder, formula=formula, known=Known(layout, sums.levels, False))
+    encoder = replace(
+        rows.encoder, formula=formula, known=sums.known(False)._replace(layout=layout)
+    )
     # The mean of the rows' gradients must be the cost's, whatever the weights add up to.
     factor = math.sqrt(coordinates.per_row * gram.counts.rows)
     shares = sparse_rows(factor * transposed(on_functions(gram, coordinates.columns)))

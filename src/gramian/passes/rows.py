@@ -17,6 +17,8 @@ class Rows(NamedTuple):
     encoder: Encoder
     source: Source
     executor: Threads
+    in_memory: bool = False
+    """Whether the rows are one table or array that this process holds."""
 
     def partitions(
         self, verbatim: tuple[str, ...] = (), sparse: bool = False

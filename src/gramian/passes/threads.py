@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from gramian.errors import GramianError
 from gramian.passes.progress import Progress
+from gramian.processors import usual_threads
 from gramian.sources.chunk import Chunk, Partition, same
 
 Result = TypeVar("Result")
@@ -24,11 +25,6 @@ _RESULT_BYTES = 256 * 2**20
 @cache
 def _pool(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, thread_name_prefix="gramian")
-
-
-@cache
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 if hasattr(os, "register_at_fork"):
@@ -55,7 +51,7 @@ class Threads:
             raise GramianError(
                 f"threads must be a whole number from 1 to {MAX_THREADS}: {count!r}."
             )
-        self.count = _cores() if count is None else int(count)
+        self.count = usual_threads() if count is None else int(count)
 
     def each(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
         """Do independent pieces of one computation. Never call this from a step on the pool."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -136,7 +137,9 @@ def diagnostic_panels(evidence: Evidence, rank: int, weighted: bool) -> dict[str
     return figures
 
 
-def coefficients(names: Sequence[str], coef: Floats, bounds: Floats, level: float) -> Figure:
+def coefficients(
+    names: Sequence[str], terms: Sequence[str], coef: Floats, bounds: Floats, level: float
+) -> Figure:
     """Estimates with intervals. The intercept is left out, as it is seldom on the others' scale."""
     shown = np.flatnonzero(~np.isnan(coef))
     if len(shown) > 1 and names[0] == "Intercept":
@@ -145,8 +148,11 @@ def coefficients(names: Sequence[str], coef: Floats, bounds: Floats, level: floa
     if len(shown) > MOST_COEFFICIENTS:
         with np.errstate(all="ignore"):
             sureness = np.nan_to_num(np.abs(coef / (bounds[:, 1] - bounds[:, 0]))[shown])
-        title = f"The {MOST_COEFFICIENTS} surest of {len(shown):,}"
-        shown = np.sort(shown[np.argsort(-sureness, kind="stable")[:MOST_COEFFICIENTS]])
+        # The levels of a large factor come after the other terms.
+        sizes = Counter(terms)
+        order = np.lexsort((-sureness, [sizes[terms[column]] for column in shown]))
+        title = f"{MOST_COEFFICIENTS} of the {len(shown):,} coefficients"
+        shown = np.sort(shown[order[:MOST_COEFFICIENTS]])
     figure, (axes,) = panels(height=max(min(3.6, 1.4 + 0.4 * len(shown)), 1 + 0.22 * len(shown)))
     heights = np.arange(len(shown))
     axes.axvline(0, color=FAINT, linewidth=0.8)

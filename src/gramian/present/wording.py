@@ -10,6 +10,7 @@ from gramian.design.syntax import shorten
 from gramian.errors import listed
 from gramian.inference.sandwich import Sandwich
 from gramian.present.summary import counted
+from gramian.sources.skipped import Skipped
 
 _FEW_CLUSTERS = 30
 
@@ -17,9 +18,12 @@ _FEW_CLUSTERS = 30
 def errors_name(sandwich: Sandwich | None) -> str:
     if sandwich is None:
         return "classical"
-    kind, cluster, lags, _, by = sandwich.errors
+    kind, cluster, lags, time, by, step = sandwich.errors
     if kind == "hac":
-        return f"Newey-West (HAC), {counted(lags or 0, 'lag')}{f' within {by}' if by else ''}"
+        steps = f", in steps of {'one row' if step == 'row' else step} of {time}" if time else ""
+        return (
+            f"Newey-West (HAC), {counted(lags or 0, 'lag')}{f' within {by}' if by else ''}{steps}"
+        )
     if not cluster:
         return f"{kind.upper()}, robust to unequal variance"
     ways = zip(cluster, sandwich.clusters, strict=True)
@@ -88,3 +92,20 @@ def near_caution(near: Mapping[str, Sequence[str]]) -> str:
         "would drop them; they are kept, but small errors in the data will move their "
         "coefficients far. To drop them, pass rank_tol=1e-7 (--rank-tol)."
     )
+
+
+def skipped_lines(skipped: Skipped) -> list[str]:
+    """A line on the lines, and one on the files, that were not rows."""
+    lines, several = [], len({place.file for place in skipped.places}) > 1
+    if skipped.lines:
+        places = (
+            f"{file} " * several
+            + (f"{first}" if first == last else f"{first}-{last}")
+            + f" ({cause})"
+            for file, first, last, cause in skipped.places
+        )
+        lines.append(f"{counted(skipped.lines, 'line')} skipped: {listed(places, 4)}")
+    if skipped.files:
+        files = (f"{file} ({cause})" for file, cause in skipped.files)
+        lines.append(f"{counted(len(skipped.files), 'file')} not read: {listed(files, 4)}")
+    return lines

@@ -19,8 +19,9 @@ from gramian.errors import GramianError, listed
 from gramian.gram.algebra import Floats
 from gramian.gram.gram import Gram
 from gramian.passes import Threads
-from gramian.sklearn.data import Data, Wide, is_plain, joined, validated, wide_of
+from gramian.sklearn.data import Data, Wide, is_plain, joined, refuse_masks, validated, wide_of
 from gramian.solvers.dual import StalledError
+from gramian.sources.sparse import as_csr, is_sparse
 
 ANY = None
 """In `_honoured`, any value that scikit-learn allows."""
@@ -117,6 +118,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _decision_function(self, X: Any) -> Any:
         """A NaN in X shows in the result, so the rows need not be searched for one first."""
+        refuse_masks(X=X)
+        X = as_csr(X) if is_sparse(X) else X
         coef: Any = getattr(self, "coef_", None)
         ready = isinstance(coef, np.ndarray) and not hasattr(self, "feature_names_in_")
         if ready and is_plain(X, 2) and X.shape[1] == coef.shape[-1]:

@@ -22,7 +22,7 @@ from gramian.passes import Rows
 from gramian.solvers.dual import RowSpace, suits_iteration
 from gramian.sources.arrays import WEIGHTS
 from gramian.sources.foreign import is_a
-from gramian.sources.sparse import is_sparse
+from gramian.sources.sparse import as_csr, is_sparse
 
 Result = TypeVar("Result")
 _RANGE = 1e100
@@ -135,10 +135,18 @@ def _is_numeric_frame(X: Any) -> bool:
     return all(kind.is_float() or kind.is_integer() for kind in X.dtypes)
 
 
+def refuse_masks(**arrays: Any) -> None:
+    for name, array in arrays.items():
+        if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
+            raise GramianError(f"{name} has masked values. Leave their rows out, or fill them in.")
+
+
 def validated(
     estimator: Any, X: Any, y: Any, weights: Any, reset: bool, several: bool
 ) -> tuple[Any, Any, Any]:
     """As `validate_data`, which would copy frames and search all rows for what the pass finds."""
+    refuse_masks(X=X, y=y, sample_weight=weights)
+    X = as_csr(X) if is_sparse(X) and X.ndim == 2 and X.dtype.kind in "fiub" else X
     plain = is_plain(X, 2) or (is_sparse(X) and X.format == "csr" and _has_numbers(X, 2))
     named = reset or hasattr(estimator, "feature_names_in_")
     if y is not None and (plain or (named and _is_numeric_frame(X))):
@@ -168,7 +176,7 @@ def joined(first: Gram, second: Gram) -> Gram:
     if len(first.formula.responses) != len(second.formula.responses):
         counts = [len(gram.formula.responses) for gram in (second, first)]
         raise GramianError(f"y has {counts[0]} targets, but earlier batches had {counts[1]}.")
-    if first.recipe != second.recipe:
+    if first.recipe[:2] != second.recipe[:2]:
         first, second = (replace(g, recipe=Recipe(WEIGHTS, "precision")) for g in (first, second))
     return first + second
 

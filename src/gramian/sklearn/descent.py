@@ -6,13 +6,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.utils import check_random_state, check_X_y
 
 from gramian.errors import GramianError
 from gramian.gram.gram import Gram
 from gramian.models.descent import descend
-from gramian.sklearn.base import ANY, GramEstimator
+from gramian.sklearn.base import ANY, Deferred, GramEstimator
 from gramian.sklearn.data import Data, Wide, wide_of
 from gramian.solvers.augmenting import with_penalty
+from gramian.solvers.online import stepped
+from gramian.sources.sparse import is_sparse
+
+
+def _no_gram() -> None:
+    raise GramianError("partial_fit at a constant rate keeps no summary of the rows.")
 
 
 class SGDRegressor(GramEstimator, linear_model.SGDRegressor):  # type: ignore[misc]
@@ -51,6 +58,29 @@ class SGDRegressor(GramEstimator, linear_model.SGDRegressor):  # type: ignore[mi
         intercept = np.ravel(0.0 if intercept_init is None else intercept_init)
         self._solve(gram, True, np.append(intercept if self.fit_intercept else [], slopes))
         self._gram = gram
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. At a constant rate, take one step on each of them instead, and forget them."""
+        if self.learning_rate != "constant":
+            return super().partial_fit(X, y, sample_weight)
+        first = not hasattr(self, "coef_")
+        data = self._data(X, y, sample_weight, reset=first)
+        check_X_y(data.X, data.y, accept_sparse=True)
+        rows, count = len(data.y), self.n_features_in_
+        start = np.zeros(count + 1) if first else np.append(self.intercept_, self.coef_)
+        order = (
+            check_random_state(self.random_state).permutation(rows)
+            if self.shuffle
+            else np.arange(rows)
+        )
+        rule = float(self.eta0), float(self.alpha if self.penalty else 0), bool(self.fit_intercept)
+        weights = np.ones(rows) if data.weights is None else data.weights
+        X = data.X if is_sparse(data.X) else np.asarray(data.X)
+        coef = stepped(X, data.y, weights, order, rule, start)
+        self.intercept_, self.coef_, self.n_iter_ = coef[:1], coef[1:], 1
+        self.t_ = (1.0 if first else self.t_) + rows
+        self._result = self._gram = Deferred(_no_gram)
         return self
 
     def _wide(self, data: Data) -> Wide | None:

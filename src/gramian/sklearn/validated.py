@@ -57,8 +57,8 @@ def _predictions(coef: Floats, rows: Data) -> Floats:
 class _Validated(Estimator):
     def _splits(self, data: Data, params: dict[str, Any]) -> tuple[Gram, Iterator[_Split]]:
         """The Gram of all rows, and the splits."""
-        splitter, rows = check_cv(self.cv), len(data.y)
-        if (self.cv is None or isinstance(self.cv, Integral)) and splitter.n_splits <= rows:
+        counted, rows = self.cv is None or isinstance(self.cv, Integral), len(data.y)
+        if counted and (splitter := check_cv(self.cv)).n_splits <= rows:
             # KFold's folds, without its arrays of positions.
             size, longer = divmod(rows, splitter.n_splits)
             cuts = tuple(k * size + min(k, longer) for k in range(splitter.n_splits + 1))

@@ -146,8 +146,7 @@ def _inflation(factor: Factor, squares: Floats) -> float:
 
 def rank_rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
     sums, design = gram.filled, gram.design
-    steps = sums.layout.numbering(tuple(map(len, sums.levels))).steps
-    noise = rounding_norms(sums.moments, sums.frame, steps)
+    noise = rounding_norms(sums.moments, sums.frame, sums.steps)
     if design.basis is not None:
         starts, indices, values = design.basis
         noise = np.add.reduceat(noise[:, indices] * np.abs(values[0]), starts[:-1], axis=1)

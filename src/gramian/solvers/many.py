@@ -44,7 +44,7 @@ def plan_of(layout: Layout, levels: Levels, rank_tol: float | None) -> tuple[tup
         atom: [[Fraction(0)] * d + [Fraction(1)] for d in range(atom.lowest, atom.degree + 1)]
         for atom in layout.formula.atoms
     }
-    predictors = list(model_columns(layout, levels, powers))
+    predictors = list(model_columns(layout, levels, lambda atom, _: powers[atom]))
     monomials = [next(iter(column.expansion)) for column in predictors]
     columns: list[tuple[Cell, list[_Part]]] = [
         (column.cell, list(_binomial(monomial)))
@@ -67,7 +67,7 @@ def plan_of(layout: Layout, levels: Levels, rank_tol: float | None) -> tuple[tup
             else:
                 removed += [(number, i, power, multiple * int(c), unit) for i, c in earlier.items()]
         if len(own) == before + 1:
-            span.add(parts[0][0], cell, number, Fraction(1))
+            span.add(parts[0][0], cell, {number: Fraction(1)})
     terms = np.array(own, np.int64)
     return tuple(column.name for column in predictors), Plan(
         terms,

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.design.encoding import Block, Encoder
+from gramian.design.packing import packing_of
 from gramian.errors import GramianError
 from gramian.gram.algebra import Floats
 from gramian.kernels.gathering import gather_rows
@@ -54,9 +55,9 @@ class Expansion:
         out, filled = np.empty((sum(np.diff(runs).sum() for _, runs in parts), self.width)), 0
         for block, runs in parts:
             if block.layout is not None and len(runs):
-                entries = block.layout.numbering(tuple(map(len, block.levels))).entries
-                functions = (block.table, self.frame, block.layout.parents, entries, block.cells)
-                filled += gather_rows(*functions, runs, self.shares, out[filled:])
+                packing, (starts, *shares) = packing_of(block, self.frame), self.shares
+                starts = np.r_[0, packing.spread(np.diff(starts)).cumsum()].astype(np.int64)
+                filled += gather_rows(*packing.arguments, runs, (starts, *shares), out[filled:])
         return out[:filled]
 
     def all_rows(self, chunk: Chunk) -> Floats:

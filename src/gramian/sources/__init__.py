@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from gramian.sources import fork
-from gramian.sources.foreign import from_extra, has_dask_columns, is_a
+from gramian.sources.foreign import from_extra, has_dask_columns, is_a, is_row
 from gramian.sources.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ def open_source(
         data = chain(first, data)
         if first and isinstance(first[0], os.PathLike):  # As `Path.glob` gives them, in no order.
             data = sorted(data, key=str)
+    if is_row(data):
+        data = data.to_dict()
     records = data if isinstance(data, list) else [data]
     if records and all(map(_is_record, records)):
         names = dict.fromkeys(chain.from_iterable(records))
@@ -52,8 +54,9 @@ def open_source(
     source: Source
     if all(isinstance(item, str | os.PathLike) for item in items):
         from gramian.sources.files import FileSource, SharedFiles
+        from gramian.sources.paths import expand
 
-        opening = ([os.fspath(item) for item in items], wanted, options)
+        opening = (expand(map(os.fspath, items)), wanted, options)
         source = FileSource(*opening) if runner is None else SharedFiles(*opening, runner)
     elif runner is not None and all(is_a(item, "dask.dataframe", "DataFrame") for item in items):
         from gramian.sources.lazy import DaskFrame

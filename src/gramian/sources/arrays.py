@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
@@ -13,14 +14,14 @@ from numpy.typing import NDArray
 
 from gramian.errors import GramianError, unknown_name
 from gramian.kernels.columns import ABSENT, FIELDS, TYPE_CODES, entries, entry
-from gramian.sources.chunk import Chunk, Column, Numbers, Partition, Request, Source
+from gramian.sources.chunk import Chunk, Column, Numbers, Partition, Request, Source, StandIn
 from gramian.sources.columns import Field, to_column
 from gramian.sources.cuts import ONE_PIECE, WIDE, row_cuts
 from gramian.sources.foreign import is_a, is_on_device, to_host
 from gramian.sources.shards import Reader, Shards
-from gramian.sources.tables import as_table
+from gramian.sources.tables import as_table, from_sequence
 
-RESPONSE, WEIGHTS = "y", "(weights)"
+RESPONSE, WEIGHTS = "y", StandIn("(weights)")
 Array = NDArray[Any]
 
 
@@ -68,6 +69,8 @@ def as_vector(values: Any, name: str) -> Any:
     """One column: a Series as it is, or an array of shape (m,) or (m, 1)."""
     if getattr(values, "ndim", 1) == 1 and hasattr(values, "dtype"):
         return values
+    if isinstance(values, list | tuple) and not (values and np.ndim(values[0])):
+        return from_sequence(values)
     array = as_any_array(values, name)
     if array.ndim == 2 and array.shape[1] != 1:
         raise GramianError(f"{name} must be one column, but has shape {tuple(array.shape)}.")
@@ -121,9 +124,13 @@ class ArrayColumns(Mapping[str, Column]):
 
     def table(self, weights: str | None, responses: Sequence[str | None]) -> NDArray[np.int64]:
         """The weights, X and the responses, as `kernels.columns` describes them."""
-        fields = [*(entry(self.beside[weights]) if weights else ABSENT), *entries(self.matrix)]
+        rows = len(self.matrix)
+        fields = [
+            *(entry(self.beside[weights], rows) if weights else ABSENT),
+            *entries(self.matrix),
+        ]
         for name in responses:
-            fields += entry(self.beside[name]) if name else ABSENT
+            fields += entry(self.beside[name], rows) if name else ABSENT
         return np.array(fields, np.int64).reshape(-1, FIELDS)
 
     def __getitem__(self, name: str) -> Column:
@@ -206,7 +213,7 @@ class Beside:
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         own = tuple(name for name in request.columns if name not in self._vectors)
-        inner = self._source.partitions(Request(own, request.categories, request.verbatim))
+        inner = self._source.partitions(replace(request, columns=own, sparse=False))
         if isinstance(inner, Shards):
             return inner.beside(self._vectors, partial(_shard_beside, request.categories))
         return _beside(inner, self._vectors, request.categories)

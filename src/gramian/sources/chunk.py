@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gramian.sources.skipped import NOTHING, Skipped
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,6 +37,8 @@ class Times(NamedTuple):
     missing: Mask | None = None
     dated: bool = True
     """False for durations and times of day."""
+    zone: str | NDArray[np.int64] | None = None
+    """The name of a time zone, or for each row the ticks by which its clock is ahead of UTC."""
 
 
 class Labels(NamedTuple):
@@ -50,16 +56,48 @@ class Blank(NamedTuple):
     """A column with no value in this chunk, and so no type."""
 
     rows: int
+    unusable: str | None = None
+    """In a lenient pass, the type of values that no model could take."""
 
 
 Column = Numbers | Times | Labels | Blank
 
 
-def label_of(number: float) -> str:
+def missing_rows(column: Column) -> Mask | None:
+    if isinstance(column, Blank):
+        return np.ones(column.rows, bool)
+    if isinstance(column, Labels):
+        return column.codes < 0
+    if isinstance(column, Numbers) and column.values.dtype.kind == "f":
+        missing: Mask = np.isnan(column.values)
+        return missing
+    return column.missing
+
+
+def label_of(number: float | Decimal) -> str:
     """The level that a number stands for as a category, whatever type stored it."""
     if isinstance(number, bool):
         return "TRUE" if number else "FALSE"
-    return str(int(number)) if abs(number) < 2**64 and number == int(number) else repr(number)
+    if isinstance(number, Decimal) and number.is_finite() and number != int(number):
+        return format(number, "f").rstrip("0")
+    if isinstance(number, float) and not (abs(number) < 2**64 and number.is_integer()):
+        return repr(number)
+    return str(int(number)) if abs(number) != math.inf else repr(float(number))
+
+
+class StandIn(str):
+    """The name under which an array stands beside a table. It equals no column's name."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StandIn) and str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return ~str.__hash__(self)
 
 
 @dataclass(frozen=True)
@@ -73,6 +111,8 @@ class Request:
     """Columns to copy to an output untouched, in `Chunk.verbatim`."""
     sparse: bool = False
     """Whether the pass can take the rows of a sparse matrix or a device's array as they are."""
+    lenient: bool = False
+    """Whether a column of an unusable type comes as `Blank`, and not as an error."""
 
 
 @dataclass(slots=True)
@@ -90,6 +130,7 @@ class Chunk:
     """How much of the whole source this chunk is, where that is known."""
     first: int = -1
     """The position of its first row in the whole source, in a pass that numbers the rows."""
+    skipped: Skipped = NOTHING
 
 
 Partition = Callable[[], Chunk]

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from gramian.errors import GramianError
-from gramian.sources.chunk import Chunk, Labels, Partition, Request
+from gramian.sources.chunk import Chunk, Partition, Request
 from gramian.sources.memory import batch_rows, consecutive, gathered
 from gramian.sources.names import locate
-from gramian.sources.tables import Table, table_chunk
+from gramian.sources.tables import Table, from_arrow, index_columns, table_chunk
 
 # A row group with more values than this is streamed in order instead of read whole.
 _LARGEST_GROUP = 12_000_000
@@ -37,8 +37,13 @@ class ParquetFile:
         self.origin, self._piece, self._pieces = path, piece, pieces
         with _reading(path, "Parquet"), _open_parquet(path) as file:
             self._metadata, self._schema = file.metadata, file.schema_arrow
-        # pandas stores an unnamed index as a column, which `y ~ .` must not take for a predictor.
-        self.names = tuple(n for n in self._schema.names if not n.startswith("__index_level_"))
+        self.names, self.unlisted = tuple(self._schema.names), index_columns(self._schema)
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        if (rows := sum(group.num_rows for group in groups)) != self._metadata.num_rows:
+            raise GramianError(
+                f"{path} is damaged: its footer says {self._metadata.num_rows:,} rows, and its row "
+                f"groups {rows:,}."
+            )
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         positions = locate(self.names, (*request.columns, *request.verbatim), self.origin)
@@ -78,7 +83,14 @@ def _open_parquet(path: str, metadata: Any = None, buffer_size: int = 0) -> Any:
     # An open file, so that the path is never taken for a remote address. Arrow's threads stay
     # unused: the partitions already run in parallel.
     file = pa.OSFile(path) if buffer_size else pa.memory_map(path)
-    return pq.ParquetFile(file, metadata=metadata, buffer_size=buffer_size, pre_buffer=False)
+    return pq.ParquetFile(
+        file,
+        metadata=metadata,
+        buffer_size=buffer_size,
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",  # nanoseconds overflow in the year 2262
+        page_checksum_verification=True,
+    )
 
 
 def _read_groups(
@@ -97,18 +109,9 @@ def _read_groups(
 def _chunk(
     table: Any, path: str, total: int, stored: Mapping[str, str], request: Request, first_row: int
 ) -> Chunk:
-    arrays = {name: table.column(column) for name, column in stored.items()}
-    chunk = table_chunk(arrays, table.num_rows, request, path, first_row, table.num_rows / total)
-    # The order of a pandas Categorical counts here as it does in memory, `ordered` or not.
-    described = (table.schema.pandas_metadata or {}).get("columns", ())
-    declared = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
-    chunk.columns = {
-        name: column._replace(declared=True)
-        if isinstance(column, Labels) and stored[name] in declared
-        else column
-        for name, column in chunk.columns.items()
-    }
-    return chunk
+    view = from_arrow(table)
+    arrays = {name: view.array(view.names.index(column)) for name, column in stored.items()}
+    return table_chunk(arrays, view.rows, request, path, first_row, view.rows / total)
 
 
 class IpcFile:
@@ -119,7 +122,7 @@ class IpcFile:
     def __init__(self, path: str) -> None:
         self.origin = path
         with self._reader(None) as reader:
-            self.names = tuple(reader.schema.names)
+            self.names, self.unlisted = tuple(reader.schema.names), index_columns(reader.schema)
 
     @contextmanager
     def _reader(self, positions: list[int] | None) -> Iterator[Any]:

@@ -5,15 +5,20 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date, datetime
 from decimal import Decimal
+from importlib import import_module
 from numbers import Real
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramian.errors import GramianError
 from gramian.sources.chunk import Blank, Column, Labels, Mask, Numbers, Times, label_of
+from gramian.sources.foreign import is_a
 from gramian.sources.fork import polars
 
 _SECONDS = 86_400
@@ -31,9 +36,12 @@ class Field(NamedTuple):
     name: str
     category: bool
     place: Callable[[int], str]
+    lenient: bool = False
 
-    def unusable(self, kind: object) -> GramianError:
-        return GramianError(
+    def unusable(self, kind: object, rows: int) -> Blank:
+        if self.lenient:
+            return Blank(rows, str(kind))
+        raise GramianError(
             f"Column {self.name!r} has type {kind}, but a model needs real numbers, "
             "booleans, dates or text."
         )
@@ -52,6 +60,25 @@ class Field(NamedTuple):
         return self.name if self.name.isidentifier() else f"`{self.name}`"
 
 
+def require_sound(values: Any, field: Field) -> None:
+    """The libraries follow codes and offsets without looking, and let users make wrong ones."""
+    if is_a(values, "pandas", "Categorical"):
+        codes, count = values.codes, len(values.categories)
+        if len(codes) and not -1 <= codes.min() <= codes.max() < count:
+            row = int(((codes < -1) | (codes >= count)).argmax())
+            raise GramianError(
+                f"{field.place(row)}: column {field.name!r} has the code {codes[row]}, but only "
+                f"{count:,} categories."
+            )
+    elif is_a(values := getattr(values, "_pa_array", values), "pyarrow", "Array", "ChunkedArray"):
+        try:
+            for part in filter(len, getattr(values, "chunks", [values])):
+                part.validate(full=True)
+        except sys.modules["pyarrow"].ArrowException as error:
+            place = field.place(0)
+            raise GramianError(f"Column {field.name!r} is damaged from {place}: {error}") from None
+
+
 def to_column(values: Any, field: Field) -> Column:
     """Convert one array of any of the libraries."""
     if isinstance(values, np.ndarray):
@@ -59,6 +86,7 @@ def to_column(values: Any, field: Field) -> Column:
     library = type(values).__module__.partition(".")[0]
     if library == "polars":
         return _from_polars(values, field)
+    require_sound(values, field)
     if library == "pyarrow":
         return _from_arrow(values, field)
     return _from_pandas(values, field)
@@ -99,9 +127,37 @@ def _name(value: Any) -> str | None:
         return None
     if isinstance(value, np.number | np.bool_):
         value = value.item()
-    if isinstance(value, Decimal):
-        value = float(value)
-    return label_of(value) if isinstance(value, int | float) else str(value)
+    if isinstance(value, date):
+        return _date_label(value)
+    return label_of(value) if isinstance(value, int | float | Decimal) else str(value)
+
+
+def _date_label(value: date) -> str:
+    """As `time_labels` spells it."""
+    text = value.isoformat()
+    if isinstance(value, datetime) and not value.fold:
+        text = value.replace(tzinfo=None).isoformat()
+    return re.sub(r"T00:00:00$|(?<=T\d\d:\d\d):00(?=$|[-+])|(?<=\.\d{3})000$", "", text)
+
+
+def _from_numerals(text: Any, field: Field) -> Column:
+    """Decimals or 128-bit integers, as Arrow text. No key passes through a float."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if field.category:
+        coded = text.dictionary_encode()
+        return labels(
+            _arrow_codes(coded), [_name(Decimal(n)) for n in coded.dictionary.to_pylist()]
+        )
+    # Arrow's direct cast can be a unit in the last place off; its parser is not.
+    floats = text.cast(pa.float64())
+    if (pc.max(pc.abs(floats)).as_py() or 0) > 2**53:
+        with suppress(pa.ArrowInvalid):
+            return _from_arrow(
+                pc.replace_substring_regex(text, r"\.0*$", "").cast(pa.int64()), field
+            )
+    return _from_arrow(floats, field)
 
 
 def _text(codes: NDArray[Any], names: list[str], field: Field) -> Column:
@@ -140,7 +196,7 @@ def _from_numpy(values: NDArray[Any], field: Field, missing: Mask | None = None)
         missing = absent if absent.any() else None
         return Times(values.view(np.int64), _TICKS_PER_DAY[unit], missing, kind == "M")
     if kind not in "OUT":
-        raise field.unusable(values.dtype)
+        return field.unusable(values.dtype, len(values))
     objects = values.astype(object, copy=False)
     return _from_objects(objects if missing is None else np.where(missing, None, objects), field)  # type: ignore[call-overload]
 
@@ -168,7 +224,7 @@ def _from_mixed(values: NDArray[Any], field: Field) -> Column:
     """Python objects that share no Arrow type."""
     for value in values:
         if isinstance(value, complex | bytes | list | tuple | dict | set | np.ndarray):
-            raise field.unusable(type(value).__name__)
+            return field.unusable(type(value).__name__, len(values))
     names = [_name(value) for value in values]
     numeric = np.array([isinstance(value, Real | Decimal | np.bool_) for value in values])
     present = np.array([name is not None for name in names])
@@ -177,21 +233,24 @@ def _from_mixed(values: NDArray[Any], field: Field) -> Column:
         return labels(np.arange(len(values)), names)
     if len(words):
         if not (present & numeric).any():
-            raise field.unusable(f"object, with values such as {values[words[0]]!r}")
+            return field.unusable(f"object, with values such as {values[words[0]]!r}", len(values))
         raise field.stray(int(words[0]), values[words[0]])
     try:
         return Numbers(np.where(present, values, np.nan).astype(np.float64))
     except OverflowError:
-        raise field.unusable("integer beyond the range of floats") from None
+        return field.unusable("integer beyond the range of floats", len(values))
 
 
 def _from_pandas(values: Any, field: Field) -> Column:
     dtype = values.dtype
     if dtype.name == "category":
-        return labels(values.codes, [_name(level) for level in dtype.categories.tolist()], True)
+        names = [_name(level) for level in dtype.categories.tolist()]
+        return labels(values.codes, names, True)
     if dtype.name.startswith("period"):
         return _from_pandas(values.to_timestamp(), field)
     if dtype.kind in "mM" and hasattr(values, "asi8"):
+        if getattr(dtype, "tz", None) is not None:
+            return _from_arrow(import_module("pyarrow").array(values), field)
         return _from_numpy(values.asi8.view(f"{dtype.kind}8[{values.unit}]"), field)
     if hasattr(values, "__arrow_array__") and not dtype.name.startswith("interval"):
         return _from_arrow(values.__arrow_array__(), field)
@@ -204,6 +263,10 @@ def _from_arrow(array: Any, field: Field) -> Column:
     kind, types = array.type, pa.types
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if isinstance(kind, pa.BaseExtensionType):
+        return _from_extension(array.storage, kind.extension_name, getattr(kind, "freq", ""), field)
+    if types.is_interval(kind):  # a month is 30 days, as DuckDB counts it
+        return _from_intervals(array)
     if types.is_null(kind):
         return Blank(len(array))
     if types.is_floating(kind):
@@ -215,20 +278,41 @@ def _from_arrow(array: Any, field: Field) -> Column:
         coded = array.dictionary_encode()
         return _text(_arrow_codes(coded), coded.dictionary.to_pylist(), field)
     if types.is_decimal(kind):
-        # Arrow's direct cast can be a unit in the last place off; its parser is not.
-        return _from_arrow(array.cast(pa.string()).cast(pa.float64()), field)
+        return _from_numerals(array.cast(pa.string()), field)
     missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
     if types.is_integer(kind) or types.is_boolean(kind):
         if missing is not None:
             array = array.fill_null(False if types.is_boolean(kind) else 0)
         return Numbers(array.to_numpy(zero_copy_only=False), missing)
-    if types.is_temporal(kind) and not types.is_interval(kind):
+    if types.is_temporal(kind):
         unit = "D" if types.is_date32(kind) else "ms" if types.is_date64(kind) else kind.unit
         whole = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
         ticks = (whole if missing is None else whole.fill_null(0)).to_numpy()
         dated = types.is_date(kind) or types.is_timestamp(kind)
-        return Times(ticks.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing, dated)
-    raise field.unusable(kind)
+        zone = getattr(kind, "tz", None)
+        return Times(ticks.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing, dated, zone)
+    return field.unusable(kind, len(array))
+
+
+def _from_extension(storage: Any, name: str, freq: str, field: Field) -> Column:
+    if name == "arrow.uuid":
+        coded = storage.dictionary_encode()
+        names = [str(UUID(bytes=each)) for each in coded.dictionary.to_pylist()]
+        return labels(_arrow_codes(coded), names)
+    if name == "pandas.period":
+        pandas, ordinals = import_module("pandas"), storage.fill_null(-(2**63)).to_numpy()
+        return _from_pandas(pandas.PeriodIndex.from_ordinals(ordinals, freq=freq).array, field)
+    if name in ("arrow.bool8", "arrow.json"):
+        return _from_arrow(storage.cast("bool") if name == "arrow.bool8" else storage, field)
+    return field.unusable(name, len(storage))
+
+
+def _from_intervals(array: Any) -> Times:
+    fields = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+    parts = np.frombuffer(array.buffers()[1] or b"", fields, len(array), 16 * array.offset)
+    days, per_day = 30 * parts["months"].astype(np.int64) + parts["days"], _TICKS_PER_DAY["us"]
+    missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    return Times(days * per_day + parts["nanoseconds"] // 1000, per_day, missing, False)
 
 
 def _arrow_codes(coded: Any) -> NDArray[Any]:
@@ -261,14 +345,15 @@ def _from_polars(series: Any, field: Field) -> Column:
     if dtype == pl.Object:
         return _from_objects(series.to_numpy(), field)
     if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
-        return Numbers(series.cast(pl.String).cast(pl.Float64).to_numpy())
+        return _from_numerals(series.cast(pl.String).to_arrow(), field)
     missing = series.is_null().to_numpy() if series.null_count() else None
     if not (dtype.is_integer() or dtype.is_temporal() or dtype == pl.Boolean):
-        raise field.unusable(dtype)
+        return field.unusable(dtype, len(series))
     whole = series.to_physical() if dtype.is_temporal() else series
     values = (whole if missing is None else whole.fill_null(strategy="zero")).to_numpy()
     if not dtype.is_temporal():
         return Numbers(values, missing)
     unit = "D" if dtype == pl.Date else "ns" if dtype == pl.Time else dtype.time_unit
     dated = dtype in (pl.Date, pl.Datetime)
-    return Times(values.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing, dated)
+    zone = getattr(dtype, "time_zone", None)
+    return Times(values.astype(np.int64, copy=False), _TICKS_PER_DAY[unit], missing, dated, zone)

@@ -10,19 +10,23 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gramian.errors import GramianError
-from gramian.sources.blocks import origin_of, read_blocks
-from gramian.sources.cells import Style, convert, settle
+from gramian.errors import GramianError, listed, warn
 from gramian.sources.chunk import Blank, Chunk, Column, Partition, Request
 from gramian.sources.columnar import IpcFile, ParquetFile
 from gramian.sources.columns import Field
-from gramian.sources.excel import open_workbook
 from gramian.sources.fork import polars
+from gramian.sources.formats import format_of
 from gramian.sources.names import folded, locate, respelled
 from gramian.sources.options import ReadOptions
-from gramian.sources.paths import Entry, expand, format_of
+from gramian.sources.paths import READ_ME, Entry
 from gramian.sources.shards import Runner, Shard, Shards
-from gramian.sources.text import TextFile
+from gramian.sources.skipped import NOTHING, Skipped
+from gramian.sources.statistical import READERS, StatisticalFile
+from gramian.sources.streams import origin_of
+from gramian.sources.text.cells import Style, convert, settle
+from gramian.sources.text.excel import open_workbook
+from gramian.sources.text.file import TextFile
+from gramian.sources.text.pieces import read_pieces
 
 SHARD_BYTES = 128 * 2**20
 """A Parquet file is split among workers, by row group, into parts of about this size."""
@@ -37,126 +41,165 @@ class File(Protocol):
     @property
     def names(self) -> tuple[str, ...]: ...
 
+    @property
+    def unlisted(self) -> frozenset[str]: ...
+
     def partitions(self, request: Request) -> Iterator[Partition]: ...
 
 
-def _open(entry: Entry, wanted: Sequence[str], options: ReadOptions) -> File:
+def _format(entry: Entry, options: ReadOptions) -> str:
+    try:
+        return options.format or format_of(entry.path, entry.size >= 0)
+    except OSError as error:
+        raise GramianError(f"Cannot read {entry.path}: {error.strerror}.") from error
+
+
+def _open(entry: Entry, wanted: Sequence[str], style: Style) -> File:
     keys = set(map(folded, entry.keys))
     wanted = [name for name in wanted if folded(name) not in keys]
-    path, origin = entry.path, origin_of(entry.path)
-    try:
-        kind, regular = options.format or format_of(entry), entry.size >= 0
-    except OSError as error:
-        raise GramianError(f"Cannot read {origin}: {error.strerror}.") from error
-    if kind in ("csv", "jsonl"):
-        blocks = partial(read_blocks, path, options.encoding)
+    path, origin, options = entry.path, origin_of(entry.path), style.options
+    if (kind := _format(entry, options)) in ("csv", "jsonl"):
+        pieces = partial(read_pieces, path, options.encoding)
         return TextFile(
-            blocks, origin, wanted, options, repeatable=regular, json_lines=kind == "jsonl"
+            pieces, origin, wanted, style, repeatable=entry.size >= 0, json=kind == "jsonl"
         )
-    if not regular:
+    if entry.size < 0:
         raise GramianError(f"Only text can be read from a pipe. Save {origin} as a file first.")
     if kind == "excel":
-        return open_workbook(path, wanted, options)
+        return open_workbook(path, wanted, style)
+    if kind in READERS:
+        return StatisticalFile(path, kind, options.encoding)
     return ParquetFile(path) if kind == "parquet" else IpcFile(path)
+
+
+def _tried(entries: list[Entry], wanted: Sequence[str], style: Style) -> Iterator[Entry]:
+    """A file that only may be a table is read if it has the columns that the others have."""
+    tables = [entry for entry in entries if not (entry.optional or entry.unread)]
+    if tables and not wanted and any(entry.optional for entry in entries):
+        wanted = _open(tables[0], (), style).names
+    for entry in entries:
+        if entry.optional and tables:
+            try:
+                file = _open(entry, wanted, style)
+                locate([*file.names, *entry.keys.keys() - file.names], wanted, file.origin)
+            except GramianError:
+                entry = entry._replace(unread="not a table with these columns")
+        yield entry
 
 
 class FileSource:
     """Files read one after another, each with its own format and order of columns."""
 
-    def __init__(
-        self, patterns: Sequence[str], wanted: Sequence[str], options: ReadOptions
-    ) -> None:
-        self._entries = [entry for pattern in patterns for entry in expand(pattern)]
-        self._wanted, self._options = wanted, options
-        self._sizes = [entry.size for entry in self._entries]
+    def __init__(self, entries: list[Entry], wanted: Sequence[str], options: ReadOptions) -> None:
+        self._wanted, self._style = wanted, Style(options, {}, alone=len(entries) == 1)
+        entries = list(_tried(entries, wanted, self._style))
+        self._entries = [entry for entry in entries if not entry.unread]
+        self._unread = Skipped(files=tuple((e.path, e.unread) for e in entries if e.unread))
+        if news := [f"{path} ({cause})" for path, cause in self._unread.files if cause != READ_ME]:
+            warn(f"Not read: {listed(news)}.")
         self.paths = tuple(entry.path for entry in self._entries if entry.path != "-")
-        self.repeatable = min(self._sizes) >= 0
+        self.repeatable = all(entry.size >= 0 for entry in self._entries)
         # Pipes stay here once opened, so that a second pass is refused rather than empty.
-        self._opened = {0: (first := _open(self._entries[0], wanted, options))}
+        self._opened = {0: (first := _open(self._entries[0], wanted, self._style))}
+        self._keys = _FolderKeys(self._entries, self._style)
         keys = [key for key in self._entries[0].keys if key not in first.names]
-        self.names = respelled([*first.names, *keys], wanted, first.origin)
+        unlisted = first.unlisted.union(filter(self._keys.is_constant, keys))
+        self.names = respelled([*first.names, *keys], wanted, first.origin, unlisted)
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         wanted = (*self._wanted, *request.columns, *request.verbatim)
-        keys = _FolderKeys(self._entries, self._options)
+        total = max(sum(entry.size for entry in self._entries), 1)
         for number, entry in enumerate(self._entries):
-            file = self._opened.get(number) or _open(entry, wanted, self._options)
-            if self._sizes[number] < 0:
+            file = self._opened.get(number) or _open(entry, wanted, self._style)
+            if entry.size < 0:
                 self._opened[number] = file
-            share = self._sizes[number] / max(sum(self._sizes), 1) if self.repeatable else None
-            yield from _partitions(file, entry, request, keys, share)
+            share = entry.size / total if self.repeatable else None
+            unread = NOTHING if number else self._unread
+            yield from _partitions(file, entry, request, self._keys, share, unread)
 
 
 class SharedFiles(FileSource):
     """Files that a cluster's workers read themselves, at the paths that they have here."""
 
     def __init__(
-        self, patterns: Sequence[str], wanted: Sequence[str], options: ReadOptions, runner: Runner
+        self, entries: list[Entry], wanted: Sequence[str], options: ReadOptions, runner: Runner
     ) -> None:
-        for entry in (entry for pattern in patterns for entry in expand(pattern) if entry.size < 0):
+        for entry in (entry for entry in entries if entry.size < 0 and not entry.unread):
             raise GramianError(
                 f"A cluster's workers cannot read {origin_of(entry.path)}, which is a pipe. "
                 "Save it as a file that they can reach."
             )
-        super().__init__(patterns, wanted, options)
+        absolute = [entry._replace(path=str(Path(entry.path).absolute())) for entry in entries]
+        super().__init__(absolute, wanted, options)
         self._runner = runner
 
     def partitions(self, request: Request) -> Iterator[Partition]:
-        wanted, options = (*self._wanted, *request.columns, *request.verbatim), self._options
-        read = partial(_read_shard, wanted, options, _FolderKeys(self._entries, options), request)
-        parts = []
-        for entry, size in zip(self._entries, self._sizes, strict=True):
-            entry = entry._replace(path=str(Path(entry.path).absolute()))
-            split = size > SHARD_BYTES and (options.format or format_of(entry)) == "parquet"
-            pieces = -(-size // SHARD_BYTES) if split else 1
-            parts += [Shard(entry.path, partial(read, entry, n, pieces)) for n in range(pieces)]
+        wanted = (*self._wanted, *request.columns, *request.verbatim)
+        read, parts = partial(_read_shard, wanted, self._style, self._keys, request), list[Shard]()
+        for entry in self._entries:
+            split = entry.size > SHARD_BYTES and _format(entry, self._style.options) == "parquet"
+            pieces = -(-entry.size // SHARD_BYTES) if split else 1
+            for piece in range(pieces):
+                unread = NOTHING if parts else self._unread
+                parts.append(Shard(entry.path, partial(read, entry, piece, pieces, unread)))
         return Shards(parts, {}, self._runner)
 
 
 def _read_shard(
     wanted: Sequence[str],
-    options: ReadOptions,
+    style: Style,
     keys: _FolderKeys,
     request: Request,
     entry: Entry,
     piece: int,
     pieces: int,
+    unread: Skipped,
 ) -> Iterator[Partition]:
     if not Path(entry.path).is_file():
         raise GramianError(f"A worker cannot see {entry.path}. All must have it at that path.")
-    file = ParquetFile(entry.path, piece, pieces) if pieces > 1 else _open(entry, wanted, options)
-    return _partitions(file, entry, request, keys, None)
+    file = ParquetFile(entry.path, piece, pieces) if pieces > 1 else _open(entry, wanted, style)
+    return _partitions(file, entry, request, keys, None, unread)
 
 
 class _FolderKeys:
     """The values of each folder key in all files, typed together as if they were cells."""
 
-    def __init__(self, entries: Sequence[Entry], options: ReadOptions) -> None:
-        self._options = options
-        self._folders: dict[str, dict[str, str]] = {}
+    def __init__(self, entries: Sequence[Entry], style: Style) -> None:
+        self._style = style._replace(has_null=True, alone=True)
+        self._folders: dict[str, dict[str | None, str]] = {}
         self._columns: dict[tuple[str, bool], Column] = {}
         for entry in entries:
             for key, value in entry.keys.items():
                 self._folders.setdefault(key, {})[value] = str(Path(entry.path).parent)
 
-    def one_row(self, key: str, value: str, category: bool) -> Column:
-        folders = self._folders[key]
+    def is_constant(self, key: str) -> bool:
+        return len(self._folders[key]) == 1
+
+    def one_row(self, key: str, value: str | None, category: bool) -> Column:
+        folders, pl = self._folders[key], polars()
         if (key, category) not in self._columns:
-            pl, style = polars(), Style(self._options)
             cells = pl.Series(list(folders), dtype=pl.String)
             field = Field(key, category, list(folders.values()).__getitem__)
-            self._columns[key, category] = convert(cells, settle(cells, field, style), field, style)
+            spelling = settle(cells, field, self._style).decided()
+            if spelling.unclear and spelling.kind == "blank":  # no number follows
+                spelling = spelling._replace(kind="label")
+            self._columns[key, category] = convert(cells, spelling, field, self._style)
         return _rows(self._columns[key, category], list(folders).index(value), 1)
 
 
 def _partitions(
-    file: File, entry: Entry, request: Request, keys: _FolderKeys, share: float | None
+    file: File,
+    entry: Entry,
+    request: Request,
+    keys: _FolderKeys,
+    share: float | None,
+    unread: Skipped,
 ) -> Iterator[Partition]:
-    names = [*file.names, *(key for key in entry.keys if key not in file.names)]
-    constants = {}
+    own, constants = entry.keys, {}
+    names = [*file.names, *(key for key in own if key not in file.names)]
     for name, at in locate(names, (*request.columns, *request.verbatim), file.origin).items():
         if at >= len(file.names):
-            value = entry.keys[names[at]]
+            value = own[names[at]]
             constants[name] = value, keys.one_row(names[at], value, name in request.categories)
     stored = replace(
         request,
@@ -164,7 +207,8 @@ def _partitions(
         verbatim=tuple(name for name in request.verbatim if name not in constants),
     )
     for partition in file.partitions(stored):
-        yield partial(_completed, partition, request, constants, share)
+        yield partial(_completed, partition, request, constants, share, unread)
+        unread = NOTHING
 
 
 def _rows(column: Column, row: int, count: int) -> Column:
@@ -178,11 +222,13 @@ def _rows(column: Column, row: int, count: int) -> Column:
 def _completed(
     partition: Partition,
     request: Request,
-    constants: Mapping[str, tuple[str, Column]],
+    constants: Mapping[str, tuple[str | None, Column]],
     share: float | None,
+    unread: Skipped,
 ) -> Chunk:
     """A file's chunk, with the columns that its folders give and its share of all the files."""
     chunk = partition()
+    chunk.skipped = chunk.skipped.plus(unread)
     chunk.share = None if share is None or chunk.share is None else share * chunk.share
     if not constants:
         return chunk
@@ -196,7 +242,7 @@ def _completed(
             {
                 name: stored[name]
                 if stored is not None and name not in constants
-                else pl.repeat(constants[name][0], chunk.rows, eager=True)
+                else pl.repeat(constants[name][0], chunk.rows, dtype=pl.String, eager=True)
                 for name in request.verbatim
             }
         )

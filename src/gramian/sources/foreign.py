@@ -18,6 +18,11 @@ def is_a(data: object, library: str, *classes: str) -> bool:
     )
 
 
+def is_row(data: Any) -> bool:
+    """Whether this is one row of a pandas frame, which has the columns' names as its index."""
+    return is_a(data, "pandas", "Series") and data.index.inferred_type == "string"
+
+
 def is_on_device(data: object) -> bool:
     return is_a(data, "torch", "Tensor") or is_a(data, "cupy", "ndarray")
 

@@ -8,6 +8,7 @@ import threading
 from typing import Any
 
 from gramian.errors import GramianError
+from gramian.processors import stated_threads
 
 _PROBE_SECONDS = 10
 
@@ -48,6 +49,8 @@ def polars() -> Any:
             "This process was forked after Polars was imported, and Polars would hang in it. "
             'Start workers with multiprocessing.get_context("spawn"), or pass arrays or pandas.'
         )
+    if "polars" not in sys.modules and (threads := stated_threads()):
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))  # it is read once, on import
     import polars
 
     return polars

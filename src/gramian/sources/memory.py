@@ -11,17 +11,26 @@ from gramian.sources.chunk import Partition, Request, Source
 from gramian.sources.foreign import is_a
 from gramian.sources.fork import polars
 from gramian.sources.names import locate, respelled
-from gramian.sources.tables import Table, as_table, snapshot, table_partitions
+from gramian.sources.tables import (
+    Table,
+    as_table,
+    from_arrow,
+    index_columns,
+    snapshot,
+    table_partitions,
+)
 
 _BATCH_VALUES = 1_000_000
 
 
-def open_memory(data: Any, wanted: Sequence[str], origin: str = "the table") -> Source:
-    """The source for anything but paths."""
+def open_memory(
+    data: Any, wanted: Sequence[str], origin: str = "the table", reused: bool = False
+) -> Source:
+    """The source for anything but paths. Buffers that may be `reused` are copied."""
     if (table := as_table(data)) is not None:
         return TableSource(table, wanted, origin)
     if is_a(data, "polars", "LazyFrame"):
-        return LazySource(data, wanted, origin)
+        return LazySource(data, wanted, origin, reused)
     single_column = is_a(data, "pandas", "Series") or is_a(data, "polars", "Series")
     if hasattr(data, "__arrow_c_stream__") and not single_column:
         return StreamSource(data, wanted, origin)
@@ -52,13 +61,18 @@ def gathered(batches: Iterable[Any], rows: int) -> Iterator[Table]:
 
     waiting, count = [], 0
     for batch in chain(batches, [None]):
-        if batch is not None:
+        if batch is not None and batch.num_rows:
             waiting.append(batch)
             count += batch.num_rows
         if count and (batch is None or count >= rows):
-            table = pa.Table.from_batches(waiting)
-            yield Table(table.schema.names, count, table.column)
+            yield from_arrow(pa.Table.from_batches(waiting))
             waiting, count = [], 0
+
+
+def _copied_batch(batch: Any) -> Any:
+    import pyarrow as pa
+
+    return batch.copy_to(pa.default_cpu_memory_manager())
 
 
 def consecutive(tables: Iterable[Table], request: Request, origin: str) -> Iterator[Partition]:
@@ -77,7 +91,7 @@ class TableSource:
 
     def __init__(self, table: Table, wanted: Sequence[str], origin: str) -> None:
         self._table, self._origin = table, origin
-        self.names = respelled(table.names, wanted, origin)
+        self.names = respelled(table.names, wanted, origin, table.unlisted)
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         return table_partitions(self._table, request, self._origin, share=1.0)
@@ -89,8 +103,8 @@ class LazySource:
     repeatable = True
     paths: tuple[str, ...] = ()
 
-    def __init__(self, query: Any, wanted: Sequence[str], origin: str) -> None:
-        self._query, self._origin = query, origin
+    def __init__(self, query: Any, wanted: Sequence[str], origin: str, reused: bool) -> None:
+        self._query, self._origin, self._reused = query, origin, reused
         pl = polars()
         try:
             self._stored = query.collect_schema().names()
@@ -108,7 +122,8 @@ class LazySource:
         try:
             for frame in query.collect_batches(chunk_size=batch_rows(len(positions)), lazy=True):
                 # Where the engine's pieces end depends on its threads.
-                yield Table(frame.columns, frame.height, frame.rechunk().to_series)
+                table = Table(frame.columns, frame.height, frame.rechunk().to_series)
+                yield snapshot(table) if self._reused else table
         except (pl.exceptions.PolarsError, OSError) as error:
             raise GramianError(f"The Polars query failed: {error}") from error
 
@@ -122,7 +137,8 @@ class StreamSource:
         self._data, self._origin, self._had_rows = data, origin, False
         self.repeatable = not (isinstance(data, Iterator) or hasattr(data, "read_next_batch"))
         self._unread = self._open()
-        self.names = respelled(self._unread.schema.names, wanted, origin)
+        schema = self._unread.schema
+        self.names = respelled(schema.names, wanted, origin, index_columns(schema))
 
     def _open(self) -> Any:
         import pyarrow as pa
@@ -136,14 +152,18 @@ class StreamSource:
         if self._unread is None and not self.repeatable:
             raise read_twice(self._origin)
         reader, self._unread = self._unread or self._open(), None
-        return consecutive(self._tables(reader), request, self._origin)
+        used = locate(reader.schema.names, (*request.columns, *request.verbatim), self._origin)
+        batches = (batch.select(sorted(used.values()) or [0]) for batch in reader)
+        if not is_a(self._data, "duckdb", "DuckDBPyRelation"):  # others may refill their buffers
+            batches = (_copied_batch(batch) for batch in batches if batch.num_rows)
+        return consecutive(self._tables(batches), request, self._origin)
 
-    def _tables(self, reader: Any) -> Iterator[Table]:
+    def _tables(self, batches: Iterable[Any]) -> Iterator[Table]:
         import pyarrow as pa
 
         spent = self._had_rows
         try:
-            for table in gathered(reader, batch_rows(len(self.names)) // 4):
+            for table in gathered(batches, batch_rows(len(self.names)) // 4):
                 self._had_rows, spent = True, False
                 yield table
         except (pa.ArrowException, OSError) as error:
@@ -173,7 +193,7 @@ class SeveralTables:
             table = as_table(data)
             # An empty table may have no columns either.
             if table is None:
-                yield open_memory(data, self._wanted, f"table {number}")
+                yield open_memory(data, self._wanted, f"table {number}", self._once)
             elif table.rows:
                 table = snapshot(table) if self._once else table
                 yield TableSource(table, self._wanted, f"table {number}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from gramian.errors import GramianError, listed, unknown_name
 
@@ -39,9 +39,11 @@ def locate(names: Sequence[str], wanted: Iterable[str], where: str) -> dict[str,
     return found
 
 
-def respelled(names: Sequence[str], wanted: Iterable[str], where: str) -> tuple[str, ...]:
-    """`names`, with the wanted ones spelled as they were asked for."""
-    spelled = list(names)
-    for name, position in locate(names, wanted, where).items():
-        spelled[position] = name
-    return tuple(spelled)
+def respelled(
+    names: Sequence[str], wanted: Iterable[str], where: str, unlisted: Collection[str] = ()
+) -> tuple[str, ...]:
+    """`names`, with the wanted ones spelled as they were asked for, and no other `unlisted`."""
+    asked = {position: name for name, position in locate(names, wanted, where).items()}
+    return tuple(
+        asked.get(at, name) for at, name in enumerate(names) if at in asked or name not in unlisted
+    )

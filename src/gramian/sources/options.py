@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gramian.errors import GramianError, listed
 
-FORMATS = ("csv", "parquet", "ipc", "jsonl", "excel")
+FORMATS = ("csv", "parquet", "ipc", "jsonl", "excel", "dta", "sav", "sas7bdat", "xpt")
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class ReadOptions:
     """Further spellings of a missing value."""
     date_format: str | None = None
     header_row: int | None = None
-    """The line or spreadsheet row with the column names, counted from 1."""
+    """The line or spreadsheet row with the column names, counted from 1; 0 if there is none."""
     sheet: str | int | None = None
     """A name, or a position counted from 1."""
     encoding: str | None = None
     format: str | None = None
+    comment: str | None = None
+    """Lines that start with this are skipped, even if they are full rows."""
 
     def __post_init__(self) -> None:
         if self.delimiter in ("\\t", "tab"):
@@ -38,8 +40,11 @@ class ReadOptions:
         if self.decimal not in (None, ".", ","):
             raise GramianError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
         row = self.header_row
-        if row is not None and (not isinstance(row, int) or row < 1):
-            raise GramianError(f"The header row is counted from 1, so it cannot be {row!r}.")
+        if row is not None and (not isinstance(row, int) or row < 0):
+            raise GramianError(f"The header row is counted from 1, or 0 for none, not {row!r}.")
+        for name in ("comment", "date_format", "encoding"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise GramianError(f"{name} must be text, not {value!r:.60}.")
         if self.format not in (None, *FORMATS):
             raise GramianError(f"The format must be one of {listed(FORMATS)}, not {self.format!r}.")
 

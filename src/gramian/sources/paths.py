@@ -1,110 +1,146 @@
-"""Expand paths, globs and folders into files, and tell each file's format."""
+"""Expand paths, globs and folders into files, each of them once."""
 
 from __future__ import annotations
 
 import glob
 import os
 import re
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from gramian.errors import GramianError
+from gramian.sources.formats import is_hidden, is_read_me, named_format, uncompressed
 
-_SUFFIXES = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ".data"), "csv"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "ipc"),
-    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
-}
-_SIGNATURES = {
-    b"PAR1\x15": "parquet",
-    b"ARROW1\0": "ipc",
-    b"\xff\xff\xff\xff": "ipc",
-    b"PK\x03\x04": "excel",
-    b"\xd0\xcf\x11\xe0": "excel",
+READ_ME = "a read-me"
+_TABLE_LOGS = {
+    "_delta_log": ("a Delta Lake", "polars.scan_delta"),
+    "metadata/*.metadata.json": ("an Iceberg", "polars.scan_iceberg"),
+    ".hoodie": ("a Hudi", "a Hudi reader, as polars.scan_delta reads Delta Lake,"),
 }
 
 
 class Entry(NamedTuple):
-    """A file, and the columns that its `key=value` folders give it."""
-
     path: str
-    keys: dict[str, str]
+    size: int
+    """Bytes in the file, or -1 for a pipe."""
+    optional: bool = False
+    """Whether it merely lies in a folder, under a name that need not be a table's."""
+    unread: str | None = None
+    """Why it is not to be read."""
+
+    @classmethod
+    def at(cls, path: str) -> Entry:
+        regular = path != "-" and Path(path).is_file()
+        return cls(path, Path(path).stat().st_size if regular else -1)
 
     @property
-    def size(self) -> int:
-        """Bytes in the file, or -1 for a pipe."""
-        regular = self.path != "-" and Path(self.path).is_file()
-        return Path(self.path).stat().st_size if regular else -1
+    def keys(self) -> dict[str, str | None]:
+        """The columns that its `key=value` folders give it."""
+        pairs = (part.partition("=") for part in Path(self.path).parent.parts)
+        return {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, equals, value in pairs
+            if key and equals
+        }
 
 
-def expand(pattern: str) -> list[Entry]:
-    """The files that one path stands for, in sorted order."""
+def expand(patterns: Iterable[str]) -> list[Entry]:
+    """The files that the patterns stand for. One that is met again, under any name, is left out."""
+    entries: dict[object, Entry] = {}
+    for entry in (entry for pattern in patterns for entry in _matches(pattern)):
+        identity: object = entry.path
+        if entry.size >= 0 and (status := Path(entry.path).stat()).st_ino:
+            identity = status.st_dev, status.st_ino
+        if identity not in entries or entries[identity].unread:
+            entries[identity] = entry
+    return list(entries.values())
+
+
+def _matches(pattern: str) -> list[Entry]:
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", pattern):
         raise GramianError(f"{pattern} is a URL, and Gramian reads only local files. Download it.")
-    if pattern == "-":
-        return [Entry(pattern, {})]
     path = pattern if os.path.lexists(pattern) else os.path.expanduser(pattern)  # noqa: PTH111
-    if os.path.exists(path):  # noqa: PTH110 (unlike Path's, it takes any string)
-        return _folder(Path(path), Path(path)) if Path(path).is_dir() else [Entry(path, {})]
-    matches = [] if "\0" in path else sorted(glob.glob(path, recursive=True))  # noqa: PTH207
-    if not matches:
+    if pattern == "-" or os.path.exists(path):  # noqa: PTH110 (unlike Path's, it takes any string)
+        return _folder(Path(path)) if pattern != "-" and Path(path).is_dir() else [Entry.at(path)]
+    found = [] if "\0" in path else sorted(glob.glob(path, recursive=True))  # noqa: PTH207
+    if not found:
         wild = re.search(r"[*?]", pattern)
         raise GramianError(
             f"No file matches {pattern}." if wild else f"There is no file {pattern}."
         )
-    files = [Entry(match, _keys(Path(match))) for match in matches if not Path(match).is_dir()]
-    return files or [entry for match in matches for entry in _folder(Path(match), Path())]
+    if not (files := [match for match in found if not Path(match).is_dir()]):
+        return [entry for match in found for entry in _folder(Path(match))]
+    _refuse_logged_tables(map(Path, files))
+    folders = {parent for file in files for parent in Path(file).parents}
+    others = [match for match in found if Path(match).is_dir() and Path(match) not in folders]
+    others = [match for match in others if not is_hidden(Path(match).name)]
+    return [*map(Entry.at, files), *(Entry(f, 0, unread="a folder among files") for f in others)]
 
 
-def _folder(folder: Path, root: Path) -> list[Entry]:
-    """The data files under a folder, without hidden ones, lock files and markers like _SUCCESS."""
-    files = [
-        file
-        for file in sorted(folder.rglob("*"))
-        if named_format(file)
-        and file.is_file()
-        and not any(
-            part.startswith((".", "_", "~$")) and "=" not in part
-            for part in file.relative_to(folder).parts
-        )
-    ]
-    # Beside tables, a .txt file is a read-me.
-    files = [file for file in files if file.suffix.lower() != ".txt"] or files
-    if not files:
-        raise GramianError(f"The folder {folder} holds no data files.")
-    formats = sorted({str(named_format(file)) for file in files})
+def _refuse_logged_tables(files: Iterable[Path]) -> None:
+    """Such a table keeps the files of deleted rows, and only its log says which those are."""
+    folders = {file.absolute().parent for file in files if named_format(file) == "parquet"}
+    for folder in sorted({above for each in folders for above in (each, *each.parents)}):
+        for marker, (kind, reader) in _TABLE_LOGS.items():
+            if any(folder.glob(marker)):
+                raise GramianError(
+                    f"{folder} is {kind} table, whose files may hold deleted rows. Open it with "
+                    f"{reader} and pass the result."
+                )
+
+
+def _refuse_unlisted(folder: Path, error: OSError) -> None:
+    raise GramianError(f"Cannot list all of {folder}: {error}.")
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    seen = set()
+    refuse = partial(_refuse_unlisted, folder)
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # links may go round in a circle
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        yield from (Path(parent, name) for name in names if not is_hidden(name))
+
+
+def _stem(file: Path) -> Path:
+    return file.parent / uncompressed(file).stem
+
+
+def _folder(folder: Path) -> list[Entry]:
+    files = sorted(_files_under(folder))
+    _refuse_logged_tables(files)
+    tables = [f for f in files if named_format(f) and uncompressed(f).suffix != ".txt"]
+    formats = sorted({str(named_format(file)) for file in tables})
     if len(formats) > 1:
         raise GramianError(
             f"The folder {folder} mixes {' and '.join(formats)} files, which may hold the same "
-            f"rows. Choose with a glob such as '{folder / '**' / ('*' + files[0].suffix)}'."
+            f"rows. Choose with a glob such as '{folder / '**' / ('*' + tables[0].suffix)}'."
         )
-    return [Entry(str(f), _keys(f.relative_to(root) if root.parts else f)) for f in files]
-
-
-def _keys(file: Path) -> dict[str, str]:
-    pairs = (part.partition("=") for part in file.parent.parts)
-    return {
-        unquote(key): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, equals, value in pairs
-        if key and equals
-    }
-
-
-def named_format(file: Path) -> str | None:
-    return _SUFFIXES.get(Path(file.name.lower().removesuffix(".gz")).suffix)
-
-
-def format_of(entry: Entry) -> str:
-    """The format that the first bytes show or, failing that, the name."""
-    if entry.size > 0:
-        with Path(entry.path).open("rb") as file:
-            start = file.read(8)
-        for signature, name in _SIGNATURES.items():
-            if start.startswith(signature):
-                return name
-    named = named_format(Path(entry.path))
-    # Many programs export text under the name .xls.
-    return "csv" if named is None or entry.path.lower().endswith(".xls") else named
+    sure, stems = set(tables), set(map(_stem, tables))
+    entries = []
+    for file in files:
+        entry, plain = Entry.at(str(file)), uncompressed(file)
+        if entry.size < 0:
+            entry = entry._replace(unread="not a regular file")
+        elif plain.name != file.name.lower() and file.with_suffix("") in sure:
+            entry = entry._replace(unread="a packed copy of another file")
+        elif file in sure:
+            pass
+        elif is_read_me(file):
+            entry = entry._replace(unread=READ_ME)
+        elif _stem(file) in stems:
+            entry = entry._replace(unread="named like another file, whose rows it may repeat")
+        elif re.fullmatch(r"|\.txt|\.json|\.\d+", plain.suffix):
+            entry = entry._replace(optional=True)
+        else:
+            entry = entry._replace(unread="not of a known format")
+        entries.append(entry)
+    if all(entry.unread for entry in entries):
+        raise GramianError(f"The folder {folder} holds no data files.")
+    return entries

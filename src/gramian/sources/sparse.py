@@ -31,8 +31,59 @@ def is_sparse(data: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
+def _require_sound(matrix: Any) -> None:
+    """SciPy's own routines follow indices without looking, as our kernels do."""
+    if matrix.format in ("csr", "csc", "bsr"):
+        block = getattr(matrix, "blocksize", (1, 1))
+        lines, width = (size // part for size, part in zip(matrix.shape, block, strict=True))
+        lines, width = (width, lines) if matrix.format == "csc" else (lines, width)
+        starts, places = matrix.indptr, [(matrix.indices, width)]
+        ordered = (
+            starts.shape == (lines + 1,) and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+        )
+        if not (ordered and starts.dtype.kind == "i" and starts[-1] <= len(matrix.indices)):
+            raise GramianError("The sparse X is malformed: its indptr does not fit its shape.")
+        stored = starts[-1]
+    elif matrix.format == "coo":
+        places, stored = list(zip(matrix.coords, matrix.shape, strict=True)), len(matrix.data)
+    else:
+        return
+    for indices, size in places:
+        if indices.shape != matrix.data.shape[:1] or indices.dtype.kind != "i":
+            raise GramianError("The sparse X is malformed: its indices do not fit its values.")
+        if stored and indices[:stored].view(f"u{indices.itemsize}").max() >= size:
+            raise GramianError("The sparse X has row or column indices outside its shape.")
+
+
+def as_csr(matrix: Any) -> Any:
+    """The gate for sparse matrices: checked, canonical, contiguous, and of a type kernels read."""
+    if getattr(matrix, "_passed_the_gate", False):
+        return matrix
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
+        raise GramianError(f"A sparse X must be a matrix of real numbers, not {matrix!r}.")
+    _require_sound(matrix)
+    if matrix.format != "csr":
+        _require_sound(matrix := matrix.tocsr())
+    kind = matrix.dtype if matrix.dtype in TYPE_CODES else np.float64
+    arrays = (
+        np.require(matrix.data, kind, ["C", "A"]),
+        *map(np.ascontiguousarray, (matrix.indices, matrix.indptr)),
+    )
+    # A new matrix, as the user's may wrongly remember that its indices are sorted.
+    rows = sys.modules["scipy.sparse"].csr_array(arrays, shape=matrix.shape)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    rows._passed_the_gate = True
+    return rows
+
+
 def as_matrix(data: Any) -> Any:
-    return data if type(data) is not np.ndarray and is_sparse(data) else as_any_array(data, "X")
+    return (
+        as_csr(data)
+        if type(data) is not np.ndarray and is_sparse(data)
+        else as_any_array(data, "X")
+    )
 
 
 def matrix_source(matrix: Any, beside: Mapping[str, Any]) -> ArraySource:
@@ -57,17 +108,7 @@ class SparseSource(ArraySource):
     """Passes with no sparse kernel get the rows a few at a time, as small dense blocks."""
 
     def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
-        if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
-            raise GramianError(f"A sparse X must be a matrix of real numbers, not {matrix!r}.")
-        rows = matrix.tocsr()
-        if rows.dtype not in TYPE_CODES:
-            rows = rows.astype(np.float64)
-        if not rows.has_canonical_format:
-            rows = rows.copy()
-            rows.sum_duplicates()
-        unsigned = rows.indices[: rows.nnz].view(f"u{rows.indices.itemsize}")
-        if rows.nnz and unsigned.max() >= rows.shape[1]:
-            raise GramianError("The sparse X has column indices outside its shape.")
+        rows = as_csr(matrix)
         super().__init__(rows, beside)
 
     def partitions(self, request: Request) -> Iterator[Partition]:

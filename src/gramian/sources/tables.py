@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gramian.errors import GramianError
 from gramian.sources.chunk import Chunk, Partition, Request
-from gramian.sources.columns import Field, to_column
+from gramian.sources.columns import Field, require_sound, to_column
 from gramian.sources.cuts import WIDE, row_cuts
-from gramian.sources.foreign import is_a, is_dask, is_on_device, require_one_device, to_host
+from gramian.sources.foreign import (
+    from_extra,
+    is_a,
+    is_dask,
+    is_on_device,
+    require_one_device,
+    to_host,
+)
 from gramian.sources.fork import polars
 from gramian.sources.names import locate
 
@@ -28,22 +38,71 @@ class Table(NamedTuple):
     names: Sequence[str]
     rows: int
     array: Callable[[int], Any]
+    unlisted: frozenset[str] = frozenset()
+    """Those of a pandas index, which a formula may name but its `.` does not stand for."""
 
 
 def as_table(data: Any) -> Table | None:
     """A view of `data`, or None if it is not a table held in memory."""
     if is_a(data, "pandas", "DataFrame"):
-        # Building a Series for each column takes longer than fitting a small model.
-        array = getattr(data, "_get_column_array", lambda i: data.iloc[:, i].array)
-        return Table([str(name) for name in data.columns.tolist()], len(data), array)
+        return _from_pandas(data)
     if is_a(data, "polars", "DataFrame"):
         polars()
         return Table(data.columns, data.height, data.to_series)
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
-        return Table(data.schema.names, data.num_rows, data.column)
+        return from_arrow(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     return _from_mapping(data) if isinstance(data, Mapping) else None
+
+
+def _from_pandas(frame: Any) -> Table:
+    names = [str(name) for name in frame.columns.tolist()]
+    # Building a Series for each column takes longer than fitting a small model.
+    column = getattr(frame, "_get_column_array", lambda i: frame.iloc[:, i].array)
+    levels = [name for name in frame.index.names if name is not None and str(name) not in names]
+
+    def array(at: int) -> Any:
+        if at < len(names):
+            return column(at)
+        return _as_array(frame.index.get_level_values(levels[at - len(names)]))
+
+    return Table([*names, *map(str, levels)], len(frame), array, frozenset(map(str, levels)))
+
+
+def index_columns(schema: Any) -> frozenset[str]:
+    """The columns of an Arrow schema that were a pandas index."""
+    stored = _pandas_metadata(schema).get("index_columns", ())
+    named = (name for name in schema.names if name.startswith("__index_level_"))
+    return frozenset([*(name for name in stored if isinstance(name, str)), *named])
+
+
+def _pandas_metadata(schema: Any) -> dict[str, Any]:
+    with suppress(ValueError):
+        return schema.pandas_metadata or {}
+    return {}
+
+
+def from_arrow(table: Any) -> Table:
+    """An Arrow table or batch, with what pandas noted in it, so that it reads as the frame did."""
+    import pyarrow as pa
+
+    schema = table.schema
+    noted = {c.get("field_name"): c for c in _pandas_metadata(schema).get("columns", ())}
+
+    def array(at: int) -> Any:
+        values, field = table.column(at), schema.field(at)
+        kind, note = field.type, noted.get(field.name, {})
+        if note.get("pandas_type") == "categorical" and pa.types.is_dictionary(kind):
+            ordered = pa.dictionary(kind.index_type, kind.value_type, True)
+            parts = [part.view(ordered) for part in getattr(values, "chunks", [values])]
+            return pa.chunked_array(parts, ordered)
+        if str(note.get("numpy_type")).startswith("period[") and pa.types.is_integer(kind):
+            pandas, ordinals = from_extra("pandas", "test"), values.fill_null(-(2**63))
+            return pandas.arrays.PeriodArray(ordinals.to_numpy(), dtype=note["numpy_type"])
+        return values
+
+    return Table(schema.names, table.num_rows, array, index_columns(schema))
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:
@@ -71,33 +130,36 @@ def _as_array(values: Any) -> Any:
     if is_a(values, "polars", "Series"):
         polars()
         return values
-    if type(values).__module__.startswith("pandas."):
+    if type(values).__module__.partition(".")[0] == "pandas":
         return values
     if is_on_device(values):
         return to_host(values)
-    try:
+    return from_sequence(values)
+
+
+def from_sequence(values: Any) -> NDArray[Any]:
+    """NumPy alone would turn numbers among words into text, and long IDs among NaN into floats."""
+    with suppress(ValueError):
         array = np.asarray(values)
-        if array.ndim == 1 and array.dtype.kind in "fiubmM":
+        large = array.dtype.kind == "f" and (np.abs(array) > 2**53).any()
+        rounded = large and any(isinstance(value, int | np.integer) for value in values)
+        if array.ndim == 1 and array.dtype.kind in "fiubmM" and not rounded:
             return array
-    except ValueError:
-        pass
-    # NumPy would turn numbers among words into text.
     return np.fromiter(values, object, len(values))
 
 
 def snapshot(table: Table) -> Table:
     """A table whose arrays are copied as they are taken: a generator may refill its buffers."""
 
-    def array(position: int) -> Any:
-        values = table.array(position)
-        if is_a(values, "polars", "Series"):
-            numeric = values.dtype.is_numeric()  # only these can share NumPy's memory
-            return values.gather(np.arange(len(values))) if numeric else values
-        if is_a(values, "pyarrow", "Array", "ChunkedArray"):
-            return sys.modules["pyarrow"].concat_arrays(getattr(values, "chunks", [values]))
-        return values.copy()
+    return table._replace(array=lambda position: _copied(table.array(position)))
 
-    return table._replace(array=array)
+
+def _copied(values: Any) -> Any:
+    if is_a(values, "polars", "Series"):
+        return values.gather(np.arange(len(values))) if values.dtype != polars().Object else values
+    if is_a(values, "pyarrow", "Array", "ChunkedArray") or hasattr(values, "_pa_array"):
+        return pickle.loads(pickle.dumps(values))  # their own copies share the buffers
+    return values.copy()
 
 
 def _cuts(arrays: Sequence[Any], rows: int) -> list[int]:
@@ -152,12 +214,16 @@ def table_chunk(
     """Convert arrays of typed values."""
     place = partial(_place, origin, first_row)
     columns = {
-        name: to_column(arrays[name], Field(name, name in request.categories, place))
+        name: to_column(
+            arrays[name], Field(name, name in request.categories, place, request.lenient)
+        )
         for name in request.columns
     }
     verbatim = None
     if request.verbatim:
-        verbatim = polars().DataFrame([_series(name, arrays[name]) for name in request.verbatim])
+        verbatim = polars().DataFrame(
+            [_series(arrays[name], Field(name, True, place)) for name in request.verbatim]
+        )
     return Chunk(columns, rows, origin, place, verbatim, share)
 
 
@@ -165,8 +231,9 @@ def _place(origin: str, first_row: int, row: int) -> str:
     return f"{origin}, row {first_row + row}"
 
 
-def _series(name: str, values: Any) -> Any:
-    pl = polars()
+def _series(values: Any, field: Field) -> Any:
+    pl, name = polars(), field.name
+    require_sound(values, field)
     if isinstance(values, pl.Series):
         return values.alias(name)
     import pyarrow as pa

@@ -32,10 +32,10 @@ def take(array: NDArray[Any], positions: Positions) -> NDArray[Any]:
     return out
 
 
-def _column(column: Column, positions: Positions) -> Column:
+def column_at(column: Column, rows: slice | Positions) -> Column:
     if isinstance(column, Blank):
-        return Blank(len(positions))
-    fields: list[Any] = [take(f, positions) if isinstance(f, np.ndarray) else f for f in column]
+        return Blank(len(np.arange(column.rows)[rows]))
+    fields: list[Any] = [f[rows] if isinstance(f, np.ndarray) else f for f in column]
     return type(column)(*fields)
 
 
@@ -57,5 +57,5 @@ def taken(chunk: Chunk, positions: Positions) -> Chunk:
         else:
             columns = ArrayColumns(take(old.matrix, positions), beside, old.start)
     else:
-        columns = {name: _column(column, positions) for name, column in old.items()}
+        columns = {name: column_at(column, positions) for name, column in old.items()}
     return Chunk(columns, len(positions), chunk.origin, partial(_place, chunk.place, positions))

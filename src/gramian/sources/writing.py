@@ -5,10 +5,13 @@ from __future__ import annotations
 import gzip
 import os
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from gramian.errors import GramianError, printable
@@ -31,6 +34,35 @@ def require_path(path: Any) -> StrPath:
 
 
 @contextmanager
+def temporary(path: Path) -> Iterator[Path]:
+    """Remove a file or folder at the end, also if that is a signal which would skip `finally`."""
+
+    def remove() -> None:
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        remove()
+        signal.signal(number, before[number])
+        signal.raise_signal(number)
+
+    before: dict[int, Any] = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (
+            getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)
+        ):
+            handler = signal.getsignal(number)
+            # A handler of the user's own may mean to go on.
+            if handler == signal.SIG_DFL or getattr(handler, "__module__", None) == __name__:
+                before[number] = signal.signal(number, stop)
+    try:
+        yield path
+    finally:
+        remove()
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """A temporary path beside `path`, which replaces it if the block succeeds."""
     try:
@@ -39,17 +71,14 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
             yield Path(path)
             return
         target = Path(os.path.realpath(path))
-        temporary = target.with_name(f".{os.urandom(8).hex()}{target.suffix}")
-        try:
-            temporary.touch(exist_ok=False)
+        with temporary(target.with_name(f".{os.urandom(8).hex()}{target.suffix}")) as partial:
+            partial.touch(exist_ok=False)
             with suppress(FileNotFoundError):
-                shutil.copymode(target, temporary)
-            yield temporary
-            with temporary.open("rb+") as file:
+                shutil.copymode(target, partial)
+            yield partial
+            with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
+            partial.replace(target)
     except OSError as error:
         raise GramianError(f"Cannot write {path}: {error.strerror or error}.") from error
 
@@ -69,8 +98,12 @@ def write_frames(
     if out == "-":
         for text in _as_csv(frames, ","):
             if sys.stdout.isatty():
-                text = "\n".join(map(printable, text.split("\n")))
-            sys.stdout.write(text)
+                sys.stdout.write("\n".join(map(printable, text.split("\n"))))
+            elif hasattr(sys.stdout, "buffer"):  # a file is UTF-8, whatever the locale
+                sys.stdout.flush()
+                sys.stdout.buffer.write(text.encode())
+            else:
+                sys.stdout.write(text)
         sys.stdout.flush()
         return
     refuse_overwriting(require_path(out), inputs)

@@ -1,0 +1,198 @@
+"""A fit's rows as series in time: each row's unit, and the periods since the unit's last row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.design.expressions import decide
+from gramian.design.keys import KeyNumbers, keys_of
+from gramian.design.layout import Indices
+from gramian.design.periods import BY_ROW, Periods, Spacing, spacing_of, step_of
+from gramian.design.syntax import Node
+from gramian.errors import GramianError
+from gramian.gram.algebra import Floats
+from gramian.inference.whitening import Slab, Whitening
+from gramian.kernels.grouping import previous_in_unit
+from gramian.passes import Rows
+from gramian.sources.chunk import Chunk, Labels, Mask, Numbers, Times, missing_rows, same
+from gramian.sources.taking import column_at
+from gramian.sources.times import NANOSECONDS_PER_DAY
+
+Result = TypeVar("Result")
+
+_SORTED_ROWS = 4096
+
+
+class Order(NamedTuple):
+    """What says which rows are neighbours. Without a `time`, it is their order."""
+
+    time: str | None = None
+    by: str | None = None
+    step: str | None = None
+
+
+class Stretch(NamedTuple):
+    """Whitened rows, those of each unit in order of time."""
+
+    slab: Slab
+    units: Indices
+    gaps: Indices
+    """The periods since the unit's row before; any number up to 1 for its first."""
+
+
+class _DisorderError(GramianError):
+    pass
+
+
+def require_present(chunk: Chunk, name: str, missing: Mask | None, slab: Slab) -> None:
+    if missing is not None and (missing := missing[slab.rows]).any():
+        raise GramianError(
+            f"{name} is missing at {slab.place(chunk, int(missing.argmax()))}, a row that the fit "
+            "uses. Give the row a value there, or leave it out of the data."
+        )
+
+
+def grown(array: NDArray[Any], length: int, fill: float) -> NDArray[Any]:
+    """With at least `length` entries, and room to spare if it had to grow."""
+    if len(array) >= length:
+        return array
+    larger = np.full((max(length, len(array) * 3 // 2), *array.shape[1:]), fill, array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+class Earlier:
+    """Remembers each unit's latest row. Before a unit's first row stands NaN."""
+
+    def __init__(self, count: int) -> None:
+        self._last = np.empty((0, count))
+
+    def __call__(self, values: Floats, units: Indices) -> Floats:
+        self._last = grown(self._last, int(units.max()) + 1, np.nan)
+        before: Floats = previous_in_unit(np.ascontiguousarray(values), units, self._last)
+        return before
+
+
+def _times(chunk: Chunk, name: str, rows: Any) -> Numbers | Times:
+    column = column_at(chunk.columns[name], rows)
+    if not isinstance(column, Numbers | Times) or not np.isfinite(column[0]).all():
+        raise GramianError(f"The time ({name}) in {chunk.origin} must be finite numbers or dates.")
+    return column._replace(missing=None)
+
+
+def _spacing(name: str, where: Node | None, chunk: Chunk) -> list[Spacing]:
+    """A row that was dropped still shows that its period exists."""
+    missing = missing_rows(chunk.columns[name])
+    rows = np.ones(chunk.rows, bool) if missing is None else ~missing
+    if where is not None:
+        rows &= ~decide(where, chunk.columns, chunk.rows)[1]
+    return [spacing_of(_times(chunk, name, np.flatnonzero(rows)))] if rows.any() else []
+
+
+def _in_two_doubles(values: NDArray[Any]) -> Floats:
+    """One double cannot hold a count of nanoseconds."""
+    wide = values.astype(float if values.dtype.kind == "f" else np.int64)
+    return np.stack(np.divmod(wide, 4096)).astype(float)
+
+
+class Panel:
+    """Finding the step takes a pass over the times."""
+
+    def __init__(self, rows: Rows, whitening: Whitening, order: Order) -> None:
+        self._rows, self._whitening, self._order = rows.in_sequence(), whitening, order
+        self._periods: Periods | None = None
+        if order.time is not None and order.step != BY_ROW:
+            found = rows.reduce(partial(_spacing, order.time, rows.encoder.where), [])
+            step = None if order.step is None else step_of(order.step)
+            if found:
+                self._periods = Periods.of(sum(found[1:], found[0]), step, order.time)
+
+    @property
+    def step(self) -> str:
+        return BY_ROW if self._periods is None else str(self._periods.step)
+
+    def _slabs(self) -> Iterator[tuple[Slab, Indices, Floats | None, Callable[[int], str]]]:
+        """With the rows' units, their times, and what names their places."""
+        (time, by, _), numbers = self._order, KeyNumbers()
+        for chunk in filter(lambda chunk: chunk.rows, self._rows.map(same)):
+            keys = keys_of(
+                chunk.columns[by] if by else Labels(np.zeros(chunk.rows, np.int32), ("",))
+            )
+            units = np.append(numbers.of(keys.labels), -1)[keys.codes]
+            gaps = {by: units < 0, time: missing_rows(chunk.columns[time]) if time else None}
+            for slab in self._whitening.slabs(chunk):
+                for name, missing in gaps.items():
+                    require_present(chunk, str(name), missing, slab)
+                times = None
+                if time is not None:
+                    column = _times(chunk, time, slab.rows)
+                    times = _in_two_doubles(
+                        self._periods.numbers(column) if self._periods else _instants(column)
+                    )
+                yield slab, units[slab.rows], times, partial(slab.place, chunk)
+
+    def _sorted(self) -> Iterator[tuple[Slab, Indices, Floats | None, Callable[[int], str]]]:
+        parts = [(slab._replace(values=slab.values.copy()), *rest) for slab, *rest in self._slabs()]
+        slabs, units, times, places = zip(*parts, strict=True)
+        starts = np.cumsum([0, *map(len, units)])
+        weights = [
+            np.ones(len(u)) if s.weights is None else s.weights
+            for s, u in zip(slabs, units, strict=True)
+        ]
+        values, weight = np.hstack([slab.values for slab in slabs]), np.concatenate(weights)
+        unit, time = np.concatenate(units), np.hstack(times)
+
+        def place(rows: Indices, row: int) -> str:
+            part = np.searchsorted(starts, rows[row], "right") - 1
+            return str(places[part](int(rows[row] - starts[part])))
+
+        order = np.lexsort((time[1], time[0], unit))
+        for rows in np.array_split(order, -(-len(order) // _SORTED_ROWS)):
+            slab = Slab(rows, np.ascontiguousarray(values[:, rows]), weight[rows])
+            yield slab, unit[rows], time[:, rows], partial(place, rows)
+
+    def _stretches(self, sort: bool) -> Iterator[Stretch]:
+        earlier, (name, by, _) = Earlier(2), self._order
+        for slab, units, times, place in self._sorted() if sort else self._slabs():
+            if times is None:
+                yield Stretch(slab, units, np.ones(len(units), np.int64))
+                continue
+            now, before = times, earlier(times, units)
+            first, gaps = np.isnan(before[0]), 4096 * (now[0] - before[0]) + (now[1] - before[1])
+            if (stalls := gaps <= 0).any():
+                row, same_unit = int(stalls.argmax()), f" with the same {by}" if by else ""
+                advice = "" if by else " If the rows are a panel, name its units with by= (--by)."
+                if gaps[row] < 0:
+                    raise _DisorderError(
+                        f"The rows are not in order of time: {name} at {place(row)} is not later "
+                        f"than in the row before{same_unit}. Sort the rows by {name}.{advice}"
+                    )
+                raise GramianError(
+                    f"The rows are not in order of time: {name} at {place(row)} repeats the period "
+                    f"of another row{same_unit}.{advice}"
+                )
+            gaps = np.minimum(gaps, 2.0**53) if self._periods else np.ones(len(units))
+            yield Stretch(slab, units, np.where(first, 0, gaps).astype(np.int64))
+
+    def read(self, consume: Callable[[Iterator[Stretch]], Result]) -> Result:
+        """Hand the rows to `consume`. Rows in memory that prove out of order are sorted."""
+        try:
+            return consume(self._stretches(False))
+        except _DisorderError:
+            if not self._rows.in_memory:
+                raise
+        return consume(self._stretches(True))
+
+
+def _instants(column: Numbers | Times) -> NDArray[Any]:
+    """Values that sort as the times do, in any unit of ticks."""
+    if isinstance(column, Numbers):
+        return column.values
+    factor = NANOSECONDS_PER_DAY // column.ticks_per_day
+    fits = np.abs(column.ticks).max() < 2**63 // factor
+    return column.ticks * (factor if fits else float(factor))

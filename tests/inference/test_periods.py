@@ -1,0 +1,78 @@
+"""Lags count in time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from line import X, Y
+
+import gramian as gr
+
+PERIODS = np.array([1, 2, 3, 7, 8, 9, 15, 16])
+ERRORS = [0.16455358, 0.03343328]
+MONTHS = pd.period_range("2019-10", periods=17, freq="M")[PERIODS]
+TIMES = {
+    "1": PERIODS,
+    "5": 1990 + 5 * PERIODS,
+    "0.1": PERIODS / 10,
+    "1/12": (2000 + PERIODS / 12).round(3),
+    "1 month": MONTHS.to_timestamp(),
+    "1 month, ends": MONTHS.to_timestamp(how="end").normalize(),
+    "1 month, codes": np.array(MONTHS.strftime("%Y%m"), int),
+    "1 quarter": pd.date_range("2000", periods=17, freq="QS")[PERIODS],
+    "1 year": pd.date_range("1900", periods=17, freq="YE")[PERIODS],
+    "1 week": pd.date_range("2020", periods=17, freq="W")[PERIODS],
+    "1 day": pd.date_range("2019-12-31", periods=17)[PERIODS],
+    "1 day, codes": np.array(
+        pd.date_range("2020-01-25", periods=17)[PERIODS].strftime("%Y%m%d"), int
+    ),
+    "1 day, summer time": pd.date_range("2021-03-10", periods=17, tz="America/New_York")[PERIODS],
+    "15 minutes": pd.date_range("2020", periods=17, freq="15min")[PERIODS],
+}
+
+
+def newey_west(times, **options):
+    return gr.fit("y ~ x", {"x": X, "y": Y, "t": times}, se="hac", lags=2, time="t", **options)
+
+
+@pytest.mark.parametrize("step", TIMES)
+def test_gaps_are_gaps(step):
+    fit = newey_west(TIMES[step])
+    assert fit.stderr == pytest.approx(ERRORS, rel=1e-7)
+    assert f"steps of {step.partition(',')[0]} of t" in str(fit)
+
+
+def test_the_step_can_be_given():
+    closed = gr.fit(X, Y, se="hac", lags=2).stderr
+    assert newey_west(PERIODS, step="row").stderr == pytest.approx(closed)
+    assert newey_west(pd.bdate_range("2021-01-06", periods=8)).stderr == pytest.approx(closed)
+    assert newey_west(3 * PERIODS, step=1).stderr == pytest.approx(gr.fit(X, Y, se="hc0").stderr)
+    for times, step, message in (
+        (PERIODS, 5, "repeats the period"),
+        (PERIODS, "1 month", "cannot be counted"),
+        (PERIODS, -1, "step must be"),
+        (np.sqrt(PERIODS), None, "no common step"),
+    ):
+        with pytest.raises(gr.GramianError, match=message):
+            newey_west(times, step=step)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_panels_match_the_definition_in_any_order(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"u": np.tile(np.arange(5), 30), "t": np.repeat(np.arange(30), 5)})
+    frame = frame.assign(x=rng.normal(size=150), y=rng.normal(size=150))[rng.random(150) < 0.6]
+    design, (unit, time) = np.c_[np.ones(len(frame)), frame.x], frame[["u", "t"]].to_numpy().T
+    residuals = frame.y.to_numpy() - design @ np.linalg.lstsq(design, frame.y)[0]
+    apart, same = np.abs(time - time[:, None]), unit == unit[:, None]
+    scores = np.linalg.solve(design.T @ design, design.T * residuals)
+    expected = scores @ (same * np.maximum(1 - apart / (seed + 1), 0)) @ scores.T
+    statistic = (same * (apart == 1) * (residuals - residuals[:, None]) ** 2).sum() / 2
+    options = {"se": "hac", "lags": seed, "time": "t", "by": "u"}
+    shuffled = frame.sample(frac=1, random_state=seed)
+    for source in (frame, shuffled, [frame[:40], frame[40:]]):
+        fit = gr.fit("y ~ x", source, **options)
+        np.testing.assert_allclose(fit.vcov, expected, rtol=1e-9)
+        assert fit.diagnose(source).durbin_watson.statistic == pytest.approx(statistic / fit.sse)
+    shuffled.to_csv(tmp_path / "a.csv")
+    with pytest.raises(gr.GramianError, match="not in order of time: t at .*line"):
+        gr.fit("y ~ x", tmp_path / "a.csv", **options)
