@@ -17,8 +17,8 @@ from distributed import Client, LocalCluster, wait
 from harness import Race, agrees, print_row, seconds, show
 
 import gramian as gr
-from gramian.passes.cluster import FAN_IN
-from gramian.sources.files import SHARD_BYTES
+from gramian.execution.cluster import FAN_IN
+from gramian.io.files.file_source import SHARD_BYTES
 
 COLUMNS = 10
 PLANTED = np.arange(1.0, COLUMNS + 2)

@@ -11,7 +11,7 @@ from sklearn.linear_model import Lasso, LassoCV
 from sklearn.model_selection import PredefinedSplit
 
 import gramian as gr
-from gramian.gram.folds import Seeded
+from gramian.gram.summation.by_fold import Seeded
 
 
 def sample(rows, columns):

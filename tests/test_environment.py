@@ -10,7 +10,7 @@ import pytest
 from line import text
 
 import gramian as gr
-from gramian import processors
+from gramian import threads
 
 
 def python(code, **variables):
@@ -52,16 +52,16 @@ def test_redirected_output_is_utf_8(tmp_path):
 
 def test_limits_on_processors_are_honoured(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert processors.usual_threads() == 1
-    monkeypatch.setattr(processors, "_GROUPS", tmp_path)
+    assert threads.Threads().count == 1
+    monkeypatch.setattr(threads, "_GROUPS", tmp_path)
     for content, quotas in (("150000 100000\n", {2}), ("max 100000\n", set())):
         (tmp_path / "cpu.max").write_text(content)
-        assert set(processors._quotas()) == quotas
+        assert set(threads._quotas()) == quotas
 
 
 def test_a_damaged_cache_compiles_again(tmp_path):
     code = (
-        "import numpy as np; from gramian.kernels.records import sort_by_code; "
+        "import numpy as np; from gramian.kernels.batched.records import sort_by_code; "
         "print(sort_by_code(np.array([1, 0], 'i4'), 2)[1])"
     )
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "[1 0]\n"

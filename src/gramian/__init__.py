@@ -1,28 +1,31 @@
 """The Gaussian linear model, in one fast and accurate pass over data of any size."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from gramian import pickles
 from gramian.errors import GramianError, GramianWarning
-from gramian.sources import fork as _fork  # noqa: F401  (it must see every fork)
+from gramian.io import lazy_polars as _lazy_polars  # noqa: F401  (it must see every fork)
 
 if TYPE_CHECKING:
+    from gramian.estimators.batched.groups import fit_groups
+    from gramian.estimators.batched.windows import rolling
+    from gramian.estimators.bayes.bayes import Posterior, bayes
+    from gramian.estimators.bayes.priors import GaussianPrior, NormalInverseGamma
+    from gramian.estimators.cross_validation import cross_validate
+    from gramian.estimators.descent.descent import Descent, DivergenceError, descend
+    from gramian.estimators.descent.objective import Objective, objective
+    from gramian.estimators.description.describe import describe
+    from gramian.estimators.lasso.bounded import Bounded, bounded
+    from gramian.estimators.lasso.lasso import Lasso, lasso, lasso_path
+    from gramian.estimators.least_squares.comparison import compare
+    from gramian.estimators.least_squares.fit import fit
+    from gramian.estimators.least_squares.responses import Fits
+    from gramian.estimators.least_squares.result import Fit
+    from gramian.estimators.ridge.ridge import Ridge, ridge, ridge_path
+    from gramian.estimators.saved import load
+    from gramian.estimators.side_by_side import side_by_side
+    from gramian.estimators.summarize import design_matrix, summarize
     from gramian.gram.gram import Gram
-    from gramian.models.bayes import GaussianPrior, NormalInverseGamma, Posterior, bayes
-    from gramian.models.bounded import Bounded, bounded
-    from gramian.models.comparing import compare, side_by_side
-    from gramian.models.cross_validation import cross_validate
-    from gramian.models.descent import Descent, DivergenceError, descend
-    from gramian.models.describing import describe
-    from gramian.models.groups import fit_groups
-    from gramian.models.lasso import Lasso, lasso, lasso_path
-    from gramian.models.least_squares import Fit, fit
-    from gramian.models.loading import load
-    from gramian.models.objective import Objective, objective
-    from gramian.models.responses import Fits
-    from gramian.models.ridge import Ridge, ridge, ridge_path
-    from gramian.models.summaries import design_matrix, summarize
-    from gramian.models.windows import rolling
 
 __version__ = "0.1.0"
 __all__ = [
@@ -60,33 +63,15 @@ __all__ = [
     "summarize",
 ]
 
-# Each name is imported on first use, so that `import gramian` is instant.
-_HOMES = {
-    "gram.gram": ("Gram",),
-    "models.bayes": ("GaussianPrior", "NormalInverseGamma", "Posterior", "bayes"),
-    "models.bounded": ("Bounded", "bounded"),
-    "models.comparing": ("compare", "side_by_side"),
-    "models.cross_validation": ("cross_validate",),
-    "models.descent": ("Descent", "DivergenceError", "descend"),
-    "models.describing": ("describe",),
-    "models.groups": ("fit_groups",),
-    "models.lasso": ("Lasso", "lasso", "lasso_path"),
-    "models.least_squares": ("Fit", "fit"),
-    "models.loading": ("load",),
-    "models.objective": ("Objective", "objective"),
-    "models.responses": ("Fits",),
-    "models.ridge": ("Ridge", "ridge", "ridge_path"),
-    "models.summaries": ("design_matrix", "summarize"),
-    "models.windows": ("rolling",),
-}
 
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"gramian.{module}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'gramian' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        """Each name is imported on first use, so that `import gramian` is instant."""
+        if name not in __all__:
+            raise AttributeError(f"module 'gramian' has no attribute {name!r}")
+        globals()[name] = pickles.find(name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -79,3 +79,7 @@ def unknown_name(kind: str, name: str, known: Sequence[str], where: str) -> Gram
             if longer.startswith(name) and longer[len(name) : len(name) + 1] in tuple("-/ ("):
                 hint = f"Did you mean {longer!r}? In a formula, write `{longer}`."
     return GramianError(f"There is no {kind} {name!r} in {where}. {hint}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,7 +10,7 @@ from exact import Exact
 from scipy import stats
 
 import gramian as gr
-from gramian.inference.clouds import EXTREMES, Cloud, Quantiles
+from gramian.inference.diagnostics.clouds import EXTREMES, Cloud, Quantiles
 
 
 def clean(rows, seed=0):

@@ -12,9 +12,9 @@ from exact import Exact, root
 from scipy import sparse, stats
 
 import gramian as gr
-from gramian.inference import robust
-from gramian.inference.heteroskedastic import is_mostly_levels
-from gramian.models.loading import merge_files
+from gramian.estimators.saved import merge_files
+from gramian.inference.covariance import robust
+from gramian.rows.encoder import Encoder
 
 X8 = np.arange(1.0, 9)
 Y8 = np.array([2.3, 4.1, 5.6, 8.4, 9.7, 12.5, 13.6, 16.4])
@@ -251,7 +251,7 @@ def test_a_file_that_changes_between_the_passes(change, tmp_path, monkeypatch):
         os.utime(path, (0, 0))
         return robust.sandwich_of(*arguments)
 
-    monkeypatch.setattr("gramian.models.rereading.sandwich_of", after_a_change)
+    monkeypatch.setattr("gramian.estimators.least_squares.second_pass.sandwich_of", after_a_change)
     with pytest.raises(gr.GramianError, match="changed between the two passes"):
         gr.fit("y ~ a", path, cluster="firm")
 
@@ -351,7 +351,7 @@ def test_many_levels_give_the_errors_of_their_dummy_columns(se, kind):
     )
     expected = gr.fit("y ~ . - w", dummies, **options).stderr
     fit = gr.fit("y ~ a + C(g)", list(data.iter_slices(5000)), **options)
-    assert is_mostly_levels(fit._solution)
+    assert fit._solution.whitening(Encoder(fit.gram.formula)).by_levels
     assert np.isnan(fit.stderr[-1]) == (se != "hc1")
     np.testing.assert_allclose(fit.stderr, expected, rtol=1e-9)
 

@@ -6,7 +6,6 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from gramian.errors import GramianError, GramianWarning, printable
 
@@ -17,7 +16,7 @@ def _tell(kind: str, message: object) -> None:
     print(f"gramian: {kind}: {printable(str(message))}", file=sys.stderr)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     _tell("warning", message)
 
 
@@ -25,7 +24,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run the command and return its exit status."""
     from cyclopts import CycloptsError
 
-    from gramian.cli.commands import app
+    from gramian.cli.app import app
 
     with warnings.catch_warnings():
         warnings.simplefilter("default", GramianWarning)

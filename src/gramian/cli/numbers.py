@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from gramian.errors import GramianError
 
 Numbers = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
+Standardize = Annotated[bool | None, Parameter(negative="--no-standardize")]
 
 
 def _number(option: str, text: str) -> float:

@@ -1,29 +1,26 @@
-"""The commands for the lasso, bounds and cross-validation."""
+"""The commands for ridge, the lasso, bounds and cross-validation."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import gramian as gr
-from gramian.cli.numbers import Numbers, by_coefficient, numbers
-from gramian.cli.options import (
-    OUTPUT,
-    READING,
-    SELECTION,
+from gramian.cli.common import (
+    COMMON,
+    Common,
     Files,
-    Output,
-    Reading,
-    Selection,
+    FormulaText,
+    count_or_text,
     given,
-    source_of,
 )
+from gramian.cli.numbers import Numbers, Standardize, by_coefficient, numbers
 from gramian.errors import GramianError
 
 
 @Parameter(name="*", group="Penalty")
 @dataclass(frozen=True)
-class Shape:
+class NetOptions:
     l1_ratio: Annotated[float, Parameter(name="--l1-ratio")] = 1.0
     """The lasso's share of the penalty, from 0 to 1 (the default). Under 1 is the elastic net."""
     standardize: bool = False
@@ -40,25 +37,56 @@ class Folding:
     seed: int | None = None
     """Deals the rows to the folds; 0 by default."""
 
-    def options(self) -> dict[str, Any]:
-        counted = self.folds is not None and self.folds.removeprefix("-").isdecimal()
-        return given(self) | ({"folds": int(str(self.folds))} if counted else {})
+    def options(self) -> dict[str, object]:
+        return given(replace(self, folds=count_or_text(self.folds)))
 
 
-SHAPE, FOLDING = Shape(), Folding()
+NET, FOLDING = NetOptions(), Folding()
+
+
+def ridge(
+    formula: FormulaText,
+    /,
+    *files: Files,
+    penalty: Numbers = None,
+    prior_mean: Numbers = None,
+    standardize: Standardize = None,
+    path: bool = False,
+    common: Common = COMMON,
+) -> None:
+    """Minimise the squared errors plus a penalty times the squared slopes.
+
+    Example: gramian ridge "price ~ ." homes.csv --penalty 10
+
+    Parameters
+    ----------
+    penalty
+        One number, one for each slope as in 1,0,5, or NAME=NUMBER repeated. Chosen if not given.
+    prior_mean
+        What the slopes are shrunk towards, in the same forms. 0 by default.
+    standardize
+        Penalise the slopes of columns scaled to unit variance; the default if no penalty is given.
+    path
+        Show the fits at many penalties: those in --penalty, or else 50 that span the range.
+    """
+    if path and common.output.save:
+        raise GramianError("A path is not a model to save. Choose a --penalty, without --path.")
+    own = {"prior_mean": by_coefficient("--prior-mean", prior_mean), "standardize": standardize}
+    if path:
+        common.run(gr.ridge_path, formula, files, penalties=numbers("--penalty", penalty), **own)
+    else:
+        common.run(gr.ridge, formula, files, penalty=by_coefficient("--penalty", penalty), **own)
 
 
 def lasso(
-    formula: str,
+    formula: FormulaText,
     /,
     *files: Files,
     penalty: Numbers = None,
     path: bool = False,
-    shape: Shape = SHAPE,
+    net: NetOptions = NET,
     folding: Folding = FOLDING,
-    selection: Selection = SELECTION,
-    output: Output = OUTPUT,
-    reading: Reading = READING,
+    common: Common = COMMON,
 ) -> None:
     """Fit with a lasso or elastic-net penalty, given or chosen by cross-validation.
 
@@ -66,37 +94,30 @@ def lasso(
 
     Parameters
     ----------
-    formula
-        The model in R's notation, in quotes.
-    files
-        The rows; - is standard input.
     penalty
         One number (scikit-learn's alpha), one for each slope as in 1,0,5, or NAME=NUMBER repeated.
     path
         Print the coefficients at a range of penalties, or at each --penalty.
     """
-    output.check(source := source_of(files))
-    options = given(shape, selection, reading)
     if not path:
-        options |= folding.options() | {"penalty": by_coefficient("--penalty", penalty)}
-        output.deliver(gr.lasso(formula, source, **options))
-    elif output.save or given(folding):
+        own = given(net) | folding.options()
+        common.run(gr.lasso, formula, files, penalty=by_coefficient("--penalty", penalty), **own)
+    elif common.output.save or given(folding):
         raise GramianError("--path prints many fits to all rows: no --save, --folds or --seed.")
     else:
-        penalties = numbers("--penalty", penalty)
-        output.deliver(gr.lasso_path(formula, source, penalties=penalties, **options))
+        common.run(
+            gr.lasso_path, formula, files, penalties=numbers("--penalty", penalty), **given(net)
+        )
 
 
 def bounded(
-    formula: str,
+    formula: FormulaText,
     /,
     *files: Files,
     lower: Numbers = None,
     upper: Numbers = None,
     penalty: float = 0.0,
-    selection: Selection = SELECTION,
-    output: Output = OUTPUT,
-    reading: Reading = READING,
+    common: Common = COMMON,
 ) -> None:
     """Fit by least squares with bounds on the coefficients.
 
@@ -104,10 +125,6 @@ def bounded(
 
     Parameters
     ----------
-    formula
-        The model in R's notation, in quotes.
-    files
-        The rows; - is standard input.
     lower
         One number for all slopes, one for each as in 0,0,-inf, or NAME=NUMBER repeated.
     upper
@@ -115,24 +132,20 @@ def bounded(
     penalty
         A ridge penalty on the slopes; none by default.
     """
-    output.check(source := source_of(files))
     low, high = by_coefficient("--lower", lower), by_coefficient("--upper", upper)
-    options = given(selection, reading)
-    output.deliver(gr.bounded(formula, source, lower=low, upper=high, penalty=penalty, **options))
+    common.run(gr.bounded, formula, files, lower=low, upper=high, penalty=penalty)
 
 
 def cross_validate(
-    formula: str,
+    formula: FormulaText,
     /,
     *files: Files,
     model: list[str] | None = None,
     penalty: Numbers = None,
     estimator: Literal["least_squares", "lasso", "ridge"] | None = None,
-    shape: Shape = SHAPE,
+    net: NetOptions = NET,
     folding: Folding = FOLDING,
-    selection: Selection = SELECTION,
-    output: Output = OUTPUT,
-    reading: Reading = READING,
+    common: Common = COMMON,
 ) -> None:
     """Score penalties or sub-models on held-out folds, in one pass. --save writes the best fit.
 
@@ -140,18 +153,12 @@ def cross_validate(
 
     Parameters
     ----------
-    formula
-        The model in R's notation, in quotes, with every term that a --model uses.
-    files
-        The rows; - is standard input.
     model
-        A sub-model to score. May be repeated.
+        A sub-model to score, made of the formula's terms. May be repeated.
     penalty
         A penalty to score, or several with commas between them. May be repeated.
     estimator
         By default the lasso if there is a --penalty, and otherwise least squares.
     """
-    output.check(source := source_of(files))
-    options = folding.options() | given(shape, selection, reading)
-    options |= {"penalties": numbers("--penalty", penalty), "estimator": estimator}
-    output.deliver(gr.cross_validate(formula, source, models=model, **options))
+    own = given(net) | folding.options() | {"penalties": numbers("--penalty", penalty)}
+    common.run(gr.cross_validate, formula, files, models=model, estimator=estimator, **own)

@@ -1,1 +1,1 @@
-"""The summary that every estimator reads: fill it from a chunk, add, transform, factor."""
+"""The summary that every estimator reads. Only this package knows how it is stored."""

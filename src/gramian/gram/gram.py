@@ -2,73 +2,40 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections import Counter
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.design.design import Design, design_of
-from gramian.design.formula import Formula, resolve
-from gramian.design.layout import NUMBER, layout_of
-from gramian.design.syntax import column
 from gramian.errors import GramianError, listed
-from gramian.gram.algebra import Floats, congruent
+from gramian.formula.algebra import Formula, resolve
+from gramian.formula.layout import NUMBER, Layout, layout_of
+from gramian.formula.syntax import column, parse
+from gramian.gram.basis import Design, design_of
+from gramian.gram.counts import Counts, Recipe, RowAccount
+from gramian.gram.model_file import write_document
 from gramian.gram.sums import Sums
-from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW
-from gramian.sources.arrays import predictor_names
-from gramian.sources.skipped import NOTHING, Skip, Skipped
+from gramian.io.codec import Document, Json, decoded, encoded, require
+from gramian.io.memory.arrays import predictor_names
+from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
+from gramian.linalg.matrices import Floats, congruent, frozen
+from gramian.pickles import VERSION, reduced
+from gramian.rows.encoder import Fitted
 
 
-class Counts(NamedTuple):
-    """The rows of positive weight, and those dropped as missing."""
-
-    rows: int = 0
-    weight: float = 0.0
-    log_weight: float = 0.0
-    dropped: int = 0
-    dropped_by: tuple[tuple[str, int], ...] = ()
-    read: int = 0
-    """All rows, also those that a condition or a weight of zero excluded."""
-    skipped: Skipped = NOTHING
-
-    def plus(self, other: Counts) -> Counts:
-        by_column = self.dropped_by or other.dropped_by
-        if self.dropped_by and other.dropped_by:
-            by_column = tuple((Counter(dict(by_column)) + Counter(dict(other.dropped_by))).items())
-        return Counts(
-            self.rows + other.rows,
-            self.weight + other.weight,
-            self.log_weight + other.log_weight,
-            self.dropped + other.dropped,
-            by_column,
-            self.read + other.read,
-            self.skipped.plus(other.skipped),
-        )
-
-
-class Recipe(NamedTuple):
-    """How the rows were taken, so that they can be taken again."""
-
-    weights: str | None = None
-    weight_kind: str | None = None
-    where: str | None = None
-    date_format: str | None = None
-    na: tuple[str, ...] = ()
-
-
-def frozen(array: Floats) -> Floats:
-    array.flags.writeable = False
-    return array
+class WithheldError(GramianError):
+    """A model was saved without its sums."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gram:
+class Gram(RowAccount):
     """The cross-products of a model's columns. Grams of the same model add with `+`."""
 
     formula: Formula
+    """The model whose columns were summed."""
     recipe: Recipe
     counts: Counts = Counts()  # noqa: RUF009
     sums: Sums | None = None
@@ -82,44 +49,20 @@ class Gram:
     """False for the coordinates of a version 1 model file, which knew no pivots."""
 
     @property
-    def nobs(self) -> int:
-        """The rows used; with frequency weights, the rows that they stand for."""
-        counted = self.recipe.weight_kind == "frequency"
-        return round(self.counts.weight) if counted else self.counts.rows
+    def _account(self) -> tuple[Counts, Recipe]:
+        return self.counts, self.recipe
 
-    @property
-    def dropped(self) -> int:
-        """The rows dropped as missing."""
-        return self.counts.dropped
-
-    @property
-    def dropped_by(self) -> dict[str, int]:
-        """How many of the dropped rows each column is missing in."""
-        return {str(name): count for name, count in self.counts.dropped_by}
-
-    @property
-    def excluded(self) -> int:
-        """The rows that `where` or a weight of zero left out."""
-        return self.counts.read - self.counts.rows - self.counts.dropped
-
-    @property
-    def skipped(self) -> int:
-        """The lines of text files that were not rows."""
-        return self.counts.skipped.lines
-
-    @property
-    def skipped_lines(self) -> tuple[Skip, ...]:
-        """The first 1,000 runs of such lines, each with `file`, `first`, `last` and `cause`."""
-        return self.counts.skipped.places
-
-    @property
-    def skipped_files(self) -> dict[str, str]:
-        """Each file of a folder that was not read, with the cause."""
-        return dict(self.counts.skipped.files)
+    def require_rows(self) -> None:
+        _ = self.filled
 
     @property
     def filled(self) -> Sums:
         """The sums, or an error if there are no rows."""
+        if self.is_withheld:
+            raise WithheldError(
+                "This needs the model's sums, which were left out when it was saved, so as not to "
+                "spell out a row. Save it with sums=True (--save-sums)."
+            )
         if self.sums is None:
             reason = ""
             if self.dropped:
@@ -133,6 +76,7 @@ class Gram:
 
     @cached_property
     def design(self) -> Design:
+        """The model's columns in terms of the summed functions."""
         sums = self.filled
         norms = np.sqrt(np.abs(sums.moments[0].diagonal())) * self.pivots
         powers = (self.unweighted or sums).power_sums
@@ -149,7 +93,62 @@ class Gram:
         return int(self.filled.frame[EXPONENT, 0])
 
     @property
+    def exponent(self) -> int:
+        """A weighted residual of the last response is 2 to this power times its scaled value."""
+        return int(self.design.exponents[-1]) + self.weight_exponent
+
+    @property
+    def log_weights(self) -> float:
+        """What precision weights add to twice a log-likelihood."""
+        return 0.0 if self.recipe.weight_kind == "frequency" else self.counts.log_weight
+
+    @property
+    def usual_weight(self) -> float:
+        """The weight at which a row has the variance of a new one."""
+        return self.counts.weight / self.nobs if self.recipe.weight_kind == "sampling" else 1.0
+
+    @property
+    def layout(self) -> Layout:
+        """The model's variables and factors."""
+        return self.filled.layout
+
+    def fitted(self, refuse_unseen: bool = True) -> Fitted:
+        """The variables and levels in whose terms further rows must be put."""
+        return self.filled.known(refuse_unseen)
+
+    def mean_and_spread(self, variable: int) -> tuple[float, float]:
+        """A variable's weighted mean, and its standard deviation with the divisor n."""
+        (total, first, second), origin, unit = self.filled.power_sums(variable, 1)
+        variance = max(second / total - (first / total) ** 2, Fraction(0))
+        return float(origin + first / total * unit), math.sqrt(variance) * float(unit)
+
+    def level_sums(self, factor: int) -> Floats | None:
+        """Each level's share of the weight, and of the standardised response's sum."""
+        sums = self.filled
+        if (factor,) not in sums.layout.groups:
+            return None
+        first, y = sums.numbering.firsts[(factor,), ()], sums.layout.first_response
+        moments = sums.moments[0] / sums.moments[0, 0, 0]
+        shares, totals = moments[[0, y], first : first + len(sums.levels[factor])]
+        spread = math.sqrt(max(moments[y, y] - moments[0, y] ** 2, 1e-300))
+        return np.stack([shares, (totals - shares * moments[0, y]) / spread])
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether this came from a model file that was saved without its sums."""
+        return self.sums is None and self.counts.rows > 0
+
+    @property
+    def spells_out_a_row(self) -> bool:
+        """Whether some row's values can be read from the sums."""
+        return self.sums is not None and (self.counts.rows <= 2 or self.sums.isolates_a_row)
+
+    def without_sums(self) -> Gram:
+        return replace(self, sums=None, unweighted=None)
+
+    @property
     def names(self) -> tuple[str, ...]:
+        """The coefficients' names."""
         return self.design.names
 
     @cached_property
@@ -172,6 +171,7 @@ class Gram:
 
     @property
     def nbytes(self) -> int:
+        """The size of the sums, which does not grow with the rows."""
         return 0 if self.sums is None else self.sums.moments.nbytes
 
     def reduced_to(self, formula: Formula) -> Gram:
@@ -182,8 +182,26 @@ class Gram:
         )
 
     def for_response(self, number: int) -> Gram:
+        """The Gram of one of several responses.
+
+        Parameters
+        ----------
+        number
+            The response's position, from 0.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> gr.summarize("cbind(y, log(y)) ~ x", rows).for_response(1)
+        <Gram of 'log(y) ~ x': 6 rows, 0 dropped>
+        """
         with_ones = self.with_ones and self.with_ones.for_response(number)
         return replace(self.reduced_to(self.formula.for_response(number)), with_ones=with_ones)
+
+    def by_response(self) -> list[Gram]:
+        count = len(self.formula.responses)
+        return [self] if count == 1 else [self.for_response(number) for number in range(count)]
 
     def with_ones_as_intercept(self) -> Gram:
         """For (X, y): a leading column that holds only ones is the intercept."""
@@ -230,8 +248,8 @@ class Gram:
         if not isinstance(other, Gram):
             return NotImplemented
         counts = self.counts.plus(other.counts)
-        if self.sums is None or other.sums is None:
-            kept = other if other.sums else self
+        if not (self.counts.rows and other.counts.rows):
+            kept = other if other.counts.rows else self
             return kept if counts == kept.counts else replace(kept, counts=counts)
         if self.with_ones or other.with_ones:
             first, second = self.as_given(), other.as_given()
@@ -251,17 +269,58 @@ class Gram:
         unweighted = (
             self.unweighted and other.unweighted and self.unweighted.merged(other.unweighted)
         )
-        return Gram(self.formula, recipe, counts, self.sums.merged(other.sums), unweighted or None)
+        return Gram(
+            self.formula, recipe, counts, self.filled.merged(other.filled), unweighted or None
+        )
 
-    def __radd__(self, other: Any) -> Gram:
+    def __radd__(self, other: int) -> Gram:
         """`sum` starts from 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file that holds this summary alone, for `gr.load`."""
-        from gramian.gram.storage import write
+        """Write a model file that holds this summary alone, for `gr.load`.
 
-        write(path, "gram", self, {})
+        It always has the sums, even where they spell out a row.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> import tempfile
+        >>> path = tempfile.mkdtemp() + "/model.json"
+        >>> gr.summarize("y ~ x", rows).save(path)
+        >>> gr.load(path).nobs
+        6
+        """
+        write_document(path, self._document())
+
+    def _document(self) -> Document:
+        return {"estimator": "gram", "gram": encoded(self)}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced("from_document", document={"version": VERSION, **self._document()})
 
     def __repr__(self) -> str:
         return f"<Gram of {self.formula.text!r}: {self.nobs:,} rows, {self.dropped:,} dropped>"
+
+
+def gram_from(saved: Json) -> Gram:
+    """The Gram of a model file, which may be damaged."""
+    gram = decoded(Gram, saved)
+    counts, recipe = gram.counts, gram.recipe
+    require(0 <= counts.rows < 2**63 and counts.dropped >= 0, "impossible counts")
+    require(math.isfinite(counts.weight + counts.log_weight), "impossible counts")
+    require((counts.weight > 0) == (counts.rows > 0), "wrong counts")
+    if recipe.where is not None:
+        parse(recipe.where)
+    for sums in filter(None, (gram.sums, gram.unweighted)):
+        require(counts.rows and sums.moments.size, "wrong counts")
+        require(sums.layout.formula.parts == gram.formula.parts, "the sums are of another model")
+    if gram.with_ones is not None:
+        require(len(gram.with_ones.inputs) == len(gram.formula.inputs) + 1, "wrong columns")
+    return gram

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from gramian.design.design import origin_and_unit
-from gramian.design.encoding import Known, Traits
-from gramian.design.formula import Formula
-from gramian.design.layout import TIME, Indices, Layout, Levels, Numbering, layout_of
-from gramian.design.levels import in_order, joined_order
-from gramian.design.packing import by_cell
 from gramian.errors import GramianError
-from gramian.gram.algebra import Floats
-from gramian.kernels.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, pooled_frame
-from gramian.kernels.maps import add_reframed
+from gramian.formula.algebra import Formula
+from gramian.formula.layout import (
+    CATEGORY,
+    MAX_COLUMNS,
+    NUMBER,
+    TIME,
+    Indices,
+    Layout,
+    Levels,
+    Numbering,
+    layout_of,
+)
+from gramian.formula.level_order import in_order, joined_order
+from gramian.gram.basis import origin_and_unit
+from gramian.gram.cell_frames import by_cell
+from gramian.io.codec import Document, decoded, encoded, require
+from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, pooled_frame
+from gramian.kernels.rowwise.maps import add_reframed
+from gramian.linalg.matrices import Floats
+from gramian.rows.encoder import Fitted, Traits
 
 
 def square(moments: Floats, places: Indices) -> Floats:
@@ -41,15 +53,15 @@ class Sums(NamedTuple):
 
     @property
     def is_by_cell(self) -> bool:
-        """Whether the frame is one by cell, as `design.packing` describes it."""
+        """Whether the frame is one by cell, as `gram.cell_frames` describes it."""
         return bool(self.frame.shape[1] > len(self.layout.variables) + 1)
 
     @property
     def steps(self) -> Indices:
         return self.numbering.cell_steps if self.is_by_cell else self.numbering.steps
 
-    def known(self, refuse_unseen: bool = True) -> Known:
-        return Known(self.layout, self.levels, self.stored_as, refuse_unseen)
+    def known(self, refuse_unseen: bool = True) -> Fitted:
+        return Fitted(self.layout, self.levels, self.stored_as, refuse_unseen)
 
     @property
     def has_thin_cells(self) -> bool:
@@ -65,13 +77,79 @@ class Sums(NamedTuple):
         small = whole & (self.frame[EXPONENT, variables] * degrees <= 20)
         return bool((thin & ~small & (weights > 0)).any())
 
+    @property
+    def isolates_a_row(self) -> bool:
+        """Whether a cell has one row, or an unweighted variable differs from 0 or 1 in just one."""
+        if self.layout.factors and (self.cell_rows is None or (self.cell_rows == 1).any()):
+            return True
+        variables = np.arange(1, self.layout.first_response)
+        count, sums = self.moments[0, 0, 0], self.moments[0, 0, variables]
+        weight_unit = 4.0 ** self.frame[EXPONENT, 0]
+        with np.errstate(all="ignore"):
+            units = np.exp2(self.frame[EXPONENT, variables])
+            spread = self.moments[0, variables, variables] - sums * sums / count
+            means = sums / count + (self.frame[ORIGIN, variables] - [[0.0], [1.0]]) / units
+            # If all the n values but one are 0, their squares about the mean m are n (n - 1) m².
+            lone = count * (count * weight_unit - 1) * means * means
+            return bool(((spread > 0) & (np.abs(spread - lone) < 1e-9 * spread)).any())
+
+    def to_json(self) -> Document:
+        lower = np.tri(self.moments.shape[1], dtype=bool)
+        fields = {name: getattr(self, name) for name in self._fields[1:]}
+        fields |= {"formula": self.layout.formula, "kinds": self.layout.kinds}
+        return {
+            name: encoded(v) for name, v in (fields | {"moments": self.moments[:, lower]}).items()
+        }
+
+    @classmethod
+    def from_json(cls, saved: Document) -> Sums:
+        """Kernels will index by all of this, so every shape is checked."""
+        kinds, triangle = (
+            decoded(tuple[str, ...], saved["kinds"]),
+            decoded(Floats, saved["moments"]),
+        )
+        levels, declared = (decoded(Levels, saved[key]) for key in ("levels", "declared"))
+        limit = max(
+            MAX_COLUMNS, size := math.isqrt(2 * triangle.shape[1]), 2 * sum(map(len, levels))
+        )
+        require(set(kinds) <= {NUMBER, TIME, CATEGORY}, "a variable is of an unknown kind")
+        layout = layout_of(decoded(Formula, saved["formula"]), kinds, limit)
+        require(len(levels) == len(declared) == len(layout.factors), "wrong levels")
+        require(all(0 < len(names) == len(set(names)) for names in levels), "wrong levels")
+        moments, lower = np.empty((2, size, size)), np.tri(size, dtype=bool)
+        moments[:, lower] = moments.transpose(0, 2, 1)[:, lower] = triangle
+        frame, traits = decoded(Floats, saved["frame"]), decoded(Traits, saved["stored_as"])
+        rows = None if saved["cell_rows"] is None else decoded(Floats, saved["cell_rows"])
+        sums = cls(layout, levels, declared, frame, moments, traits, rows)
+        functions = sums.numbering.size
+        widths = [len(layout.variables) + 1, *[functions] * bool(len(sums.numbering.by_cell))]
+        require(size in (0, functions) and frame.shape in [(4, w) for w in widths], "wrong shapes")
+        require(rows is None or rows.shape == (functions,), "wrong shapes")
+        in_range = np.abs(frame[EXPONENT]).max() <= 1023 and frame[ROUNDING].min() >= 0
+        require(in_range and np.isfinite(frame).all(), "an impossible frame")
+        require(
+            not size or (moments[0, 0, 0] > 0 and abs(moments).max() < 1e200), "impossible sums"
+        )
+        return sums
+
+    def outline(self) -> Sums:
+        """The layout, levels and frame alone."""
+        return self._replace(moments=np.zeros((2, 0, 0)), cell_rows=None)
+
+    def moved_into(self, target: Sums) -> Floats:
+        """These moments in terms of other sums' functions and frame, but with their own weights."""
+        frame = target.frame.copy()
+        frame[EXPONENT, 0] = self.frame[EXPONENT, 0]
+        self.add_to(moved := target._replace(frame=frame, cell_rows=None).emptied())
+        return moved.moments
+
     def tidied(self) -> Sums:
         """With the levels that occur, and no others, in their order."""
         layout = self.layout
         if not layout.factors:
             return self
         counts = tuple(map(len, self.levels))
-        firsts, weights = layout.numbering(counts).firsts, self.moments[0, 0]
+        firsts, weights = self.numbering.firsts, self.moments[0, 0]
         used = [np.zeros(count, bool) for count in counts]
         for group in layout.groups:
             shape = [counts[factor] for factor in group]

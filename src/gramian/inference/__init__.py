@@ -1,1 +1,1 @@
-"""What a solution says beyond its coefficients: dependencies, intervals and tests."""
+"""Covariances, tests, diagnostics and predictions, for any estimate."""

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gramian.errors import GramianError
+from gramian.linalg.matrices import Floats
 
 
-def two_sided_p(statistic: Any, df: float) -> Any:
+def two_sided_p(statistic: Any, df: Floats | float) -> Any:
     from scipy import special
 
     return 2 * special.stdtr(df, -np.abs(statistic))

@@ -2,38 +2,29 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gramian.design.expressions import decide
-from gramian.design.keys import KeyNumbers, keys_of
-from gramian.design.layout import Indices
-from gramian.design.periods import BY_ROW, Periods, Spacing, spacing_of, step_of
-from gramian.design.syntax import Node
 from gramian.errors import GramianError
-from gramian.gram.algebra import Floats
-from gramian.inference.whitening import Slab, Whitening
-from gramian.kernels.grouping import previous_in_unit
-from gramian.passes import Rows
-from gramian.sources.chunk import Chunk, Labels, Mask, Numbers, Times, missing_rows, same
-from gramian.sources.taking import column_at
-from gramian.sources.times import NANOSECONDS_PER_DAY
+from gramian.execution.rows import Rows
+from gramian.formula.layout import Indices
+from gramian.formula.syntax import Node
+from gramian.gram.projection.whitening import Slab, Whitening
+from gramian.io.chunk import Chunk, Labels, Mask, Numbers, Times, missing_rows, same
+from gramian.io.subsets import column_at
+from gramian.linalg.matrices import Floats
+from gramian.rows.expressions import decide
+from gramian.rows.keys import KeyNumbers, keys_of
+from gramian.rows.order import Clocks, Order, instants
+from gramian.rows.periods import BY_ROW, Periods, Spacing, spacing_of, step_of
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 _SORTED_ROWS = 4096
-
-
-class Order(NamedTuple):
-    """What says which rows are neighbours. Without a `time`, it is their order."""
-
-    time: str | None = None
-    by: str | None = None
-    step: str | None = None
 
 
 class Stretch(NamedTuple):
@@ -57,28 +48,7 @@ def require_present(chunk: Chunk, name: str, missing: Mask | None, slab: Slab) -
         )
 
 
-def grown(array: NDArray[Any], length: int, fill: float) -> NDArray[Any]:
-    """With at least `length` entries, and room to spare if it had to grow."""
-    if len(array) >= length:
-        return array
-    larger = np.full((max(length, len(array) * 3 // 2), *array.shape[1:]), fill, array.dtype)
-    larger[: len(array)] = array
-    return larger
-
-
-class Earlier:
-    """Remembers each unit's latest row. Before a unit's first row stands NaN."""
-
-    def __init__(self, count: int) -> None:
-        self._last = np.empty((0, count))
-
-    def __call__(self, values: Floats, units: Indices) -> Floats:
-        self._last = grown(self._last, int(units.max()) + 1, np.nan)
-        before: Floats = previous_in_unit(np.ascontiguousarray(values), units, self._last)
-        return before
-
-
-def _times(chunk: Chunk, name: str, rows: Any) -> Numbers | Times:
+def _times(chunk: Chunk, name: str, rows: slice | Indices) -> Numbers | Times:
     column = column_at(chunk.columns[name], rows)
     if not isinstance(column, Numbers | Times) or not np.isfinite(column[0]).all():
         raise GramianError(f"The time ({name}) in {chunk.origin} must be finite numbers or dates.")
@@ -94,12 +64,6 @@ def _spacing(name: str, where: Node | None, chunk: Chunk) -> list[Spacing]:
     return [spacing_of(_times(chunk, name, np.flatnonzero(rows)))] if rows.any() else []
 
 
-def _in_two_doubles(values: NDArray[Any]) -> Floats:
-    """One double cannot hold a count of nanoseconds."""
-    wide = values.astype(float if values.dtype.kind == "f" else np.int64)
-    return np.stack(np.divmod(wide, 4096)).astype(float)
-
-
 class Panel:
     """Finding the step takes a pass over the times."""
 
@@ -107,10 +71,10 @@ class Panel:
         self._rows, self._whitening, self._order = rows.in_sequence(), whitening, order
         self._periods: Periods | None = None
         if order.time is not None and order.step != BY_ROW:
-            found = rows.reduce(partial(_spacing, order.time, rows.encoder.where), [])
+            found = rows.reduce(partial(_spacing, order.time, rows.encoder.where), list[Spacing]())
             step = None if order.step is None else step_of(order.step)
             if found:
-                self._periods = Periods.of(sum(found[1:], found[0]), step, order.time)
+                self._periods = Periods.of(reduce(operator.add, found), step, order.time)
 
     @property
     def step(self) -> str:
@@ -131,9 +95,7 @@ class Panel:
                 times = None
                 if time is not None:
                     column = _times(chunk, time, slab.rows)
-                    times = _in_two_doubles(
-                        self._periods.numbers(column) if self._periods else _instants(column)
-                    )
+                    times = instants(column, self._periods)
                 yield slab, units[slab.rows], times, partial(slab.place, chunk)
 
     def _sorted(self) -> Iterator[tuple[Slab, Indices, Floats | None, Callable[[int], str]]]:
@@ -157,13 +119,12 @@ class Panel:
             yield slab, unit[rows], time[:, rows], partial(place, rows)
 
     def _stretches(self, sort: bool) -> Iterator[Stretch]:
-        earlier, (name, by, _) = Earlier(2), self._order
+        clocks, (name, by, _) = Clocks(), self._order
         for slab, units, times, place in self._sorted() if sort else self._slabs():
             if times is None:
                 yield Stretch(slab, units, np.ones(len(units), np.int64))
                 continue
-            now, before = times, earlier(times, units)
-            first, gaps = np.isnan(before[0]), 4096 * (now[0] - before[0]) + (now[1] - before[1])
+            gaps = clocks.advance(times, units)
             if (stalls := gaps <= 0).any():
                 row, same_unit = int(stalls.argmax()), f" with the same {by}" if by else ""
                 advice = "" if by else " If the rows are a panel, name its units with by= (--by)."
@@ -177,9 +138,9 @@ class Panel:
                     f"of another row{same_unit}.{advice}"
                 )
             gaps = np.minimum(gaps, 2.0**53) if self._periods else np.ones(len(units))
-            yield Stretch(slab, units, np.where(first, 0, gaps).astype(np.int64))
+            yield Stretch(slab, units, np.nan_to_num(gaps).astype(np.int64))
 
-    def read(self, consume: Callable[[Iterator[Stretch]], Result]) -> Result:
+    def read(self, consume: Callable[[Iterator[Stretch]], Returned]) -> Returned:
         """Hand the rows to `consume`. Rows in memory that prove out of order are sorted."""
         try:
             return consume(self._stretches(False))
@@ -187,12 +148,3 @@ class Panel:
             if not self._rows.in_memory:
                 raise
         return consume(self._stretches(True))
-
-
-def _instants(column: Numbers | Times) -> NDArray[Any]:
-    """Values that sort as the times do, in any unit of ticks."""
-    if isinstance(column, Numbers):
-        return column.values
-    factor = NANOSECONDS_PER_DAY // column.ticks_per_day
-    fits = np.abs(column.ticks).max() < 2**63 // factor
-    return column.ticks * (factor if fits else float(factor))

@@ -4,34 +4,37 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gramian.design.encoding import Encoder
-from gramian.gram import storage
-from gramian.gram.algebra import Floats, product, widened
-from gramian.inference.panel import Order
-from gramian.inference.prediction import Predictions, Predictor
-from gramian.inference.products import cross_products, factor_of, plus, squares_of, times
-from gramian.sources.chunk import Chunk
+from gramian.gram.projection.predictor import Predictions, Predictor
+from gramian.io.chunk import Chunk
+from gramian.io.codec import require
+from gramian.linalg.cross_products import cross_products, factor_of
+from gramian.linalg.matrices import Floats, plus, product, squares_of, times, widened
+from gramian.rows.encoder import Encoder
+from gramian.rows.order import Order
 
-KINDS = ("hc0", "hc1", "hc2", "hc3", "cluster", "hac")
 _VANISHING = 1e-9
 """A robust standard error under this share of the classical one is only rounding."""
 _LEANING = 1e-6
 """An estimate with this share of its classical error from a row of leverage 1 rests on that row."""
 
+RobustKind = Literal["hc0", "hc1", "hc2", "hc3", "hac", "cluster"]
 
-class Errors(NamedTuple):
+
+class ErrorKind(NamedTuple):
     """The kind of standard errors that was asked for."""
 
-    kind: str
+    kind: RobustKind
     cluster: tuple[str, ...] = ()
     lags: int | None = None
     time: str | None = None
     by: str | None = None
     step: str | None = None
+    counts: tuple[int, ...] = ()
+    """How many clusters each column of `cluster` proved to have."""
 
     @property
     def order(self) -> Order:
@@ -50,13 +53,20 @@ class Errors(NamedTuple):
 class Sandwich:
     """The covariance of the whitened effects, over σ², as R R' - O O'."""
 
-    errors: Errors
+    errors: ErrorKind
     root: Floats
     overlap: Floats
     """O: what two ways of clustering both count."""
     unknown: Floats
     """Directions whose variance cannot be estimated: those of rows with leverage 1."""
-    clusters: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        """A model file may be damaged."""
+        roots, errors = (self.root, self.overlap, self.unknown), self.errors
+        require(all(m.ndim == 2 and np.isfinite(m).all() for m in roots), "a wrong covariance")
+        require(len({len(m) for m in roots}) == 1, "a wrong covariance")
+        require(len(errors.counts) == len(errors.cluster), "wrong clusters")
+        require(min(errors.counts, default=2) > 1, "wrong clusters")
 
     def variances(self, rows: Floats) -> Floats:
         """For each row a, the variance of a·effects over σ²; NaN where the rows cannot tell."""
@@ -83,31 +93,13 @@ class Sandwich:
             return math.nan
         return math.fsum(times(factor.inverse[0].T, distances)[skipped:] ** 2)
 
-    def to_json(self) -> dict[str, Any]:
-        roots = {name: storage.packed(getattr(self, name)) for name in _ROOTS}
-        return {**self.errors._asdict(), "clusters": self.clusters, **roots}
-
-    @classmethod
-    def from_json(cls, saved: dict[str, Any], rank: int) -> Sandwich:
-        errors = Errors(*(saved[name] for name in Errors._fields[:5]), saved.get("step"))
-        errors = errors._replace(cluster=tuple(errors.cluster))
-        clusters = tuple(map(int, saved["clusters"]))
-        storage.require(errors.kind in KINDS, "an unknown kind of standard errors")
-        storage.require(all(isinstance(name, str) for name in errors.columns), "expected names")
-        storage.require(isinstance(errors.lags, int) == (errors.kind == "hac"), "wrong lags")
-        right = len(clusters) == len(errors.cluster) and bool(clusters) == (
-            errors.kind == "cluster"
-        )
-        storage.require(right and min(clusters, default=2) > 1, "wrong clusters")
-        flat = [storage.unpacked(saved[name], -1) for name in _ROOTS]
-        root, overlap, unknown = (v.reshape(rank, len(v) // max(rank, 1)) for v in flat)
-        return cls(errors, root, overlap, unknown, clusters)
-
 
 _ROOTS = ("root", "overlap", "unknown")
 
 
-def _net(classical: Floats, added: Floats, removed: Any, unknown: Any) -> Floats:
+def _net(
+    classical: Floats, added: Floats | float, removed: Floats | float, unknown: Floats | float
+) -> Floats:
     variances = added - removed
     least = _VANISHING**2 * classical + 1e-12 * removed
     return np.where((variances < least) | (unknown > _LEANING**2 * classical), np.nan, variances)
@@ -131,7 +123,7 @@ class RobustPredictor(Predictor):
     ) -> Predictions:
         predictions = super().apply(encoder, rows, chunk, out, at)
         if rows.shape[1] > 1:
-            parts: list[Any] = [
+            parts: list[Floats | float] = [
                 Predictor.apply(self, encoder, each, chunk).values[1] if each.shape[1] > 1 else 0.0
                 for each in self.whiteners
             ]

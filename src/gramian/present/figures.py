@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gramian.design.syntax import shorten
 from gramian.errors import printable
+from gramian.formula.syntax import shorten
 
 INK, ACCENT, FAINT = "#24608f", "#c4452d", "#8a8f98"
 PANEL = (4.8, 3.6)

@@ -13,10 +13,10 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from scipy import special
 
-from gramian.gram.algebra import Floats
-from gramian.inference.checks import Evidence
-from gramian.inference.clouds import Cloud
-from gramian.inference.scatter import Scatter
+from gramian.inference.diagnostics.clouds import Cloud
+from gramian.inference.diagnostics.evidence import Evidence
+from gramian.inference.diagnostics.scatter import Scatter
+from gramian.linalg.matrices import Floats
 from gramian.present.figures import ACCENT, FAINT, INK, label, literal, panels
 from gramian.present.summary import number
 
@@ -150,7 +150,7 @@ def coefficients(
             sureness = np.nan_to_num(np.abs(coef / (bounds[:, 1] - bounds[:, 0]))[shown])
         # The levels of a large factor come after the other terms.
         sizes = Counter(terms)
-        order = np.lexsort((-sureness, [sizes[terms[column]] for column in shown]))
+        order = np.lexsort((-sureness, np.array([sizes[terms[j]] for j in shown.tolist()])))
         title = f"{MOST_COEFFICIENTS} of the {len(shown):,} coefficients"
         shown = np.sort(shown[order[:MOST_COEFFICIENTS]])
     figure, (axes,) = panels(height=max(min(3.6, 1.4 + 0.4 * len(shown)), 1 + 0.22 * len(shown)))

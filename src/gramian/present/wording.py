@@ -5,20 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from gramian.design.formula import Formula
-from gramian.design.syntax import shorten
-from gramian.errors import listed
-from gramian.inference.sandwich import Sandwich
-from gramian.present.summary import counted
-from gramian.sources.skipped import Skipped
+import numpy as np
+
+from gramian.errors import counted, listed
+from gramian.formula.algebra import Formula
+from gramian.formula.syntax import shorten
+from gramian.gram.gram import Gram
+from gramian.gram.summation.one_pass import describe_dropped
+from gramian.inference.estimate import Estimate
+from gramian.inference.sandwich import ErrorKind, Sandwich
+from gramian.io.chunk import StandIn
+from gramian.io.skipped import Skipped
 
 _FEW_CLUSTERS = 30
 
 
-def errors_name(sandwich: Sandwich | None) -> str:
-    if sandwich is None:
+def errors_name(errors: ErrorKind | None) -> str:
+    if errors is None:
         return "classical"
-    kind, cluster, lags, time, by, step = sandwich.errors
+    kind, cluster, lags, time, by, step, counts = errors
     if kind == "hac":
         steps = f", in steps of {'one row' if step == 'row' else step} of {time}" if time else ""
         return (
@@ -26,12 +31,8 @@ def errors_name(sandwich: Sandwich | None) -> str:
         )
     if not cluster:
         return f"{kind.upper()}, robust to unequal variance"
-    ways = zip(cluster, sandwich.clusters, strict=True)
+    ways = zip(cluster, counts, strict=True)
     return "CR1, clustered by " + " and ".join(f"{n} ({count:,} clusters)" for n, count in ways)
-
-
-def errors_line(sandwich: Sandwich | None) -> list[str]:
-    return [] if sandwich is None else [f"Standard errors: {errors_name(sandwich)}"]
 
 
 def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str]:
@@ -45,19 +46,11 @@ def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str
         notes.append(f"The standard error of {listed(undefined)} is undefined: {reason}.")
     if math.isnan(f):
         cause = "there are too few clusters to test so many coefficients at once, or "
-        cause *= bool(sandwich.clusters)
+        cause *= bool(sandwich.errors.counts)
         notes.append(f"F is undefined: {cause}the robust covariance is singular.")
-    if min(sandwich.clusters, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
+    if min(sandwich.errors.counts, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
         notes.append(f"With under {_FEW_CLUSTERS} clusters, clustered errors tend to be too small.")
     return notes
-
-
-def shrunken_note(names: list[str]) -> str:
-    return (
-        f"Clustering leaves under a fifth of the classical standard error of {listed(names, 4)}. "
-        "Where a coefficient rests on one or two clusters, as a level of the clustering column "
-        "does, its error and test mean nothing."
-    )
 
 
 def submodel_notes(within: Formula | None, chosen_by: str | None) -> list[str]:
@@ -109,3 +102,64 @@ def skipped_lines(skipped: Skipped) -> list[str]:
         files = (f"{file} ({cause})" for file, cause in skipped.files)
         lines.append(f"{counted(len(skipped.files), 'file')} not read: {listed(files, 4)}")
     return lines
+
+
+def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
+    """The lines above a table, which account for every row."""
+    (weights, kind, where), counts = gram.recipe[:3], gram.counts
+    line = f"{counted(counts.rows, 'row')} used, {counts.dropped:,} dropped"
+    if counts.dropped:
+        line += f" for missing {describe_dropped(gram)}"
+    if gram.excluded:
+        causes = [
+            text for text, given in (("the condition", where), ("a weight of zero", kind)) if given
+        ]
+        line += f", {gram.excluded:,} excluded by {' or '.join(causes)}"
+    lines = [line, *skipped_lines(counts.skipped), *([f"Only rows where {where}"] if where else [])]
+    if kind:
+        source = "" if isinstance(weights, StandIn) else f": {weights}"
+        total = f", standing for {counted(gram.nobs, 'row')}" if kind == "frequency" else ""
+        lines.append(f"{kind.capitalize()} weights{source}{total}")
+    if errors is not None:
+        lines.append(f"Standard errors: {errors_name(errors)}")
+    return lines
+
+
+def heading(estimate: Estimate) -> tuple[str, ...]:
+    """The lines above a table of tests."""
+    model = f"Model: {shorten(estimate.gram.formula.text, 200)}"
+    return (model, *rows_account(estimate.gram, estimate.errors))
+
+
+def f_test_notes(estimate: Estimate, undefined: bool) -> tuple[str, ...]:
+    if not estimate.sse:
+        return ("The fit is perfect, so tests are undefined.",)
+    if estimate.sandwich is None:
+        return ()
+    note = f"F is a Wald test with the robust covariance, on {estimate.degrees:,} residual df."
+    return (note, *robust_notes(estimate.sandwich, [], math.nan if undefined else 0.0))
+
+
+def inference_notes(estimate: Estimate, r2: float, f: float) -> list[str]:
+    """Why some errors and tests are undefined, or not to be trusted."""
+    if estimate.df_resid <= 0:
+        return [
+            "There are no more rows than coefficients, so the fit passes through every row and "
+            "says nothing of its own error: standard errors and tests are undefined."
+        ]
+    if math.isnan(r2):
+        return ["The response is constant, so R², tests and likelihood are undefined."]
+    if not estimate.sse:
+        return ["The fit is perfect, so tests and the likelihood are undefined."]
+    if estimate.sandwich is None:
+        return []
+    names = np.array(estimate.names, object)
+    undefined = np.isnan(estimate.stderr) & estimate.kept
+    notes = robust_notes(estimate.sandwich, list(names[undefined]), f)
+    if estimate.sandwich.errors.cluster and len(shrunken := names[estimate.widening < 0.2]):
+        notes.append(
+            "Clustering leaves under a fifth of the classical standard error of "
+            f"{listed(shrunken, 4)}. Where a coefficient rests on one or two clusters, as a level "
+            "of the clustering column does, its error and test mean nothing."
+        )
+    return notes

@@ -8,10 +8,10 @@ except ModuleNotFoundError as error:
         name="sklearn",
     ) from error
 
-from gramian.sklearn.bayes import BayesianRidge
-from gramian.sklearn.descent import SGDRegressor
+from gramian.sklearn.bayesian_ridge import BayesianRidge
+from gramian.sklearn.cross_validated import ElasticNetCV, LassoCV, RidgeCV
 from gramian.sklearn.linear import ElasticNet, Lasso, LinearRegression, Ridge
-from gramian.sklearn.validated import ElasticNetCV, LassoCV, RidgeCV
+from gramian.sklearn.sgd import SGDRegressor
 
 __all__ = [
     "BayesianRidge",
@@ -24,3 +24,8 @@ __all__ = [
     "RidgeCV",
     "SGDRegressor",
 ]
+
+
+def unfitted(name: str) -> object:
+    """What a pickle's state is put into."""
+    return object.__new__(globals()[name])

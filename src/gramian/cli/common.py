@@ -1,0 +1,136 @@
+"""The arguments and options that several commands share."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from gramian.errors import GramianError
+from gramian.options import ReadOptions, RowOptions, RunOptions
+
+if TYPE_CHECKING:
+    from gramian.present.printable import Sections
+
+FormulaText = Annotated[str, Parameter(help="The model in R's notation, in quotes.")]
+Files = Annotated[
+    str,
+    Parameter(
+        name="FILE",
+        allow_leading_hyphen=False,
+        help="Files of rows, globs or folders; - is standard input.",
+    ),
+]
+RankTolerance = Annotated[
+    float | None,
+    Parameter(help="Leave out a column if earlier ones explain all but this share of its spread."),
+]
+OutFile = Annotated[
+    str, Parameter(help="A CSV or Parquet file to write; CSV on standard output by default.")
+]
+Kept = Annotated[
+    list[str] | None,
+    Parameter(help="A column to copy to the output, such as an ID. May be repeated."),
+]
+Style = Literal["text", "markdown", "latex", "html"]
+
+
+def given(*groups: object) -> dict[str, Any]:
+    """The options that were set, under the names that the Python functions take."""
+    return {name: v for group in groups for name, v in vars(group).items() if v is not None}
+
+
+def source_of(files: tuple[str, ...]) -> list[str]:
+    if not files and sys.stdin.isatty():
+        raise GramianError("Name a file to read, or - for standard input.")
+    return list(files) or ["-"]
+
+
+def count_or_text(text: str | None) -> Any:
+    return int(text) if text and text.removeprefix("-").isdecimal() else text
+
+
+def require_apart_from(path: str | None, inputs: list[str]) -> None:
+    """Refuse, before the work is done, to write over an input."""
+    from gramian.io.files.paths import expand
+    from gramian.io.output import refuse_overwriting
+
+    if path is not None:
+        refuse_overwriting(path, [e.path for e in expand(inputs) if not (e.unread or e.optional)])
+
+
+def styled(result: "Sections", style: Style) -> str:
+    return str(result) if style == "text" else str(getattr(result, f"to_{style}")()).rstrip()
+
+
+@Parameter(name="*", group="Reading files (each is worked out if not given)")
+@dataclass(frozen=True)
+class Reading(RunOptions, ReadOptions):
+    na: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    sheet: str | None = None
+    client: Annotated[str | None, Parameter(name="--scheduler")] = None
+
+    def __post_init__(self) -> None:
+        """The values are checked where they are used, as errors of input and not of usage."""
+
+
+@Parameter(name="*", group="Rows")
+@dataclass(frozen=True)
+class Selection(RowOptions):
+    intercept: bool = field(default=True, init=False)
+    weights: str | None = None
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True)
+class Output:
+    json: bool = False
+    """Print one JSON object instead of the table."""
+    save: str | None = None
+    """Also write the model to this file."""
+    save_sums: bool = False
+    """Save the sums, which merge and intervals need, even where they spell out a single row."""
+
+    def check(self, inputs: list[str]) -> None:
+        if self.save_sums and self.save is None:
+            raise GramianError("--save-sums says what --save writes, so give that too.")
+        require_apart_from(self.save, inputs)
+
+    def write(self, result: Any) -> None:
+        if self.save is not None:
+            result.save(self.save, sums=self.save_sums or None)
+
+    def deliver(self, result: "Sections", style: Style = "text") -> None:
+        self.write(result)
+        print(json.dumps(result.to_dict(), allow_nan=False) if self.json else styled(result, style))
+
+
+READING, SELECTION, OUTPUT = Reading(), Selection(), Output()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Common:
+    """What every command that fits a model takes."""
+
+    selection: Selection = SELECTION
+    output: Output = OUTPUT
+    reading: Reading = READING
+
+    def run(
+        self,
+        estimator: Callable[..., "Sections"],
+        formula: str,
+        files: tuple[str, ...],
+        /,
+        **own: object,
+    ) -> None:
+        self.output.check(source := source_of(files))
+        self.output.deliver(
+            estimator(formula, source, **own, **given(self.selection, self.reading))
+        )
+
+
+COMMON = Common()

@@ -1,0 +1,1 @@
+"""The public functions and results, a folder for each estimator."""

@@ -1,0 +1,258 @@
+"""What every fitted result shares: its settings, its predictions and its file.
+
+A result is a Gram and `Settings`, and all else is worked out from those on first use. A model file
+also holds the values that `_stored` names, so that loading solves nothing.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, Unpack, get_args, overload
+
+import numpy as np
+
+from gramian.errors import GramianError, warn
+from gramian.estimators.new_rows import new_rows
+from gramian.execution.rows import Rows
+from gramian.gram.counts import Counts, Recipe, RowAccount
+from gramian.gram.gram import Gram
+from gramian.gram.model_file import write_document
+from gramian.gram.projection.predictor import Predictor
+from gramian.inference.predictions import (
+    Outputs,
+    as_columns,
+    for_each_row,
+    means_of,
+    prediction_frames,
+)
+from gramian.io.codec import Document, encoded
+from gramian.io.foreign import is_dask
+from gramian.io.memory.arrays import is_bare
+from gramian.io.memory.tables import as_table
+from gramian.io.output import StrPath, write_frames
+from gramian.linalg.matrices import Floats
+from gramian.options import (
+    Data,
+    IntervalKind,
+    Names,
+    Options,
+    SourceKeywords,
+    Unseen,
+    WeightedKeywords,
+    choice,
+    column_names,
+    documented,
+    options_of,
+)
+from gramian.pickles import VERSION, reduced
+from gramian.present.printable import Sections
+from gramian.threads import Threads
+
+_OTHER_LIBRARIES_NAMES = {
+    **dict.fromkeys(("params", "coef_", "intercept_", "coefficients"), "coef, or table()"),
+    **dict.fromkeys(("resid", "residuals"), "influence(source): a fit holds no rows"),
+    **dict.fromkeys(("fitted", "fittedvalues"), "predict(source): a fit holds no rows"),
+    "bse": "stderr",
+    "tvalues": "t",
+    "pvalues": "p",
+    "rsquared": "r2",
+    "llf": "loglik",
+}
+
+
+class Settings(ABC):
+    """What an estimator was asked, as a frozen dataclass of plain, checked values."""
+
+    @abstractmethod
+    def solve(self, gram: Gram, threads: Threads) -> Result: ...
+
+    @classmethod
+    def from_json(cls, saved: Document) -> Self:
+        return cls(**saved)
+
+    @property
+    def request(self) -> Document:
+        """Only results with the same request merge."""
+        return dict(encoded(self))
+
+
+@dataclass(eq=False, repr=False)
+class Result(RowAccount, Sections):
+    """One model, or one for each response. It is immutable, and holds no rows."""
+
+    gram: Gram
+    """The summary of the rows, which adds to others and which any estimator can fit."""
+    settings: Settings
+    """What the estimator was asked."""
+    _threads: Threads = field(default_factory=Threads, metadata={"saved": False})
+
+    estimator: ClassVar[str]
+    """The name in model files."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self) or name not in self.__dataclass_fields__:
+            raise AttributeError(f"A fitted model is immutable; {name} cannot be set.")
+        vars(self)[name] = value
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            if hasattr(type(self), name):  # a property raised, and its error is the one to show
+                return object.__getattribute__(self, name)
+            raise AttributeError(self._lacking(name), name=name, obj=self)
+
+    def _lacking(self, name: str) -> str:
+        hint = f" Use {_OTHER_LIBRARIES_NAMES[name]}." if name in _OTHER_LIBRARIES_NAMES else ""
+        return f"A {type(self).__name__} has no {name!r}.{hint}"
+
+    def _with(self, **known: object) -> Self:
+        """With these cached values known already."""
+        vars(self).update(known)
+        return self
+
+    @property
+    def _account(self) -> tuple[Counts, Recipe]:
+        return self.gram.counts, self.gram.recipe
+
+    @property
+    def formula(self) -> str:
+        """The model in R's notation."""
+        return self.gram.formula.text
+
+    @abstractmethod
+    def _outputs(self, interval: str | None, level: float) -> list[Outputs]:
+        """For each response, how to predict it."""
+
+    @abstractmethod
+    def _results(self, sums: bool, complete: bool) -> list[Document]:
+        """For each response, what a file holds beside the Gram and the settings."""
+
+    def _open(
+        self,
+        predictor: Predictor,
+        new: Data,
+        unseen: str,
+        options: Options,
+        keep: Sequence[str] = (),
+    ) -> Rows:
+        known = predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
+        return new_rows(self.gram, known, new, options, keep=keep)
+
+    @overload
+    def predict(
+        self, new: Data, *, unseen: Unseen = ..., **options: Unpack[SourceKeywords]
+    ) -> Floats: ...
+
+    @overload
+    def predict(
+        self,
+        new: Data,
+        *,
+        out: StrPath,
+        keep: Names = ...,
+        interval: IntervalKind | None = ...,
+        level: float = ...,
+        unseen: Unseen = ...,
+        **options: Unpack[WeightedKeywords],
+    ) -> None: ...
+
+    @documented
+    def predict(
+        self,
+        new: Data,
+        *,
+        out: StrPath | None = None,
+        keep: Names = (),
+        interval: Literal["prediction", "confidence"] | None = None,
+        level: float = 0.95,
+        unseen: Literal["error", "nan"] = "error",
+        **options: Unpack[WeightedKeywords],
+    ) -> Floats | None:
+        """The fitted mean of each row; for several responses, a column for each.
+
+        A row with a missing predictor gives NaN. `weights` are the new rows' precisions, for
+        prediction intervals.
+
+        Parameters
+        ----------
+        new
+            The rows. Their columns are matched by name.
+        out
+            A CSV or Parquet path. The rows are streamed there, and nothing is returned.
+        keep
+            Columns to copy to `out`, before the column `prediction`.
+        interval
+            Also write the columns `low` and `high` to `out`.
+        level
+            The intervals' coverage.
+        unseen
+            Stop at a level that the fit never saw, or give NaN.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> gr.fit("y ~ x", rows).predict({"x": [7, 8]}).round(2)
+        array([14.16, 16.18])
+        """
+        kept, parsed = column_names("keep", keep), options_of(options, WeightedKeywords)
+        if out is None and (kept or interval):
+            raise GramianError("keep= and interval= need out=. In memory, use the method interval.")
+        if parsed.weights is not None and interval != "prediction":
+            raise GramianError("Weights matter only to prediction intervals.")
+        outputs = self._outputs(interval, level)
+        rows = self._open(outputs[0].predictor, new, unseen, parsed, kept)
+        if out is not None:
+            write_frames(prediction_frames(outputs, rows, kept), out, rows.source)
+            return None
+        if len(outputs) == 1:
+            return for_each_row(outputs[0].predictor, rows, outputs[0].combinations, means_of)
+        if is_bare(rows.source) or is_dask(new) or as_table(new) is not None:
+            return as_columns(outputs, rows)
+        return np.concatenate([frame.to_numpy() for frame in prediction_frames(outputs, rows, ())])
+
+    def save(self, path: StrPath, *, sums: bool | None = None) -> None:
+        """Write a model file, atomically.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        sums
+            Whether to keep the Gram's sums and the covariance, which `merge`, `interval` and tests
+            need. By default they are kept unless they would spell out a single row.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> import tempfile
+        >>> path = tempfile.mkdtemp() + "/model.json"
+        >>> gr.fit("y ~ x", rows).save(path)
+        >>> gr.load(path).coef.round(2)
+        array([0.04, 2.02])
+        """
+        keeps = not self.gram.spells_out_a_row if sums is None else bool(sums)
+        if sums:
+            self.gram.require_rows()
+        write_document(path, self._document(keeps, complete=True))
+        if sums is None and not keeps:
+            warn(
+                f"{path} has the table and can predict, but lacks the sums and the covariance, "
+                "which would spell out a single row. To merge it or to give intervals, save it "
+                "with sums=True (--save-sums)."
+            )
+
+    def _document(self, sums: bool, complete: bool) -> Document:
+        return {
+            "estimator": self.estimator,
+            "results": self._results(sums, complete),
+            "settings": encoded(self.settings),
+            "gram": encoded(self.gram if sums else self.gram.without_sums()),
+        }
+
+    def __reduce__(self) -> tuple[object, ...]:
+        document = self._document(sums=True, complete=False)
+        return reduced("from_document", document={"version": VERSION, **document})

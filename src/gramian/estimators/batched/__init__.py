@@ -1,0 +1,1 @@
+"""Many small fits: by group, and by window."""

@@ -1,0 +1,1 @@
+"""The least-squares objective, and gradient descent on it."""

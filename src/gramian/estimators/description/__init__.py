@@ -1,0 +1,1 @@
+"""Each column as a random variable."""

@@ -1,0 +1,187 @@
+"""The three ways to give data, (formula, source), (X, y) and (gram)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, cast
+
+import numpy as np
+
+from gramian.errors import GramianError, unknown_name
+from gramian.execution.executor import Executor
+from gramian.execution.open_data import (
+    Vectors,
+    executor_of,
+    is_in_memory,
+    is_table,
+    open_beside,
+    open_matrix,
+    open_table,
+)
+from gramian.execution.rows import Rows
+from gramian.formula.algebra import Formula, mentions, resolve
+from gramian.formula.layout import MAX_COLUMNS, check_columns
+from gramian.formula.syntax import Node, column, parse
+from gramian.formula.terms import require_row_by_row
+from gramian.gram.gram import Gram
+from gramian.gram.summation.one_pass import summarize_rows
+from gramian.io.chunk import Source, StandIn
+from gramian.io.foreign import is_a
+from gramian.io.memory.arrays import (
+    RESPONSE,
+    WEIGHTS,
+    as_responses,
+    as_vector,
+    is_bare,
+    plain_arrays,
+    predictor_names,
+)
+from gramian.io.memory.sparse import as_matrix
+from gramian.options import DEFAULTS, Data, Options
+from gramian.rows.encoder import Encoder
+
+_GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
+
+
+def require_aligned(table: Data, vectors: Vectors) -> None:
+    indexed = [
+        (name, cast(Any, item).index)
+        for name, item in (("the table", table), *vectors.items())
+        if type(item) is not np.ndarray and is_a(item, "pandas", "DataFrame", "Series")
+    ]
+    for name, index in indexed[1:]:
+        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
+            raise GramianError(
+                f"The pandas index of {name} differs from that of {indexed[0][0]}. Align them, or "
+                "pass arrays to match the rows by position."
+            )
+
+
+@lru_cache(maxsize=64)
+def _all_columns(responses: tuple[str, ...], others: tuple[str, ...], intercept: bool) -> Formula:
+    left = ", ".join(column(name).text for name in responses)
+    left = left if len(responses) == 1 else f"cbind({left})"
+    return resolve(f"{left} ~ .{'' if intercept else ' - 1'}", others)
+
+
+def _apart_from(responses: Vectors, taken: Sequence[str]) -> dict[str, Data]:
+    """The responses under names that no column of X has."""
+    apart: dict[str, Data] = {}
+    for name, vector in responses.items():
+        while name in taken or name in apart:
+            name = f"({name})"
+        apart[name] = vector
+    return apart
+
+
+def condition_of(options: Options) -> Node | None:
+    if options.where is None:
+        return None
+    require_row_by_row(tree := parse(options.where))
+    return tree
+
+
+def named(given: Data, stand_in: StandIn, vectors: dict[str, Data]) -> str | None:
+    """A column's name, or for an array the name under which it is put in `vectors`."""
+    if given is None or isinstance(given, str):
+        return given
+    vectors[stand_in] = as_vector(given, stand_in.strip("()"))
+    return stand_in
+
+
+@lru_cache(maxsize=64)
+def _array_encoder(columns: int) -> Encoder:
+    return Encoder(_all_columns((RESPONSE,), predictor_names(columns), True), refuse_missing=True)
+
+
+def _open_formula(
+    text: str, source: Data, options: Options, wanted: Sequence[str], reserved: Sequence[str]
+) -> tuple[Formula, Source]:
+    mentioned, not_in_dot = mentions(text)
+    opened = open_table(source, tuple(dict.fromkeys((*mentioned, *wanted))), options)
+    dot: tuple[str, ...] = ()
+    if not_in_dot is not None:
+        left_out = {*not_in_dot, *reserved}
+        dot = tuple(name for name in opened.names if name not in left_out)
+    return resolve(text if options.intercept else f"{text} - 1", dot), opened
+
+
+def rows_of(data: Data, source: Data, options: Options, reserved: Sequence[str] = ()) -> Rows:
+    """Open (formula, source) or (X, y). `reserved` columns are read for some other purpose."""
+    if options is DEFAULTS and not reserved and (arrays := plain_arrays(data, source)):
+        return Rows(_array_encoder(arrays.matrix.shape[1]), arrays, Executor(), True)
+    if source is None:
+        raise GramianError("Give a formula and a source, arrays X and y, or a Gram.")
+    beside: dict[str, Data] = {}
+    weights, where = named(options.weights, WEIGHTS, beside), condition_of(options)
+    if weights is None and options.weight_kind is not None:
+        raise GramianError(f"weight_kind is {options.weight_kind!r}, but there are no weights.")
+    if weights is not None and not beside:
+        reserved = (*reserved, weights)
+    wanted = (*reserved, *(where.columns() if where else ()))
+    limit, intercept, table = options.max_columns or MAX_COLUMNS, bool(options.intercept), data
+
+    if isinstance(data, str) and ("~" in data or is_table(source)):
+        (formula, opened), table = _open_formula(data, source, options, wanted, reserved), source
+    elif is_table(data):
+        opened = open_table(data, wanted, options)
+        responses = _apart_from(as_responses(source), opened.names)
+        dot = tuple(name for name in opened.names if name not in reserved)
+        formula, beside = _all_columns(tuple(responses), dot, intercept), beside | responses
+    else:
+        matrix = as_matrix(data)
+        width = matrix.shape[1] if matrix.ndim == 2 else 1
+        check_columns(width, limit, "this X")
+        responses = _apart_from(as_responses(source), predictor_names(width))
+        beside |= responses
+        opened = open_matrix(matrix, beside, options)
+        if absent := [name for name in wanted if name not in opened.names]:
+            raise unknown_name("column", absent[0], opened.names, "the arrays")
+        formula = _all_columns(tuple(responses), predictor_names(width), intercept)
+    require_aligned(table, beside)
+    bare = is_bare(opened)
+    if beside and not bare:
+        opened = open_beside(opened, table, beside)
+    encoder = Encoder(
+        formula,
+        weights,
+        None if weights is None else options.weight_kind or "precision",
+        options.missing == "error" if options.missing else bare,
+        where,
+        limit,
+        date_format=options.date_format,
+        na=options.sentinels,
+    )
+    return Rows(encoder, opened, executor_of(options, table), is_in_memory(table))
+
+
+def summarized(rows: Rows, data: Data, options: Options) -> Gram:
+    gram = summarize_rows(rows, bool(options.exact))
+    return gram if isinstance(data, str) else gram.with_ones_as_intercept()
+
+
+def gram_of(data: Data, source: Data, options: Options, several: bool = False) -> Gram:
+    """The Gram of data given in any of the three ways; with `several` responses, if allowed."""
+    if not isinstance(data, Gram):
+        gram = summarized(rows_of(data, source, options), data, options)
+    elif source is not None:
+        raise GramianError("A Gram already holds its rows; give no source with it.")
+    elif given := [name for name in options.given if name not in _GRAM_OPTIONS]:
+        raise GramianError(
+            f"{given[0]}= applies to rows, so give it to summarize, not with a Gram."
+        )
+    else:
+        gram = data
+    require_responses(gram.formula, several)
+    return gram
+
+
+def require_responses(formula: Formula, several: bool = False) -> None:
+    if not formula.responses:
+        raise GramianError(f"The formula {formula} has no response left of the ~.")
+    if len(formula.responses) > 1 and not several:
+        raise GramianError(
+            f"This takes one response, but there are {len(formula.responses)}. To read "
+            "the rows once, summarize them and pass gram.for_response(0), and so on."
+        )

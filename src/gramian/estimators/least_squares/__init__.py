@@ -1,0 +1,1 @@
+"""Least squares, its tests and its smaller models."""

@@ -1,0 +1,76 @@
+"""A fit checked against its rows."""
+
+from __future__ import annotations
+
+import math
+
+from gramian.estimators.least_squares.error_options import Extra
+from gramian.estimators.least_squares.ols import LeastSquares
+from gramian.estimators.least_squares.second_pass import influence_of
+from gramian.estimators.least_squares.term_tables import inflation_table
+from gramian.execution.rows import Rows
+from gramian.gram.projection.probes import probed_variables
+from gramian.inference.diagnostics import findings, residual_tests
+from gramian.inference.diagnostics.durbin_watson import Serial, durbin_watson
+from gramian.inference.diagnostics.evidence import Evidence, gather_evidence
+from gramian.inference.diagnostics.findings import Finding
+from gramian.present.result_tables import Diagnostics
+from gramian.present.wording import heading
+from gramian.rows.periods import BY_ROW
+
+
+def _column_findings(estimate: LeastSquares) -> list[Finding]:
+    inflation = inflation_table(estimate)
+    factors = dict(zip(inflation.terms, (inflation.stderr_factor**2).tolist(), strict=True))
+    aliased = estimate.by_name(estimate.dependencies)
+    return list(findings.collinearity(estimate.gram.formula, factors, aliased))
+
+
+def _serial(estimate: LeastSquares, rows: Rows, order: Extra) -> tuple[Serial, list[str]]:
+    if estimate.gram.recipe.weight_kind == "frequency":
+        note = "Rows with frequency weights have no order, so there is no Durbin-Watson test."
+        return Serial(), [note]
+    if not rows.source.repeatable:
+        note = "Durbin-Watson needs a pass of its own, and these rows can be read only once."
+        return Serial(), [note]
+    ordered, influence = influence_of(estimate, rows, order)
+    serial = durbin_watson(ordered, influence.whitening, order.errors.order)
+    note = f"Durbin-Watson compares rows that are one step ({serial.step}) apart."
+    return serial, [] if serial.step == BY_ROW else [note]
+
+
+def examined(estimate: LeastSquares, rows: Rows, order: Extra) -> tuple[Diagnostics, Evidence]:
+    evidence, gram = gather_evidence(estimate, *influence_of(estimate, rows)), estimate.gram
+    if not estimate.sse:
+        note = "The fit passes through every row, so there are no residuals to check."
+        return Diagnostics(heading(estimate), (note,), tuple(_column_findings(estimate))), evidence
+    (serial, notes), errors = _serial(estimate, rows, order), estimate.errors
+    rank, df, variables = estimate.rank, estimate.df_resid, list(probed_variables(gram).values())
+    unequal = list(findings.unequal_variance(evidence, rank, variables, errors is not None))
+    uneven = bool(unequal) or gram.recipe.weight_kind == "sampling"
+    bend = findings.surest_bend(evidence, rank, df, variables, uneven)
+    allowed_for = errors is not None and errors.kind in ("hac", "cluster")
+    found = [*findings.curvature(bend), *findings.unusual_rows(evidence, rank, df), *unequal]
+    found += findings.serial_correlation(serial, bend, allowed_for)
+    found += [*_column_findings(estimate), *findings.non_normality(evidence)]
+    press = float(evidence.sums[5])
+    if math.isnan(press):
+        notes.append(
+            "A row of leverage 1 cannot be predicted from the others: no leave-one-out error."
+        )
+    if errors is not None:
+        notes.append(
+            "These tests check the classical assumptions, whatever the fit's standard errors."
+        )
+    diagnostics = Diagnostics(
+        heading(estimate),
+        tuple(notes),
+        tuple(sorted(found, key=lambda each: findings.ORDER.index(each.kind))),
+        residual_tests.breusch_pagan(evidence, rank),
+        residual_tests.reset(evidence, rank, df).test,
+        serial.test,
+        residual_tests.jarque_bera(evidence),
+        estimate.raw(press, 2),
+        estimate.raw(math.sqrt(press), 1) / math.sqrt(gram.counts.weight),
+    )
+    return diagnostics, evidence

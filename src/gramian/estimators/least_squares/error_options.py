@@ -1,0 +1,111 @@
+"""The options that ask for robust standard errors, and for an order of the rows."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, cast, get_args
+
+from gramian.errors import GramianError
+from gramian.estimators.inputs import named
+from gramian.execution.open_data import Vectors
+from gramian.inference.sandwich import ErrorKind, RobustKind
+from gramian.io.chunk import StandIn
+from gramian.io.memory.arrays import as_responses
+from gramian.options import Data, choice, whole
+from gramian.rows.periods import BY_ROW, step_of
+
+_CLUSTERS = (StandIn("(cluster)"), StandIn("(cluster 2)"))
+_TIME, _BY = StandIn("(time)"), StandIn("(by)")
+
+
+class Extra(NamedTuple):
+    """The columns that a further pass reads beside the model's own."""
+
+    errors: ErrorKind
+    vectors: Vectors
+
+    @property
+    def in_source(self) -> list[str]:
+        return [name for name in self.errors.columns if name not in self.vectors]
+
+
+def _cluster_columns(cluster: Data) -> list[Data]:
+    if cluster is None:
+        return []
+    if isinstance(cluster, str):
+        return [cluster]
+    if isinstance(cluster, list | tuple):
+        are_columns = 0 < len(cluster) < 5 and all(hasattr(item, "__len__") for item in cluster)
+        return list(cluster) if are_columns else [cluster]
+    return list(as_responses(cluster).values()) if getattr(cluster, "ndim", 2) == 2 else [cluster]
+
+
+def _named(cluster: Data, time: Data, by: Data) -> Extra:
+    vectors, ways = dict[str, Data](), _cluster_columns(cluster)
+    if len(ways) > 2:
+        raise GramianError(f"cluster takes one column or two, not {len(ways)}.")
+    names = [named(way, name, vectors) or "" for way, name in zip(ways, _CLUSTERS, strict=False)]
+    order = named(time, _TIME, vectors), named(by, _BY, vectors)
+    return Extra(ErrorKind("cluster", tuple(dict.fromkeys(names)), None, *order), vectors)
+
+
+def _checked_step(step: object, time: str | None) -> str | None:
+    if step is None:
+        return None
+    found = step_of(step)
+    if found is not None and time is None:
+        raise GramianError("step= is a span of time, so it needs time= (--time).")
+    return str(found or BY_ROW)
+
+
+def requested_errors(
+    se: object, cluster: Data, lags: object, time: Data, by: Data, step: object, sampled: bool
+) -> Extra | None:
+    """What the options of `fit` ask for; None for classical errors."""
+    if se is not None:
+        spelling = se.lower() if isinstance(se, str) else se
+        se = choice("se", spelling, ("classical", *get_args(RobustKind)))
+    if se != "hac":
+        for name, value in (("lags", lags), ("time", time), ("by", by), ("step", step)):
+            if value is not None:
+                raise GramianError(
+                    f'{name}= is for Newey-West errors, so it needs se="hac" (--se hac).'
+                )
+    if cluster is not None:
+        if se not in (None, "cluster", "hc1"):
+            raise GramianError(f"Clustered errors are CR1, so cluster= cannot go with se={se!r}.")
+        return _named(cluster, None, None)
+    if se == "cluster":
+        raise GramianError('se="cluster" needs the column that names the clusters, in cluster=.')
+    if se == "classical" or (se is None and not sampled):
+        return None
+    errors, vectors = _named(None, time, by)
+    lags = None if lags is None else whole("lags", lags, 0)
+    kind = cast(RobustKind, se or "hc1")
+    return Extra(
+        errors._replace(kind=kind, lags=lags, step=_checked_step(step, errors.time)), vectors
+    )
+
+
+def errors_again(errors: ErrorKind, cluster: Data, time: Data, by: Data) -> Extra:
+    """A robust fit's own kind of errors. Any arrays that it was given must be given once more."""
+    vectors = _named(cluster, time, by).vectors
+    for name in errors.columns:
+        if isinstance(name, StandIn) and name not in vectors:
+            raise GramianError(
+                f"The fit's {name.strip('( 2)')}= was an array, which it does not keep. "
+                "Pass it again."
+            )
+    return Extra(errors, vectors)
+
+
+def requested_order(fitted: ErrorKind | None, time: Data, by: Data, step: object) -> Extra:
+    """The time and the units that were given, or else the columns that the fit's errors used."""
+    if fitted is not None:
+        if time is None and not isinstance(fitted.time, StandIn):
+            time = fitted.time
+        if by is None and not isinstance(fitted.by, StandIn):
+            by = fitted.by
+    errors, vectors = _named(None, time, by)
+    if step is None and fitted and errors.time is not None and errors.time == fitted.time:
+        step = fitted.step
+    return Extra(errors._replace(kind="hac", step=_checked_step(step, errors.time)), vectors)

@@ -1,0 +1,157 @@
+"""Least squares, which under Gaussian noise is maximum likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal, Protocol, Unpack, overload
+
+import numpy as np
+
+from gramian.errors import GramianError
+from gramian.estimators.inputs import (
+    gram_of,
+    require_aligned,
+    require_responses,
+    rows_of,
+    summarized,
+)
+from gramian.estimators.least_squares.error_options import Extra, requested_errors
+from gramian.estimators.least_squares.responses import Fits
+from gramian.estimators.least_squares.result import Fit, FitSettings, fit_of
+from gramian.estimators.least_squares.second_pass import (
+    file_states,
+    require_repeatable,
+    require_unchanged,
+    robust_covariance,
+    without_ones,
+)
+from gramian.execution.open_data import executor_of
+from gramian.gram.gram import Gram
+from gramian.gram.solutions.solution import solve
+from gramian.inference.sandwich import RobustKind
+from gramian.options import Data, Keywords, Options, documented, options_of
+
+_Vector = np.ndarray[tuple[int], np.dtype[np.generic]]
+_Columns = np.ndarray[tuple[int, int], np.dtype[np.generic]]
+
+
+class _Matrix(Protocol):
+    @property
+    def shape(self) -> object: ...
+
+
+class _Table(Protocol):
+    @property
+    def columns(self) -> object: ...
+
+
+class FitKeywords(Keywords, total=False):
+    """The keywords of `fit`, for its overloads."""
+
+    rank_tol: float | None
+    se: Literal["classical", RobustKind] | None
+    cluster: Data
+    lags: int | None
+    time: Data
+    by: Data
+    step: str | float | None
+
+
+def _robust_fit(
+    data: Data, source: Data, settings: FitSettings, extra: Extra, options: Options
+) -> Fit | Fits:
+    if isinstance(data, Gram):
+        sampled = data.recipe.weight_kind == "sampling"
+        hint = ' Sampling weights imply them; se="classical" does without.' if sampled else ""
+        raise GramianError(
+            "Robust standard errors need the rows again, and a Gram holds none. Give fit the "
+            f"formula and the source.{hint}"
+        )
+    rows = rows_of(data, source, options, extra.in_source)
+    require_responses(rows.encoder.formula, several=True)
+    require_aligned(source if isinstance(data, str) else data, extra.vectors)
+    require_repeatable(rows.source)
+    files = file_states(rows.source.paths)
+    gram, threads = summarized(rows, data, options), executor_of(options)
+    whole = solve(gram, settings.rank_tol, settings.exact, threads)
+    count, rows = len(gram.formula.responses), without_ones(rows, gram)
+    try:
+        solutions = map(whole.for_response, range(count)) if count > 1 else [whole]
+        sandwiches = tuple(
+            robust_covariance(each, rows, extra, settings.exact) for each in solutions
+        )
+    finally:
+        require_unchanged(files)
+    if count == 1:
+        return fit_of(whole, settings, sandwiches[0])._warned()
+    settings = replace(settings, errors=sandwiches[0].errors)
+    return Fits(gram, settings, threads, sandwiches)._with(_solution=whole)._solved()
+
+
+@overload
+def fit(data: _Matrix, source: _Vector, /, **options: Unpack[FitKeywords]) -> Fit: ...
+
+
+@overload
+def fit(  # type: ignore[overload-overlap]
+    data: _Matrix, source: _Columns | _Table, /, **options: Unpack[FitKeywords]
+) -> Fits: ...
+
+
+@overload
+def fit(data: Data, source: Data = None, /, **options: Unpack[FitKeywords]) -> Fit: ...
+
+
+@documented
+def fit(
+    data: Data,
+    source: Data = None,
+    /,
+    *,
+    rank_tol: float | None = None,
+    se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac", "cluster"] | None = None,
+    cluster: Data = None,
+    lags: int | None = None,
+    time: Data = None,
+    by: Data = None,
+    step: str | float | None = None,
+    **options: Unpack[Keywords],
+) -> Fit | Fits:
+    """Fit by least squares. The result is a `Fit`, or for several responses `Fits`.
+
+    Parameters
+    ----------
+    data, source
+        A formula and a source, arrays X and y, or a Gram alone.
+    rank_tol
+        Leave out a column if earlier ones explain all but this share of its spread. By default,
+        only if they explain it but for rounding.
+    se
+        The standard errors: "hc0" to "hc3" allow for unequal variance, and "hac" (Newey-West) for
+        serial correlation too. Robust errors take a second pass over the rows.
+    cluster
+        One or two columns, within whose values the rows may be correlated.
+    lags
+        How many periods back "hac" looks; by default it grows with the rows.
+    time, by
+        For "hac": the rows' times, and a panel's units.
+    step
+        The length of a period, such as 2 or "1 month"; "row" closes up gaps in time.
+
+    Examples
+    --------
+    >>> import gramian as gr
+    >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+    >>> fit = gr.fit("y ~ x", rows, se="hc3")
+    >>> fit.coef.round(2), fit.stderr.round(2)
+    (array([0.04, 2.02]), array([0.46, 0.14]))
+    """
+    parsed = options_of(options)
+    settings = FitSettings(rank_tol, bool(parsed.exact))
+    weight_kind = data.recipe.weight_kind if isinstance(data, Gram) else parsed.weight_kind
+    if extra := requested_errors(se, cluster, lags, time, by, step, weight_kind == "sampling"):
+        return _robust_fit(data, source, settings, extra, parsed)
+    gram, threads = gram_of(data, source, parsed, several=True), executor_of(parsed)
+    if len(gram.formula.responses) > 1:
+        return Fits(gram, settings, threads)._solved()
+    return settings.solve(gram, threads)

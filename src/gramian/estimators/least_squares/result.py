@@ -1,0 +1,691 @@
+"""A least-squares fit. Its methods are short: the modules beside this one do the work."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Unpack, overload
+
+import numpy as np
+
+from gramian.errors import GramianError
+from gramian.estimators.base import Settings
+from gramian.estimators.least_squares.error_options import errors_again, requested_order
+from gramian.estimators.least_squares.ols import LeastSquares
+from gramian.estimators.least_squares.search import best_formula, stepwise_formula
+from gramian.estimators.least_squares.second_pass import influence_of, reopened, robust_covariance
+from gramian.estimators.least_squares.term_tables import anova_table, inflation_table, linear_test
+from gramian.estimators.model import ModelWithIntervals
+from gramian.estimators.new_rows import own_rows
+from gramian.execution.open_data import executor_of
+from gramian.formula.algebra import Formula, without_terms
+from gramian.gram.gram import Gram
+from gramian.gram.projection.predictor import Predictor, least_squares_predictor
+from gramian.gram.solutions.collinearity import condition_number
+from gramian.gram.solutions.solution import Solution, solve
+from gramian.inference import distributions
+from gramian.inference.diagnostics.influence import COLUMNS, influence_frames
+from gramian.inference.hypotheses.hypothesis import all_slopes
+from gramian.inference.intervals import Intervals
+from gramian.inference.predictions import require_apart
+from gramian.inference.sandwich import ErrorKind, Sandwich
+from gramian.io.codec import Document, decoded_fields
+from gramian.io.lazy_polars import pl
+from gramian.io.output import StrPath, write_frames
+from gramian.linalg.matrices import Floats, frozen
+from gramian.options import (
+    Data,
+    Names,
+    RobustKeywords,
+    WeightedKeywords,
+    checked_tolerance,
+    choice,
+    column_names,
+    documented,
+    options_of,
+)
+from gramian.pickles import portable
+from gramian.present.result_tables import Anova, Diagnostics, Inflation, Test
+from gramian.present.summary import Summary, number, probability
+from gramian.present.wording import errors_name, inference_notes, rows_account, submodel_notes
+from gramian.threads import ONE_THREAD, Threads
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+_STATISTICS = (
+    *("stderr", "t", "p", "rank", "df_resid", "condition", "aliased", "sse", "sigma"),
+    *("sigma2_ml", "r2", "r2_adj", "f", "f_p", "loglik"),
+)
+_CONDITION_STORED_UP_TO = 300
+"""Past this many columns, the condition number takes much longer than the fit."""
+
+
+@portable
+@dataclass(frozen=True)
+class FitSettings(Settings):
+    rank_tol: float | None = None
+    exact: bool = False
+    errors: ErrorKind | None = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(rank_tol=checked_tolerance(self.rank_tol))
+
+    @classmethod
+    def from_json(cls, saved: Document) -> FitSettings:
+        return cls(**decoded_fields(cls, saved))
+
+    @property
+    def request(self) -> Document:
+        return {"rank_tol": self.rank_tol, "se": self.errors.kind if self.errors else "classical"}
+
+    def for_new_rows(self) -> FitSettings:
+        if self.errors is not None:
+            raise GramianError(
+                f"Fits with robust standard errors ({errors_name(self.errors)}) cannot be "
+                "merged, for those need the residuals of the joint fit. Fit all the files at once, "
+                "or merge fits with classical errors."
+            )
+        return self
+
+    def solve(self, gram: Gram, threads: Threads) -> Fit:
+        return Fit(gram, self.for_new_rows(), threads)._solved()
+
+
+def _output_path(out: object) -> StrPath:
+    if not isinstance(out, str | os.PathLike):
+        raise GramianError("The output must be a path. Give arrays as one source, the pair (X, y).")
+    return out
+
+
+@dataclass(eq=False, repr=False)
+class Fit(ModelWithIntervals):
+    """A least-squares fit. Statistics follow R's definitions, and are NaN where undefined."""
+
+    settings: FitSettings
+    _sandwich: Sandwich | None = None
+    _within: Formula | None = None
+    """The larger model whose rows these are, if this one was cut from its Gram."""
+    _chosen_by: str | None = None
+
+    estimator, title = "least_squares", "Least squares"
+    _stored = (*ModelWithIntervals._stored, *_STATISTICS)
+    _reported = (*_STATISTICS, "vcov", "aic", "bic", "se", "clusters")
+
+    @cached_property
+    def _solution(self) -> LeastSquares:
+        rank_tol, exact = self.settings.rank_tol, self.settings.exact
+        return self._estimate_of(solve(self.gram, rank_tol, exact, self._threads))
+
+    def _estimate_of(self, solution: Solution) -> LeastSquares:
+        if self._sandwich is not None and len(self._sandwich.root) != solution.rank:
+            raise GramianError("The saved covariance does not fit this model: its file is damaged.")
+        rank_tol, exact = self.settings.rank_tol, self.settings.exact
+        return LeastSquares(self.gram, self._sandwich, solution, rank_tol, exact)
+
+    def _state(self, sums: bool) -> dict[str, object]:
+        sandwich = self._sandwich if sums else None
+        return {"sandwich": sandwich, "within": self._within, "chosen_by": self._chosen_by}
+
+    def _is_costly(self, name: str) -> bool:
+        return name == "condition" and len(self.names) > _CONDITION_STORED_UP_TO
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        return self._solution.cautions()
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return least_squares_predictor(self._solution.solution)
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        return self._solution.intervals()
+
+    @cached_property
+    def _degrees(self) -> float:
+        return self._solution.degrees
+
+    @property
+    def _scales(self) -> Floats:
+        return self.stderr
+
+    @cached_property
+    def coef(self) -> Floats:
+        """The coefficients, in the order of `names`; NaN for aliased columns."""
+        return frozen(self._solution.coef)
+
+    @cached_property
+    def stderr(self) -> Floats:
+        """Their standard errors, of the kind `se`."""
+        return frozen(self._solution.stderr)
+
+    @cached_property
+    def t(self) -> Floats:
+        """Each coefficient over its standard error."""
+        return frozen(self.coef / np.where(self.stderr > 0, self.stderr, np.nan))
+
+    @cached_property
+    def p(self) -> Floats:
+        """Two-sided p-values."""
+        return frozen(distributions.two_sided_p(self.t, self._degrees))
+
+    @cached_property
+    def vcov(self) -> Floats:
+        """The coefficients' covariance. For predictions use `interval`, which keeps its digits."""
+        return frozen(self._solution.vcov)
+
+    @property
+    def se(self) -> str:
+        """The kind of standard errors: "classical", "hc0" to "hc3", "cluster" or "hac"."""
+        return self.settings.errors.kind if self.settings.errors else "classical"
+
+    @property
+    def clusters(self) -> dict[str, int]:
+        """How many clusters each clustering column has."""
+        errors = self.settings.errors
+        return dict(zip(map(str, errors.cluster), errors.counts, strict=False)) if errors else {}
+
+    @cached_property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased."""
+        return self._solution.rank
+
+    @cached_property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return self._solution.df_resid
+
+    @cached_property
+    def aliased(self) -> dict[str, tuple[str, ...]]:
+        """Each column that was left out, with the earlier columns that explain it."""
+        return self._solution.by_name(self._solution.dependencies)
+
+    @cached_property
+    def condition(self) -> float:
+        """The condition number of the centred, scaled design, without its aliased columns."""
+        return condition_number(self._solution.solution)
+
+    @cached_property
+    def sse(self) -> float:
+        """The (weighted) sum of squared errors."""
+        return self._solution.raw(self._solution.sse, 2)
+
+    @cached_property
+    def sigma(self) -> float:
+        """The residual standard error, √(SSE / df_resid)."""
+        return self._solution.raw(math.sqrt(self._solution.variance), 1)
+
+    @cached_property
+    def sigma2_ml(self) -> float:
+        """The maximum-likelihood noise variance, SSE / n."""
+        return self._solution.raw(self._solution.sse / self.nobs, 2)
+
+    @cached_property
+    def r2(self) -> float:
+        """The share of variation explained: about the mean, or without an intercept about zero."""
+        explained = self._solution.solution.explained
+        total = explained + self._solution.sse
+        return explained / total if total else math.nan
+
+    @cached_property
+    def r2_adj(self) -> float:
+        """R² adjusted for the degrees of freedom."""
+        total = self._solution.solution.explained + self._solution.sse
+        df_total = self.nobs - self.gram.formula.intercept
+        return 1 - self._solution.variance * df_total / total if total else math.nan
+
+    @cached_property
+    def f(self) -> float:
+        """The F statistic against the model with only the intercept, or with nothing."""
+        estimate = self._solution
+        if estimate.sandwich is not None:
+            return all_slopes(estimate).f(estimate)
+        if not estimate.df_model or not estimate.variance > 0:
+            return math.nan
+        return estimate.solution.explained / estimate.df_model / estimate.variance
+
+    @cached_property
+    def f_p(self) -> float:
+        """The p-value of `f`."""
+        return float(distributions.f_tail(self.f, self._solution.df_model, self._degrees))
+
+    @cached_property
+    def loglik(self) -> float:
+        """The maximum of the log-likelihood; NaN for a perfect fit, where it has none."""
+        if not self._solution.sse:
+            return math.nan
+        log_variance = math.log(self._solution.sse / self.nobs) + self.gram.exponent * math.log(4)
+        return (self.gram.log_weights - self.nobs * (math.log(2 * math.pi) + 1 + log_variance)) / 2
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, which counts the noise variance as a parameter."""
+        return 2 * (self.rank + 1) - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion."""
+        return math.log(max(self.nobs, 1)) * (self.rank + 1) - 2 * self.loglik
+
+    def _further_notes(self) -> list[str]:
+        notes = []
+        if any(self.aliased.values()):
+            notes.append("A coefficient marked * depends on which columns were left out.")
+        notes += inference_notes(
+            self._solution, self.r2, self.f if self._solution.df_model else 0.0
+        )
+        return notes + submodel_notes(self._within, self._chosen_by)
+
+    def _columns(self, level: float) -> dict[str, Floats]:
+        low, high = self.conf_int(level=level).T
+        tests = {"std_error": self.stderr, "statistic": self.t, "p_value": self.p}
+        return {"estimate": self.coef, **tests, "conf_low": low, "conf_high": high}
+
+    def summary(self) -> Summary:
+        marked, rows = {name for others in self.aliased.values() for name in others}, []
+        columns = self._columns(0.95).values()
+        for name, estimate, stderr, t, p, low, high in zip(self.names, *columns, strict=True):
+            cells = [
+                number(estimate),
+                number(stderr),
+                number(t, 4),
+                probability(p),
+                number(low),
+                number(high),
+            ]
+            if name in self.aliased:
+                cells = ["aliased", "", "", "", "", ""]
+            rows.append([f"{name} *" if name in marked else name, *cells])
+        intercept, errors = self.gram.formula.intercept, self.settings.errors
+        centred = "" if intercept else " (uncentred)"
+        facts = [
+            f"Residual standard error {number(self.sigma)} on {self.df_resid:,} degrees of freedom",
+            f"R²{centred} {number(self.r2)}, adjusted {number(self.r2_adj)}",
+            f"{'Wald F' if errors else 'F'} {number(self.f)} on {self.rank - intercept:,} and "
+            f"{self._degrees:,.0f} degrees of freedom, p {probability(self.f_p)}",
+            f"Log-likelihood {number(self.loglik)}, AIC {number(self.aic)}, BIC {number(self.bic)}",
+        ]
+        if (weight := self.gram.usual_weight) != 1:
+            scaled = number(self.sigma / math.sqrt(weight))
+            facts[0] += f" ({scaled} with the weights scaled to a mean of 1)"
+        header = ("term", "estimate", "std. error", "t", "p", "2.5%", "97.5%")
+        return self._summary(facts)._replace(
+            lead=rows_account(self.gram, errors), header=header, rows=rows
+        )
+
+    def test(self, hypothesis: str | Sequence[str]) -> Test:
+        """The F test of linear equations in the coefficients.
+
+        Parameters
+        ----------
+        hypothesis
+            Equations such as "a = b, c = 0". An expression alone is tested against zero, and so
+            are all the coefficients of a term.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> round(fit.test("x = 2, z = 0").p, 3)
+        0.246
+        """
+        return linear_test(self._solution, hypothesis)
+
+    def anova(self, type: Literal["sequential", "I", "II", "1", "2", 1, 2] = "sequential") -> Anova:
+        """Each term's F test.
+
+        Parameters
+        ----------
+        type
+            "sequential" (or 1) tests a term after those before it. "II" (or 2) tests it after all
+            others, but for the interactions that hold it, as R's `car` does.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> fit.anova(2).f.round(1)
+        array([642. ,   4.6,   nan])
+        """
+        return anova_table(self._solution, type)
+
+    def vif(self) -> Inflation:
+        """How far the other terms inflate each term's variance; generalised for several columns.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> fit.vif().vif.round(2)
+        array([1.14, 1.14])
+        """
+        return inflation_table(self._solution)
+
+    def _submodel(
+        self,
+        formula: Formula,
+        chosen_by: str | None,
+        source: Data,
+        y: Data,
+        keywords: RobustKeywords,
+    ) -> Fit:
+        others: dict[str, object] = dict(keywords)
+        cluster, time, by = (others.pop(name, None) for name in ("cluster", "time", "by"))
+        options, settings, sandwich = options_of(others, WeightedKeywords), self.settings, None
+        gram = self.gram.reduced_to(formula)
+        solution = solve(gram, settings.rank_tol, settings.exact, executor_of(options))
+        if settings.errors is not None:
+            if source is None:
+                raise GramianError(
+                    "A smaller model's robust standard errors need its own residuals, so pass the "
+                    "rows again, as source=. To test terms without them, use test or anova."
+                )
+            extra = errors_again(settings.errors, cluster, time, by)
+            rows = reopened(gram, source, y, options, extra)
+            sandwich = robust_covariance(solution, rows, extra, settings.exact)
+        within = self._within or self.gram.formula
+        return fit_of(solution, settings, sandwich, within, chosen_by)._warned()
+
+    @documented
+    def drop(
+        self, *terms: str, source: Data = None, y: Data = None, **options: Unpack[RobustKeywords]
+    ) -> Fit:
+        """The fit without some terms, on the same rows.
+
+        Parameters
+        ----------
+        terms
+            The terms, as the formula has them.
+        source, y, cluster, time, by
+            Only for a robust fit: its rows again, and any arrays that it was given.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> fit.drop("z").names
+        ('Intercept', 'x')
+        """
+        labels = [label for term in terms for label in column_names("A term", term)]
+        formula = without_terms(self.gram.formula, labels)
+        return self._submodel(formula, self._chosen_by, source, y, options)
+
+    @documented
+    def stepwise(
+        self,
+        criterion: Literal["aic", "bic"] = "aic",
+        direction: Literal["both", "backward", "forward"] = "both",
+        *,
+        keep: Names = (),
+        source: Data = None,
+        y: Data = None,
+        **options: Unpack[RobustKeywords],
+    ) -> Fit:
+        """The fit that R's `step` reaches by dropping or adding one of these terms at a time.
+
+        Parameters
+        ----------
+        criterion
+            What to minimise.
+        direction
+            "forward" starts from the terms in `keep`; "backward" and "both" from all.
+        keep
+            Terms that must stay.
+        source, y, cluster, time, by
+            Only for a robust fit: its rows again, and any arrays that it was given.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> fit.stepwise("bic").names
+        ('Intercept', 'x', 'z')
+        """
+        formula = stepwise_formula(self._solution, criterion, direction, keep)
+        return self._submodel(
+            formula, f"stepwise search on {criterion.upper()}", source, y, options
+        )
+
+    @documented
+    def best_subset(
+        self,
+        criterion: Literal["aic", "bic"] = "aic",
+        *,
+        keep: Names = (),
+        source: Data = None,
+        y: Data = None,
+        **options: Unpack[RobustKeywords],
+    ) -> Fit:
+        """The best fit among all subsets of the terms.
+
+        Parameters
+        ----------
+        criterion
+            What to minimise.
+        keep
+            Terms that must stay.
+        source, y, cluster, time, by
+            Only for a robust fit: its rows again, and any arrays that it was given.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> fit.best_subset().names
+        ('Intercept', 'x', 'z')
+        """
+        formula = best_formula(self._solution, criterion, keep)
+        return self._submodel(
+            formula, f"best-subset search on {criterion.upper()}", source, y, options
+        )
+
+    @overload
+    def influence(
+        self, source: Data, y: Data = ..., *, keep: Names = ..., **options: Unpack[WeightedKeywords]
+    ) -> pl.DataFrame: ...
+
+    @overload
+    def influence(
+        self,
+        source: Data,
+        y: Data = ...,
+        *,
+        out: StrPath,
+        keep: Names = ...,
+        **options: Unpack[WeightedKeywords],
+    ) -> None: ...
+
+    @documented
+    def influence(
+        self,
+        source: Data,
+        y: Data = None,
+        *,
+        out: StrPath | None = None,
+        keep: Names = (),
+        **options: Unpack[WeightedKeywords],
+    ) -> pl.DataFrame | None:
+        """Each row's fitted, residual, leverage, studentized and cooks_distance, as a Polars frame.
+
+        A value is null where the fit dropped the row, or where it is undefined.
+
+        Parameters
+        ----------
+        source, y
+            The rows that were fitted: their source, X and y, or the pair (X, y).
+        out
+            A CSV or Parquet path. The rows are streamed there, and nothing is returned.
+        keep
+            Columns to copy, before the others.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> fit.influence(rows)["leverage"].round(2).to_list()
+        [0.55, 0.52, 0.41, 0.37, 0.56, 0.59]
+        """
+        kept = column_names("keep", keep)
+        require_apart(kept, COLUMNS)
+        rows = own_rows(self.gram, source, y, options_of(options, WeightedKeywords), kept)
+        frames = influence_frames(*influence_of(self._solution, rows), kept)
+        if out is None:
+            return pl.concat(list(frames), how="vertical_relaxed", rechunk=False)
+        write_frames(frames, _output_path(out), rows.source)
+        return None
+
+    @documented
+    def diagnose(
+        self,
+        source: Data,
+        y: Data = None,
+        *,
+        time: Data = None,
+        by: Data = None,
+        step: str | float | None = None,
+        **options: Unpack[WeightedKeywords],
+    ) -> Diagnostics:
+        """Breusch-Pagan, RESET, Durbin-Watson, Jarque-Bera, leave-one-out error and the findings.
+
+        Parameters
+        ----------
+        source, y
+            The rows that were fitted: their source, X and y, or the pair (X, y).
+        time, by, step
+            For Durbin-Watson: the rows' times, a panel's units, and a period's length.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> round(fit.diagnose(rows).loo_rmse, 2)
+        0.46
+        """
+        from gramian.estimators.least_squares.diagnostics import examined
+
+        order = requested_order(self.settings.errors, time, by, step)
+        rows = reopened(self.gram, source, y, options_of(options, WeightedKeywords), order)
+        return examined(self._solution, rows, order)[0]
+
+    @documented
+    def plot(
+        self,
+        source: Data = None,
+        y: Data = None,
+        *,
+        kind: Literal["diagnostics", "coefficients", "line"] = "diagnostics",
+        x: str | None = None,
+        at: Mapping[str, object] | None = None,
+        level: float = 0.95,
+        **options: Unpack[WeightedKeywords],
+    ) -> Figure:
+        """A Matplotlib figure.
+
+        Parameters
+        ----------
+        source, y
+            The rows that were fitted: their source, X and y, or the pair (X, y).
+        kind
+            The four diagnostic plots, the coefficients, or the fitted line. Each row is drawn at
+            the line plus its residual.
+        x, at
+            The column that the line runs along, and a value for each other predictor.
+        level
+            The intervals' coverage.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> len(fit.plot(rows, kind="line", x="x", at={"z": 5}).axes)
+        1
+        """
+        from gramian.estimators.least_squares import report
+
+        parsed = options_of(options, WeightedKeywords)
+        choice("kind", kind, ("diagnostics", "coefficients", "line"))
+        if kind != "line" and (x is not None or at is not None):
+            raise GramianError('x= and at= are for kind="line".')
+        if not isinstance(at, Mapping | None):
+            raise GramianError("at must be a dict of values by column, such as {'age': 40}.")
+        if kind == "coefficients":
+            return report.coefficient_plot(self, level)
+        rows = own_rows(self.gram, source, y, parsed)
+        if kind == "line":
+            return report.line_plot(self, self._solution, rows, x, at, level)
+        return report.diagnostic_plot(self._solution, rows)
+
+    @documented
+    def report(
+        self,
+        source: Data,
+        out: StrPath,
+        *,
+        y: Data = None,
+        time: Data = None,
+        by: Data = None,
+        step: str | float | None = None,
+        **options: Unpack[WeightedKeywords],
+    ) -> Diagnostics:
+        """Write one self-contained HTML page about the fit, and return its diagnostics.
+
+        Parameters
+        ----------
+        source, y
+            The rows that were fitted: their source, X and y, or the pair (X, y).
+        out
+            The page to write.
+        time, by, step
+            For Durbin-Watson: the rows' times, a panel's units, and a period's length.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
+        >>> fit = gr.fit("y ~ x + z", rows)
+        >>> import tempfile
+        >>> diagnostics = fit.report(rows, tempfile.mkdtemp() + "/report.html")
+        """
+        from gramian.estimators.least_squares.report import write_report
+
+        path, order = _output_path(out), requested_order(self.settings.errors, time, by, step)
+        rows = reopened(self.gram, source, y, options_of(options, WeightedKeywords), order)
+        return write_report(self, self._solution, rows, order, path)
+
+
+def fit_of(
+    solution: Solution,
+    settings: FitSettings,
+    sandwich: Sandwich | None = None,
+    within: Formula | None = None,
+    chosen_by: str | None = None,
+) -> Fit:
+    """The fit for a solution that is made already."""
+    if sandwich is not None:
+        settings = replace(settings, errors=sandwich.errors)
+    fit = Fit(solution.gram, settings, ONE_THREAD, sandwich, within, chosen_by)
+    return fit._with(_solution=fit._estimate_of(solution))

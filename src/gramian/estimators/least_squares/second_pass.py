@@ -1,0 +1,85 @@
+"""A further pass over a fit's own rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gramian.errors import GramianError, listed
+from gramian.estimators.inputs import require_aligned
+from gramian.estimators.least_squares.error_options import Extra
+from gramian.estimators.least_squares.ols import LeastSquares
+from gramian.estimators.new_rows import own_rows
+from gramian.execution.rows import Rows
+from gramian.gram.gram import Gram
+from gramian.gram.projection.whitening import Rereader
+from gramian.gram.solutions.solution import Solution
+from gramian.inference.covariance.robust import sandwich_of
+from gramian.inference.diagnostics.influence import Influence
+from gramian.inference.estimate import Estimate
+from gramian.inference.sandwich import Sandwich
+from gramian.io.chunk import Source
+from gramian.io.memory.arrays import WithVectors, is_bare
+from gramian.options import Data, Options
+
+
+def require_repeatable(source: Source) -> None:
+    if not source.repeatable:
+        raise GramianError(
+            "Robust standard errors take a second pass over the rows, but an iterator or a pipe "
+            "can be read only once. Give a file, a table or a list of tables."
+        )
+
+
+def file_states(paths: Sequence[str]) -> dict[str, tuple[int, int]]:
+    return {path: ((found := Path(path).stat()).st_size, found.st_mtime_ns) for path in paths}
+
+
+def require_unchanged(before: dict[str, tuple[int, int]]) -> None:
+    now = file_states([path for path in before if Path(path).exists()])
+    if changed := [path for path in before if now.get(path) != before[path]]:
+        raise GramianError(
+            f"{listed(changed)} changed between the two passes that robust standard errors take. "
+            "Fit again when nothing is writing to it."
+        )
+
+
+def without_ones(rows: Rows, gram: Gram) -> Rows:
+    """A bare array less its leading column, if that turned out to be the intercept."""
+    source: Any = rows.source
+    if is_bare(source) and source.matrix.shape[1] == len(gram.formula.dot) + 1:
+        return rows._replace(source=source.with_matrix(source.matrix[:, 1:]))
+    return rows
+
+
+def prepared(gram: Gram, rows: Rows, extra: Extra | None = None) -> Rows:
+    """The rows as a further pass reads them."""
+    conditions = rows.encoder.where.columns() if rows.encoder.where else ()
+    # The model that chose the rows may have dropped some for columns outside this one's formula.
+    required = tuple(name for name, _ in gram.counts.dropped_by if name not in conditions)
+    encoder = Rereader.of(rows.encoder, required=required)
+    if extra is None:
+        return rows._replace(encoder=encoder)
+    encoder = replace(encoder, beside=extra.errors.columns, categories=extra.errors.categories)
+    source = WithVectors(rows.source, extra.vectors) if extra.vectors else rows.source
+    return rows._replace(encoder=encoder, source=source)
+
+
+def reopened(gram: Gram, source: Data, y: Data, options: Options, extra: Extra) -> Rows:
+    require_aligned(source[0] if isinstance(source, tuple) and source else source, extra.vectors)
+    return own_rows(gram, source, y, options, extra.in_source)
+
+
+def robust_covariance(solution: Solution, rows: Rows, extra: Extra, exact: bool) -> Sandwich:
+    classical = LeastSquares(solution.gram, None, solution, exact=exact)
+    return sandwich_of(classical, prepared(solution.gram, rows, extra), extra.errors, exact)
+
+
+def influence_of(
+    estimate: Estimate, rows: Rows, extra: Extra | None = None
+) -> tuple[Rows, Influence]:
+    rows = prepared(estimate.gram, rows, extra)
+    whitening = estimate.whitening(rows.encoder)
+    return rows._replace(encoder=whitening.encoder), Influence(whitening, estimate.df_resid)

@@ -1,0 +1,91 @@
+"""Models with fewer terms, worked out from a larger model's Gram."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from gramian.formula.algebra import with_terms
+from gramian.formula.terms import Term, term_label
+from gramian.gram.projection.predictor import located
+from gramian.gram.solutions.collinearity import explaining
+from gramian.gram.solutions.solution import Solution, solve
+from gramian.inference.hypotheses.hypothesis import Hypothesis, along
+from gramian.linalg.cross_products import orthonormal
+from gramian.linalg.matrices import Floats, squares_of, times, widened
+from gramian.threads import Threads
+
+_OUTSIDE = 1e-5
+"""A unit vector lies in a space unless this much of it is left over."""
+
+
+def submodel(solution: Solution, terms: Iterable[Term], rank_tol: float | None) -> Solution:
+    formula = solution.gram.formula
+    reduced = solution.gram.reduced_to(with_terms(formula, terms, formula.intercept))
+    return solve(reduced, rank_tol, False, Threads())
+
+
+def relatives(terms: Sequence[Term]) -> list[set[int]]:
+    """For each term, the higher ones that hold it, as a:b holds a."""
+    atoms = [{atom.label for atom in term} for term in terms]
+    higher = [number for number, own in enumerate(atoms) if len(own) > 1]
+    return [{other for other in higher if own < atoms[other]} for own in atoms]
+
+
+def _beyond(inner: Floats, outer: Floats) -> Floats:
+    """An orthonormal basis of what the rows of `outer` add to those of `inner`."""
+    rows = np.vstack([inner, outer])
+    if not rows.size:
+        return rows[:0]
+    basis, kept, _ = orthonormal(widened(rows), _OUTSIDE * 1e-3)
+    return basis[np.count_nonzero(kept[: len(inner)]) :]
+
+
+def nested(small: Solution, large: Solution) -> Hypothesis | None:
+    """That the sub-model is enough; None if the large model does not contain it."""
+    own = set(small.gram.names)
+    extra = [column for column, name in enumerate(large.gram.names) if name not in own]
+    offsets = [[node.text for node in each.gram.formula.offsets] for each in (small, large)]
+    if extra and len(extra) + small.size == large.rank == large.size and offsets[0] == offsets[1]:
+        # The sub-model only lacks some columns, so their coefficients are what is tested.
+        return along(large.effects, orthonormal(large.root[:, extra, : large.size])[0])
+    basis, residual = located(small, large)
+    left_over = small.sse - large.sse - float((residual * residual).sum())
+    if (squares_of(basis) < 1 - _OUTSIDE**2).any() or abs(left_over) > 1e-9 * small.sse + 1e-26:
+        return None
+    rest = _beyond(basis, np.eye(large.rank))
+    return Hypothesis(rest, times(rest, residual))
+
+
+def beyond(basis: Floats, large: Solution) -> Hypothesis:
+    """That a model with these whitened columns, in terms of the large one's, is enough."""
+    return along(large.effects, _beyond(basis, np.eye(large.rank)))
+
+
+def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str, Hypothesis]]:
+    """Type II: for each term, that it adds nothing to all the terms that do not hold it."""
+    terms = solution.gram.formula.terms
+    column_terms = np.array(solution.gram.design.terms, object)
+    dependencies = explaining(solution, solution.aliased.tolist())
+    entangled = set(dependencies).union(*dependencies.values())
+    for number, higher in enumerate(relatives(terms)):
+        label = term_label(terms[number])
+        above = np.flatnonzero(np.isin(column_terms, [term_label(terms[i]) for i in higher]))
+        rows = np.append(above, np.flatnonzero(column_terms == label))
+        if entangled.isdisjoint(rows.tolist()):
+            # The coefficients' rows of the root are orthogonal to all the other columns.
+            basis, kept, _ = orthonormal(solution.root[:, rows][:, :, solution.factor.kept])
+            assumed, basis = np.split(basis, [np.count_nonzero(kept[: len(above)])])
+        else:
+            inner, outer = (
+                submodel(solution, (t for i, t in enumerate(terms) if i not in out), rank_tol)
+                for out in (higher | {number}, higher)
+            )
+            span = located(outer, solution)[0]
+            basis = _beyond(located(inner, solution)[0], span)
+            assumed = _beyond(span, np.eye(solution.rank)) if higher else span[:0]
+        yield (
+            label,
+            along(solution.effects, basis)._replace(assumed=along(solution.effects, assumed)),
+        )

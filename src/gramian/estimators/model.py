@@ -1,0 +1,290 @@
+"""A fitted model of one response: its table, its score and, if it has them, its intervals."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self, Unpack, cast
+
+import numpy as np
+
+from gramian.errors import GramianError, warn
+from gramian.estimators.base import Result
+from gramian.estimators.new_rows import has_first_column, new_rows
+from gramian.formula.layout import TIME
+from gramian.gram.counts import ACCOUNT
+from gramian.gram.gram import Gram, WithheldError
+from gramian.gram.projection.predictor import Predictor, Score
+from gramian.gram.summation.one_pass import summarize_rows
+from gramian.inference import distributions
+from gramian.inference.intervals import Intervals, scale_of
+from gramian.inference.predictions import Outputs, for_each_row, on_host
+from gramian.io.chunk import StandIn
+from gramian.io.codec import Document, encoded, plain
+from gramian.io.lazy_polars import pl
+from gramian.linalg.matrices import Floats
+from gramian.options import Data, Keywords, WeightedKeywords, documented, options_of, refuses_alpha
+from gramian.present.printable import Printable
+from gramian.present.summary import Summary, number
+from gramian.present.wording import rows_account
+
+
+class Model(Result, Printable):
+    """A fitted linear model."""
+
+    title: ClassVar[str]
+    """The estimator, as tables name it."""
+    _stored: ClassVar[tuple[str, ...]] = ("names", "coef", "notes", "_predictor")
+    """The cached properties that a model file holds."""
+    _reported: ClassVar[tuple[str, ...]] = ()
+    """What `to_dict` gives beside the coefficients and the account of the rows."""
+
+    @cached_property
+    @abstractmethod
+    def _solution(self) -> object:
+        """What the settings make of the Gram."""
+
+    @cached_property
+    @abstractmethod
+    def coef(self) -> Floats:
+        """The coefficients, in the order of `names`."""
+
+    @cached_property
+    @abstractmethod
+    def _predictor(self) -> Predictor: ...
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        """Each is a warning at the fit, and a note ever after."""
+        return []
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        raise GramianError(f"A {self.title.lower()} fit has no intervals; fit and bayes do.")
+
+    def _solved(self) -> Self:
+        # Not through the cached property, whose lock in Python 3.11 is shared by all instances.
+        vars(self)["_solution"] = cast(Any, type(self))._solution.func(self)
+        return self._warned()
+
+    def _warned(self) -> Self:
+        for caution in self._cautions:
+            warn(caution)
+        return self
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients' names."""
+        return self.gram.names
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the table should know, in plain words."""
+        notes = list(self._cautions)
+        if TIME in self.gram.layout.kinds:
+            notes.append("Dates and times are counted in days, from 1970-01-01 UTC.")
+        return (*notes, *self._further_notes())
+
+    def _further_notes(self) -> list[str]:
+        return []
+
+    def _columns(self, level: float) -> dict[str, Floats]:
+        return {"estimate": self.coef}
+
+    @refuses_alpha
+    def table(self, level: float = 0.95) -> pl.DataFrame:
+        """The coefficients as a Polars frame, with their inference where it exists.
+
+        Parameters
+        ----------
+        level
+            The intervals' coverage.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> gr.fit("y ~ x", rows).table().columns[:5]
+        ['term', 'estimate', 'std_error', 'statistic', 'p_value']
+        """
+        return pl.DataFrame(
+            {"term": pl.Series(self.names, dtype=pl.String), **self._columns(level)}
+        )
+
+    def _summary(self, facts: Sequence[str], **columns: Iterable[str]) -> Summary:
+        """The estimates, with further columns beside them."""
+        rows = list(zip(self.names, map(number, self.coef), *columns.values(), strict=True))
+        title, header = f"{self.title}: {self.formula}", ("term", "estimate", *columns)
+        return Summary(title, rows_account(self.gram), header, rows, facts, self.notes)
+
+    def to_dict(self) -> Document:
+        values = {}
+        for name in ("estimator", "formula", "names", "coef", *ACCOUNT, "notes", *self._reported):
+            try:
+                values[name] = plain(getattr(self, name))
+            except WithheldError:
+                values[name] = None
+        return values
+
+    def _state(self, sums: bool) -> dict[str, object]:
+        """What a file holds that the Gram and the settings cannot give, by field."""
+        return {}
+
+    def _is_costly(self, name: str) -> bool:
+        """Whether a stored value is to be saved only if it is known already."""
+        return False
+
+    def _results(self, sums: bool, complete: bool) -> list[Document]:
+        wanted = [name for name in self._stored if complete and not self._is_costly(name)]
+        values = {n: getattr(self, n) for n in self._stored if n in wanted or n in vars(self)}
+        if not sums and not self.gram.is_withheld:
+            values["_predictor"] = self._predictor.without_constants(self.gram)
+        return [{name.lstrip("_"): encoded(v) for name, v in (values | self._state(sums)).items()}]
+
+    def _outputs(self, interval: str | None, level: float) -> list[Outputs]:
+        if not interval:
+            return [Outputs(["prediction"], self._predictor, self._predictor.mean, None)]
+        found, names = self._intervals, ["prediction", "low", "high"]
+        return [Outputs(names, found.predictor, found.combinations, found.bounds(interval, level))]
+
+    def _gram_of_new(self, new: Data, y: Data, keywords: Mapping[str, object], known: bool) -> Gram:
+        """The Gram of other rows under this model, weighted by the fit's column of weights."""
+        weights, kind = self.gram.recipe[:2]
+        column = None if isinstance(weights, StandIn) else weights
+        options = options_of({"weights": column, "weight_kind": kind, **keywords})
+        if isinstance(new, Gram):
+            return new
+        levels = self._predictor.known() if known else None
+        gram = self.gram if known or not has_first_column(self.gram, new) else self.gram.as_given()
+        return summarize_rows(new_rows(gram, levels, new, options, y, True), bool(options.exact))
+
+    @documented
+    def score(self, new: Data, y: Data = None, **options: Unpack[Keywords]) -> Score:
+        """The RMSE and R² on other rows.
+
+        Parameters
+        ----------
+        new, y
+            A source, arrays X and y, or a Gram of the same model.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> round(gr.fit("y ~ x", rows).score({"x": [7, 8], "y": [13.6, 16.4]}).rmse, 2)
+        0.43
+        """
+        other = self._gram_of_new(new, y, {"exact": True, **options}, True)
+        if other.formula.parts != self.gram.formula.parts:
+            other = other.as_given()
+        self.gram.require_same_model(other)
+        score = self._predictor.score(other)
+        if score is None:
+            warn("The fit cannot determine all these rows, for it has aliased columns.")
+        return score or Score(math.nan, math.nan)
+
+
+class ModelWithIntervals(Model):
+    """A model whose coefficients and predictions have Student or normal distributions."""
+
+    _stored = (*Model._stored, "_degrees")
+
+    @cached_property
+    @abstractmethod
+    def _degrees(self) -> float:
+        """Infinite for the normal."""
+
+    @property
+    @abstractmethod
+    def _scales(self) -> Floats:
+        """Of the coefficients' distributions."""
+
+    @refuses_alpha
+    def conf_int(self, level: float = 0.95) -> Floats:
+        """A row of (low, high) for each coefficient.
+
+        Parameters
+        ----------
+        level
+            The coverage.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> gr.fit("y ~ x", rows).conf_int(0.9)[1].round(2)
+        array([1.8 , 2.23])
+        """
+        half = distributions.critical_value(level, self._degrees) * self._scales
+        return np.stack([self.coef - half, self.coef + half], axis=1)
+
+    @refuses_alpha
+    @documented
+    def interval(
+        self,
+        new: Data,
+        level: float = 0.95,
+        kind: Literal["prediction", "confidence"] = "prediction",
+        *,
+        unseen: Literal["error", "nan"] = "error",
+        **options: Unpack[WeightedKeywords],
+    ) -> Floats:
+        """A row of (low, high) for each new row. `weights` are their precisions; 1 by default.
+
+        Parameters
+        ----------
+        new
+            The rows, as for `predict`.
+        level
+            The coverage.
+        kind
+            "prediction" is for a new response, and "confidence" for its mean.
+        unseen
+            Stop at a level that the fit never saw, or give NaN.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> gr.fit("y ~ x", rows).interval({"x": [7]}).round(2)
+        array([[12.58, 15.74]])
+        """
+        parsed, found = options_of(options, WeightedKeywords), self._intervals
+        bounds = found.bounds(kind, level)
+        rows = self._open(found.predictor, new, unseen, parsed)
+        return for_each_row(found.predictor, rows, found.combinations, bounds)
+
+    @documented
+    def distribution(
+        self,
+        new: Data,
+        *,
+        unseen: Literal["error", "nan"] = "error",
+        **options: Unpack[WeightedKeywords],
+    ) -> Any:
+        """The predictive distribution of each row's response, as one frozen SciPy distribution.
+
+        Parameters
+        ----------
+        new
+            The rows, as for `interval`.
+        unseen
+            Stop at a level that the fit never saw, or give NaN.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> gr.fit("y ~ x", rows).distribution({"x": [7]}).cdf(15).round(2)
+        array([0.89])
+        """
+        parsed, found = options_of(options, WeightedKeywords), self._intervals
+        rows = self._open(found.predictor, new, unseen, parsed)
+        predictions = on_host(found.predictor, rows, found.combinations)
+        scale = scale_of(predictions, "prediction", found.noise)
+        return distributions.student(predictions.values[0], scale, found.degrees)
+
+    def to_dict(self) -> Document:
+        return {**super().to_dict(), "conf_int": plain(self.conf_int())}

@@ -1,0 +1,139 @@
+"""Opening rows in a fitted model's terms: new ones to predict or score, or its own again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from gramian.errors import GramianError, listed
+from gramian.estimators.inputs import condition_of, named, require_aligned
+from gramian.execution.open_data import (
+    executor_of,
+    is_in_memory,
+    is_table,
+    is_true,
+    open_beside,
+    open_matrix,
+    open_table,
+)
+from gramian.execution.rows import Rows
+from gramian.formula.algebra import Formula
+from gramian.formula.layout import MAX_COLUMNS
+from gramian.gram.gram import Gram
+from gramian.io.chunk import Source, StandIn
+from gramian.io.foreign import is_row
+from gramian.io.memory.arrays import WEIGHTS, as_vector, predictor_names
+from gramian.io.memory.sparse import as_matrix, is_sparse
+from gramian.io.memory.tables import as_table
+from gramian.options import Data, Options
+from gramian.rows.encoder import Encoder, Fitted
+
+
+def has_first_column(gram: Gram, new: Data) -> bool:
+    """Whether new rows have the column that has served a Gram as its intercept."""
+    if (given := gram.with_ones) is None:
+        return False
+    if not is_table(new):
+        return len(shape := as_matrix(new).shape) == 2 and shape[1] == len(given.dot)
+    table = as_table(new)
+    return table is None or given.dot[0] in table.names
+
+
+def _starts_with_ones(matrix: Any, options: Options) -> bool:
+    first = matrix[:, :1]
+    return is_true(((first.toarray() if is_sparse(first) else first) == 1).all(), options)
+
+
+def _matrix_for(formula: Formula, new: Data, options: Options) -> Any:
+    """A bare array's columns stand for x1, x2, ..., perhaps after a column of ones."""
+    wanted = formula.dot if formula.dot == predictor_names(len(formula.dot)) else ()
+    if not set(formula.predictor_columns) <= set(wanted):
+        raise GramianError(
+            "This model matches columns by name, so it needs a table or a dict, not an array. "
+            f"It uses: {listed(formula.predictor_columns)}."
+        )
+    matrix, count = as_matrix(new), len(wanted)
+    if matrix.ndim == 1:
+        matrix = matrix[:, None] if count <= 1 else matrix[None]
+    if matrix.shape[1] == count + 1 and formula.intercept and _starts_with_ones(matrix, options):
+        return matrix[:, 1:]
+    if matrix.shape[1] != count:
+        raise GramianError(
+            f"The model has {count} predictors, but X has shape {tuple(matrix.shape)}."
+        )
+    return matrix
+
+
+def new_rows(
+    gram: Gram,
+    known: Fitted | None,
+    new: Data,
+    options: Options,
+    response: Data = None,
+    with_response: bool = False,
+    keep: Sequence[str] = (),
+) -> Rows:
+    """Open rows that a fitted model is applied to. `response` is y, if it is given apart."""
+    formula, recipe, beside = gram.formula, gram.recipe, dict[str, Data]()
+    if recipe.date_format and options.date_format is None:
+        options = replace(options, date_format=recipe.date_format)
+    if recipe.na and options.na is None:
+        options = replace(options, na=recipe.na)
+    weights = named(options.weights, WEIGHTS, beside)
+    if response is not None:
+        if formula.responses[0].kind != "name":
+            raise GramianError(f"Give the columns of {formula.responses[0].text} in the table.")
+        beside[formula.responses[0].value] = as_vector(response, "y")
+    encoder = Encoder(
+        formula,
+        weights,
+        None if weights is None else options.weight_kind or "precision",
+        options.missing == "error",
+        condition_of(options),
+        known.layout.max_columns if known else MAX_COLUMNS,
+        with_response,
+        known,
+        options.date_format,
+        options.sentinels,
+    )
+    wanted = [name for name in (*encoder.request().columns, *keep) if name not in beside]
+    require_aligned(new, beside)
+    opened: Source
+    if is_table(new) or (is_row(new) and set(wanted) <= set(cast(Any, new).index)):
+        opened = open_table(new, tuple(dict.fromkeys(wanted)), options)
+        if gram.with_ones and (ones := gram.with_ones.dot[0]) not in formula.dot:
+            encoder = replace(encoder, ones=ones if ones in opened.names else None)
+        opened = open_beside(opened, new, beside)
+    else:
+        opened = open_matrix(_matrix_for(formula, new, options), beside, options)
+        if absent := set(wanted) - set(opened.names):
+            raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
+    return Rows(encoder, opened, executor_of(options, new), is_in_memory(new))
+
+
+def own_rows(
+    gram: Gram, source: Data, y: Data, options: Options, wanted: Sequence[str] = ()
+) -> Rows:
+    """Open a source, or arrays X and y, as they were opened for this Gram."""
+    if source is None or isinstance(source, Gram):
+        raise GramianError(
+            "This needs the rows, which a fit or a Gram does not hold. Give its source."
+        )
+    if y is None and isinstance(source, tuple) and len(source) == 2 and not is_table(source[1]):
+        source, y = source
+    if y is None and not is_table(source):
+        raise GramianError("Give the response too: pass X and y, or the pair (X, y).")
+    recipe = gram.recipe
+    weights = recipe.weights if options.weights is None else options.weights
+    if weights is not None and recipe.weight_kind is None:
+        raise GramianError("The fit has no weights, so its rows take none.")
+    if isinstance(weights, StandIn):
+        raise GramianError(
+            "The fit's weights were an array, which it does not keep. Pass weights=."
+        )
+    options = replace(options, weights=weights, weight_kind=recipe.weight_kind, where=recipe.where)
+    others = [
+        name for name in (*wanted, *dict(gram.counts.dropped_by)) if not isinstance(name, StandIn)
+    ]
+    return new_rows(gram, gram.fitted(), source, options, y, True, others)

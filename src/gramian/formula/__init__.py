@@ -1,0 +1,1 @@
+"""The grammar and algebra of formulas, and the kinds of term."""

@@ -1,0 +1,1 @@
+"""A small Gram for each of many groups or windows."""

@@ -1,0 +1,1 @@
+"""A solution applied to rows, or to other rows' Gram."""

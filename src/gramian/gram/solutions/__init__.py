@@ -1,0 +1,1 @@
+"""The factorisations of a Gram that estimators build on."""

@@ -1,0 +1,1 @@
+"""Finding files, and reading those that store typed columns."""

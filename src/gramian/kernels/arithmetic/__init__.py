@@ -1,0 +1,1 @@
+"""Vector lanes, double-double arithmetic and tiles of products."""

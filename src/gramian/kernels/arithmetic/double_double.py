@@ -1,0 +1,78 @@
+"""Numbers of about 32 digits, each the unevaluated sum of a high and a low double.
+
+The helpers take doubles or lanes alike. An array of such numbers has a leading axis of length 2.
+"""
+
+from typing import Any
+
+from gramian.kernels.arithmetic.lanes import fma, sqrt
+from gramian.kernels.compiler import Pointer, helper
+
+Pair = tuple[Any, Any]
+
+
+@helper
+def two_sum(a: Any, b: Any) -> Pair:
+    """The rounded sum, and exactly what the rounding lost."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+@helper
+def renormalize(high: Any, low: Any) -> Pair:
+    total = high + low
+    return total, low - (total - high)
+
+
+@helper
+def add(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+    total, error = two_sum(a, b)
+    return renormalize(total, error + (a_low + b_low))
+
+
+@helper
+def multiply(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+    """The product, with a low part that may pass half a unit of the high part's last place."""
+    product = a * b
+    zero = product - product
+    return product, fma(a_low, b, fma(a, b_low, fma(a, b, zero - product)))
+
+
+@helper
+def add_product(total: Any, total_low: Any, a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+    product, product_low = multiply(a, a_low, b, b_low)
+    return add(total, total_low, product, product_low)
+
+
+@helper
+def divide(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+    quotient = a / b
+    zero = quotient - quotient
+    left, _ = add_product(a, a_low, zero - quotient, zero, b, b_low)
+    return renormalize(quotient, left / b)
+
+
+@helper
+def square_root(a: Any, a_low: Any) -> Pair:
+    """The root of a positive number."""
+    root = sqrt(a)
+    zero = root - root
+    return renormalize(root, (fma(zero - root, root, a) + a_low) / (root + root))
+
+
+@helper
+def add_multiple(
+    target: Pointer,
+    target_low: int,
+    factor: float,
+    factor_low: float,
+    source: Pointer,
+    source_low: int,
+    count: int,
+) -> None:
+    """target += factor * source, where each one's low parts lie `*_low` items further on."""
+    for i in range(count):
+        target[i], target[target_low + i] = add_product(
+            target[i], target[target_low + i], factor, factor_low, source[i], source[source_low + i]
+        )

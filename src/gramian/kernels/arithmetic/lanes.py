@@ -1,0 +1,198 @@
+"""Vector registers and raw pointers for kernels. LLVM does not vectorise a compensated sum."""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from gramian.kernels.compiler import Compiled, helper, intrinsic
+
+# Numba's target decides, not the host: they differ when NUMBA_CPU_FEATURES is set.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDTH = 8 if "+avx512f" in _FEATURES.split(",") else 4
+LINE = 8
+"""Doubles in a cache line; a multiple of every `WIDTH`."""
+
+DOUBLE = ir.DoubleType()
+VECTOR = ir.VectorType(DOUBLE, WIDTH)
+INDEX = ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    """`WIDTH` doubles in one register, with `+`, `-`, `*` and `/`."""
+
+
+lanes = _LanesType("Lanes")
+doubles = types.CPointer(types.float64)
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, VECTOR)
+
+
+def _define_operator(function: Compiled, instruction: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: lanes if a == b == lanes else None)
+    lower_builtin(function, lanes, lanes)(lambda c, b, s, args: getattr(b, instruction)(*args))
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+def emit_call(builder: Any, name: str, *arguments: Any) -> Any:
+    """Call the LLVM intrinsic of that name on doubles, or on vectors of them."""
+    kind = arguments[0].type
+    suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
+    signature = ir.FunctionType(kind, [kind] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, arguments)
+
+
+def emit_shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(picks))(picks))
+
+
+def emit_splat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.Constant(VECTOR, None), value, INDEX(0))
+    return emit_shuffle(builder, first, first, [0] * WIDTH)
+
+
+def emit_slot(builder: Any, pointer: Any, index: Any, kind: Any = VECTOR) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
+
+
+@intrinsic
+def at(_: Any, base: Any, offset: Any) -> Any:
+    """A pointer `offset` items into an array or past a pointer. It keeps no array alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_array = isinstance(base, types.Array)
+        start = context.make_array(base)(context, builder, args[0]).data if is_array else args[0]
+        return builder.gep(start, [args[1]])
+
+    return types.CPointer(base.dtype)(base, types.intp), emit
+
+
+@intrinsic
+def keep_alive(_: Any, arrays: Any) -> Any:
+    """Numba frees an array after its last mention, even if pointers into it are still in use."""
+    return types.void(arrays), lambda *_: None
+
+
+@intrinsic
+def aligned(_: Any, pointer: Any) -> Any:
+    """The first cache-line boundary at or after a pointer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = cgutils.intp_t
+        address = builder.add(builder.ptrtoint(args[0], word), word(8 * LINE - 1))
+        return builder.inttoptr(builder.and_(address, word(-8 * LINE)), args[0].type)
+
+    return pointer(pointer), emit
+
+
+@intrinsic
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    return lanes(doubles, types.intp), lambda c, b, s, args: b.load(emit_slot(b, *args), align=8)
+
+
+@intrinsic
+def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], emit_slot(builder, *args[:2]), align=8)
+
+    return types.void(doubles, types.intp, lanes), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    return lanes(types.float64), lambda c, builder, s, args: emit_splat(builder, args[0])
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c with one rounding, for doubles or lanes. Exact, but slow, on a CPU without it."""
+    kind = lanes if a == lanes else types.float64
+    return kind(kind, kind, kind), lambda _, builder, s, args: emit_call(builder, "fma", *args)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused only where that is fast."""
+    return lanes(lanes, lanes, lanes), lambda _, b, s, args: emit_call(b, "fmuladd", *args)
+
+
+@intrinsic
+def sqrt(_: Any, value: Any) -> Any:
+    return value(value), lambda c, builder, s, args: emit_call(builder, "sqrt", *args)
+
+
+@intrinsic
+def truncate(_: Any, value: Any) -> Any:
+    return lanes(lanes), lambda c, builder, s, args: emit_call(builder, "trunc", *args)
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, value: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        positive = builder.fcmp_ordered(">", args[0], ir.Constant(VECTOR, None))
+        return builder.select(positive, args[1], args[2])
+
+    return lanes(lanes, lanes, lanes), emit
+
+
+@intrinsic
+def larger_magnitude(_: Any, best: Any, value: Any) -> Any:
+    """The larger of `best` and |value|, passing over NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        magnitude = emit_call(builder, "fabs", args[1])
+        return builder.select(builder.fcmp_ordered(">", magnitude, args[0]), magnitude, args[0])
+
+    return lanes(lanes, lanes), emit
+
+
+@intrinsic
+def split_binary(_: Any, value: Any) -> Any:
+    """A positive normal number as a fraction in [1, 2) and an exponent."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = ir.VectorType(ir.IntType(64), WIDTH)
+        bits = builder.bitcast(args[0], words)
+        fraction = builder.and_(bits, words([2**52 - 1] * WIDTH))
+        fraction = builder.bitcast(builder.or_(fraction, words([1023 << 52] * WIDTH)), VECTOR)
+        exponent = builder.sub(builder.lshr(bits, words([52] * WIDTH)), words([1023] * WIDTH))
+        exponent = builder.sitofp(builder.trunc(exponent, ir.VectorType(INDEX, WIDTH)), VECTOR)
+        return context.make_tuple(builder, signature.return_type, [fraction, exponent])
+
+    return types.UniTuple(lanes, 2)(lanes), emit
+
+
+def _across_lanes(instruction: str) -> Compiled:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, count = args[0], WIDTH
+        while count := count // 2:
+            halves = (list(range(count)), list(range(count, 2 * count)))
+            value = getattr(builder, instruction)(
+                *(emit_shuffle(builder, value, value, half) for half in halves)
+            )
+        return builder.extract_element(value, INDEX(0))
+
+    return intrinsic(lambda _, value: (types.float64(lanes), emit))
+
+
+lane_sum = _across_lanes("fadd")
+lane_product = _across_lanes("fmul")
+
+
+@helper
+def round_up(count: int, multiple: int) -> int:
+    return (count + multiple - 1) // multiple * multiple

@@ -1,0 +1,1 @@
+"""Running sums and solves for many small fits."""

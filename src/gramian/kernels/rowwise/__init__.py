@@ -1,0 +1,1 @@
+"""Loops over a chunk's rows."""

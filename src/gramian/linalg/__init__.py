@@ -1,0 +1,1 @@
+"""Double-double matrices, their factors and their products."""

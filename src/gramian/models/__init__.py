@@ -1,1 +1,0 @@
-"""The public functions and result objects, and the model file."""

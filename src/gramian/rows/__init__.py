@@ -1,0 +1,1 @@
+"""From chunks of columns to the numbers and codes that kernels read."""

@@ -1,0 +1,349 @@
+"""A chunk of columns as the table of addresses and the cell codes that kernels read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.errors import GramianError, listed
+from gramian.formula.algebra import Formula
+from gramian.formula.layout import (
+    CATEGORY,
+    MAX_COLUMNS,
+    NUMBER,
+    TIME,
+    Layout,
+    Levels,
+    Numbering,
+    layout_of,
+)
+from gramian.formula.syntax import Node
+from gramian.io.chunk import Blank, Chunk, Labels, Mask, Numbers, Request, Times
+from gramian.io.memory.arrays import WEIGHTS, ArrayColumns, predictor_names
+from gramian.io.times import in_zone
+from gramian.kernels.rowwise.addresses import ABSENT, FIELDS, Entry, checked_codes, entry
+from gramian.kernels.rowwise.days import divide_whole
+from gramian.options import WeightKind
+from gramian.rows.expressions import as_dates, evaluate
+from gramian.rows.keys import as_labels
+from gramian.rows.levels import respellings
+from gramian.rows.screening import (
+    UNSCREENED,
+    Screening,
+    require_finite,
+    require_ones,
+    require_weights,
+    screen,
+)
+
+_NO_CELLS = np.zeros((0, 0), np.int32)
+_FEW_LEVELS = 256
+
+Present = Numbers | Times | Labels
+Traits = tuple[tuple[str, str], ...]
+"""Inputs whose levels came as `TEXT`, and those that had a time zone, with its name."""
+TEXT = "text"
+
+
+class Block(NamedTuple):
+    """A chunk's rows, ready for a kernel. `layout` is None if none can be used."""
+
+    layout: Layout | None
+    rows: int
+    screening: Screening = UNSCREENED
+    screened: bool = True
+    """If not, a missing or infinite value may remain, which the kernel will come upon."""
+    table: NDArray[np.int64] = np.zeros((0, FIELDS), np.int64)
+    held: Any = None
+    """The arrays that `table` points into; first the weights, or None."""
+    cells: NDArray[np.int32] = _NO_CELLS
+    levels: Levels = ()
+    declared: Levels = ()
+    stored_as: Traits = ()
+
+    @property
+    def functions(self) -> tuple[Layout, Numbering]:
+        assert self.layout is not None
+        return self.layout, self.layout.numbering(tuple(map(len, self.levels)))
+
+
+class Fitted(NamedTuple):
+    """The functions that a model was fitted with, which new rows must be put in terms of."""
+
+    layout: Layout
+    levels: Levels
+    stored_as: Traits = ()
+    refuse_unseen: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Encoder:
+    """Everything that says how a source's rows enter a model."""
+
+    formula: Formula
+    weights: str | None = None
+    weight_kind: WeightKind | None = None
+    refuse_missing: bool = False
+    where: Node | None = None
+    max_columns: int = MAX_COLUMNS
+    with_response: bool = True
+    known: Fitted | None = None
+    date_format: str | None = None
+    na: tuple[str, ...] = ()
+    ones: str | None = None
+    """A column that stood for the intercept, and so must hold nothing but ones."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that every usable row has a value in."""
+        names = self.formula.columns if self.with_response else self.formula.predictor_columns
+        return names if self.weights in (None, *names) else (*names, self.weights or "")
+
+    def request(self, verbatim: tuple[str, ...] = ()) -> Request:
+        names, categories = self.columns, self.formula.categories
+        if self.known:
+            kinds = self.known.layout.kind_of
+            text = [n.value for n in self.known.layout.factors if kinds[n.text] == CATEGORY]
+            categories |= set(text) - _columns_computed_with(self.known.layout)
+        if self.where is not None:
+            names = tuple(dict.fromkeys((*names, *self.where.columns())))
+        if self.ones is not None:
+            names = (*names, self.ones)
+        return Request(names, categories - {self.weights}, verbatim)
+
+    def encode(self, chunk: Chunk, careful: bool) -> Block:
+        """Unless `careful`, floats are not searched for NaN where a kernel would find it anyway."""
+        formula, columns = self.formula, chunk.columns
+        if chunk.rows == 0:
+            return Block(None, 0)
+        careful = careful or formula.transforms or self.where is not None
+        if (
+            isinstance(columns, ArrayColumns)
+            and not careful
+            and self.reads_in_order(columns.matrix.shape[1])
+        ):
+            layout = layout_of(formula, (NUMBER,) * len(formula.inputs), self.max_columns)
+            responses = [node.value if self.with_response else None for node in formula.responses]
+            table = columns.table(self.weights, responses)
+            return Block(
+                layout, chunk.rows, UNSCREENED, False, table, [columns.beside.get(WEIGHTS), columns]
+            )
+        careful = careful or any(_has_marked_gaps(columns[name]) for name in self.columns)
+        screening = UNSCREENED
+        if careful:
+            flawed = [name for name in self.columns if _is_flawed(columns[name])]
+            screening = screen(chunk, flawed, self.where, self.refuse_missing, self.weights)
+            if screening.usable is not None and not screening.usable.any():
+                return Block(None, chunk.rows, screening)
+            for name in flawed:
+                require_finite(name, columns[name], screening.usable, chunk)
+        usable = screening.usable
+        nodes = formula.inputs + (formula.responses if self.with_response else ())
+        values = {node.text: _value(node, chunk, usable) for node in nodes}
+        if self.ones is not None:
+            require_ones(self.ones, chunk, usable)
+        if self.known:
+            values |= self._known_times(self.known, values)
+        layout = self._layout(values, chunk)
+        if not careful and any(
+            isinstance(values[node.text], Numbers) and values[node.text][0].dtype.kind == "f"
+            for node in layout.factors
+        ):
+            return self.encode(chunk, True)
+
+        factors = []
+        for number, node in enumerate(layout.factors):
+            labels = as_labels(values[node.text])
+            if self.known:
+                labels, usable = self._known_levels(
+                    values[node.text], labels, number, usable, chunk
+                )
+            elif len(labels.levels) > _FEW_LEVELS // 4 ** (max(map(len, layout.groups)) - 1):
+                labels = _used_levels(labels, usable)
+            factors.append(labels)
+        levels = tuple(labels.levels for labels in factors)
+        layout.numbering(tuple(map(len, levels)))  # refuses too many levels before any is counted
+
+        held: list[Any] = []
+        rows = [self._weights(chunk, usable, careful, held)]
+        for number, node in enumerate(layout.variables, 1):
+            absent = number >= layout.first_response and not self.with_response
+            rows.append(ABSENT if absent else _entry(node, values[node.text], chunk, held))
+        declared = tuple(
+            column.levels if isinstance(column, Labels) and column.declared else ()
+            for column in (values[node.text] for node in layout.factors)
+        )
+        table, cells = np.array(rows, np.int64), _cells(layout, factors, chunk.rows)
+        screening = screening._replace(usable=usable) if self.known else screening
+        traits = _traits(values)
+        return Block(
+            layout, chunk.rows, screening, careful, table, held, cells, levels, declared, traits
+        )
+
+    def _known_times(self, known: Fitted, values: dict[str, Present]) -> dict[str, Present]:
+        """Text where the fit had dates, and times without a zone where the fit had one."""
+        times, zones = {}, dict(known.stored_as)
+        for text, kind in known.layout.kind_of.items():
+            if kind == TIME:
+                value = values[text]
+                value = as_dates(value, self.date_format) if isinstance(value, Labels) else value
+                if isinstance(value, Times) and value.zone is None and text in zones:
+                    value = in_zone(value, zones[text])
+                times[text] = value
+        return times
+
+    def reads_in_order(self, count: int) -> bool:
+        """Whether the variables are just a matrix's `count` columns, in their order."""
+        formula, layout = self.formula, self.known and self.known.layout
+        return (
+            formula.predictor_columns == predictor_names(count)
+            and self.where is None
+            and len(formula.terms) == len(formula.inputs)
+            and self.weights in (None, WEIGHTS)
+            and (not layout or not (layout.factors or len(layout.parents) or TIME in layout.kinds))
+        )
+
+    def _layout(self, values: dict[str, Present], chunk: Chunk) -> Layout:
+        formula = self.formula
+        kinds = tuple(
+            CATEGORY if node.text in formula.category_inputs else _kind(values[node.text], chunk)
+            for node in formula.inputs
+        )
+        if self.known is None:
+            return layout_of(formula, kinds, self.max_columns)
+        layout = self.known.layout
+        for node, kind, fitted in zip(formula.inputs, kinds, layout.kinds, strict=True):
+            if fitted != CATEGORY and (kind == TIME) != (fitted == TIME):
+                raise GramianError(
+                    f"{node.label} is a {kind} in {chunk.origin}, but was fitted as a {fitted}."
+                    + " Write dates as in '2024-01-31'." * (fitted == TIME)
+                )
+        return layout
+
+    def _known_levels(
+        self, column: Present, labels: Labels, factor: int, usable: Mask | None, chunk: Chunk
+    ) -> tuple[Labels, Mask | None]:
+        assert self.known is not None
+        levels = self.known.levels[factor]
+        position = {name: code for code, name in enumerate(levels)}
+        if unseen_names := [name for name in labels.levels if name not in position]:
+            as_text = (self.known.layout.factors[factor].text, TEXT) in self.known.stored_as
+            by_value = not (as_text and isinstance(column, Labels))
+            position |= respellings(unseen_names, levels, by_value, self.date_format)
+        lookup = np.array([*(position.get(name, -1) for name in labels.levels), 0], np.int32)
+        codes = lookup[labels.codes]
+        if lookup.min() < 0:
+            unseen = codes < 0
+            codes[unseen] = 0
+            if usable is not None:
+                unseen &= usable
+            if self.known.refuse_unseen and unseen.any():
+                row = int(unseen.argmax())
+                raise GramianError(
+                    f"{self.known.layout.factors[factor].label} is "
+                    f"{labels.levels[labels.codes[row]]!r} at {chunk.place(row)}, a level that the "
+                    f"fit never saw (it saw {listed(levels)}). To predict NaN for such rows, pass "
+                    'unseen="nan" (--unseen nan).'
+                )
+            usable = ~unseen if usable is None else usable & ~unseen
+        return Labels(codes, levels), usable
+
+    def _weights(self, chunk: Chunk, usable: Mask | None, careful: bool, held: list[Any]) -> Entry:
+        """A row that cannot be used gets weight zero, so that no column is copied to drop it."""
+        weights: np.ndarray | None = usable if self.with_response else None
+        if self.weights is not None:
+            column = chunk.columns[self.weights]
+            if not isinstance(column, Numbers):
+                raise GramianError(
+                    f"The weights ({self.weights}) in {chunk.origin} are not numbers."
+                )
+            if careful:
+                counts = self.weight_kind == "frequency"
+                require_weights(self.weights, column.values, counts, usable, chunk)
+            weights = column.values if usable is None else np.where(usable, column.values, 0)
+        held.append(weights)
+        return ABSENT if weights is None else entry(weights, chunk.rows)
+
+
+def _columns_computed_with(layout: Layout) -> set[str]:
+    computed = [*layout.variables, *(node for node in layout.factors if node.kind != "name")]
+    return {name for node in computed for name in node.columns()}
+
+
+def _traits(values: dict[str, Present]) -> Traits:
+    traits = {text: TEXT for text, value in values.items() if isinstance(value, Labels)}
+    for text, value in values.items():
+        if isinstance(value, Times) and isinstance(value.zone, str):
+            traits[text] = value.zone
+    return tuple(traits.items())
+
+
+def _has_marked_gaps(column: Present | Blank) -> bool:
+    if isinstance(column, Labels):
+        return bool(column.codes.min() < 0)
+    return isinstance(column, Blank) or column.missing is not None
+
+
+def _is_flawed(column: Present | Blank) -> bool:
+    if isinstance(column, Numbers) and column.values.dtype.kind == "f":
+        return not np.isfinite(column.values).all()
+    return _has_marked_gaps(column)
+
+
+def _value(node: Node, chunk: Chunk, usable: Mask | None) -> Present:
+    if node.kind == "name":
+        column = chunk.columns[node.value]
+        assert not isinstance(column, Blank)
+        return column
+    value = evaluate(node, chunk.columns)
+    require_finite(node.text, value, usable, chunk)
+    return value
+
+
+def _kind(column: Present, chunk: Chunk) -> str:
+    if isinstance(column, Numbers):
+        truths = column.values.dtype == bool and not isinstance(chunk.columns, ArrayColumns)
+        return CATEGORY if truths else NUMBER
+    return TIME if isinstance(column, Times) else CATEGORY
+
+
+def _entry(node: Node, column: Present, chunk: Chunk, held: list[Any]) -> Entry:
+    if isinstance(column, Labels):
+        row = int((column.codes >= 0).argmax())
+        raise GramianError(
+            f"{node.label} must hold numbers here, but is {column.levels[column.codes[row]]!r} "
+            f"at {chunk.place(row)}."
+        )
+    if isinstance(column, Times):
+        days = divide_whole(np.array(column.ticks), float(column.ticks_per_day))
+        held.append(days)
+        return entry(days[0], chunk.rows, days[1])
+    held.append(column.values)
+    return entry(column.values, chunk.rows)
+
+
+def _used_levels(labels: Labels, usable: Mask | None) -> Labels:
+    codes = labels.codes if usable is None else labels.codes[usable]
+    used = np.bincount(codes, minlength=len(labels.levels)) > 0
+    if used.all():
+        return labels
+    renumbered = (np.cumsum(used, dtype=np.int32) - 1)[labels.codes]
+    return Labels(renumbered, tuple(labels.levels[code] for code in np.flatnonzero(used).tolist()))
+
+
+def _cells(layout: Layout, factors: list[Labels], rows: int) -> NDArray[np.int32]:
+    if not factors:
+        return _NO_CELLS
+    codes = [checked_codes(each.codes, rows, len(each.levels)) for each in factors]
+    if len(factors) == 1:
+        return codes[0][None]
+    cells = np.empty((len(layout.groups), rows), np.int32)
+    for cell, group in zip(cells, layout.groups, strict=True):
+        cell[:] = codes[group[-1]]
+        for factor in group[-2::-1]:
+            cell *= len(factors[factor].levels)
+            cell += codes[factor]
+    return cells

@@ -1,1 +1,0 @@
-"""One small file for each estimator: a Gram in, a solution out."""
