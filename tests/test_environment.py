@@ -52,7 +52,7 @@ def test_redirected_output_is_utf_8(tmp_path):
 
 def test_limits_on_processors_are_honoured(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert threads.Threads().count == 1
+    assert threads.stated_threads.__wrapped__() == 1
     monkeypatch.setattr(threads, "_GROUPS", tmp_path)
     for content, quotas in (("150000 100000\n", {2}), ("max 100000\n", set())):
         (tmp_path / "cpu.max").write_text(content)

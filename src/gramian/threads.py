@@ -39,6 +39,7 @@ def _available() -> int:
     return min([cores or 1, *_quotas()])
 
 
+@cache
 def stated_threads() -> int | None:
     """`OMP_NUM_THREADS`, by which schedulers and worker pools share a machine out."""
     stated = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -52,6 +53,7 @@ def pool(count: int) -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.cache_clear)  # a child has none of the threads
+    os.register_at_fork(after_in_child=stated_threads.cache_clear)
 
 
 class Threads:

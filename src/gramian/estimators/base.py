@@ -9,7 +9,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Literal, Self, Unpack, get_args, overload
+from typing import (
+    TYPE_CHECKING,
+    ClassVar,
+    Literal,
+    Self,
+    Unpack,
+    dataclass_transform,
+    get_args,
+    overload,
+)
 
 import numpy as np
 
@@ -46,7 +55,7 @@ from gramian.options import (
     documented,
     options_of,
 )
-from gramian.pickles import VERSION, reduced
+from gramian.pickles import VERSION, Kind, reduced
 from gramian.present.printable import Sections
 from gramian.threads import Threads
 
@@ -78,7 +87,18 @@ class Settings(ABC):
         return dict(encoded(self))
 
 
-@dataclass(eq=False, repr=False)
+def _refuse_change(result: object, name: str, value: object) -> None:
+    raise AttributeError(f"A fitted model is immutable; {name} cannot be set.")
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def immutable(kind: Kind) -> Kind:
+    """A frozen dataclass that prints itself, and says in plain words why it cannot be changed."""
+    dataclass(frozen=True, eq=False, repr=False)(kind).__setattr__ = _refuse_change  # type: ignore[assignment]
+    return kind
+
+
+@immutable
 class Result(RowAccount, Sections):
     """One model, or one for each response. It is immutable, and holds no rows."""
 
@@ -90,11 +110,6 @@ class Result(RowAccount, Sections):
 
     estimator: ClassVar[str]
     """The name in model files."""
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self) or name not in self.__dataclass_fields__:
-            raise AttributeError(f"A fitted model is immutable; {name} cannot be set.")
-        vars(self)[name] = value
 
     if not TYPE_CHECKING:
 

@@ -31,12 +31,13 @@ from gramian.io.foreign import is_a
 from gramian.io.memory.arrays import (
     RESPONSE,
     WEIGHTS,
+    ArraySource,
     as_responses,
     as_vector,
     is_bare,
-    plain_arrays,
     predictor_names,
 )
+from gramian.io.memory.cuts import WIDE
 from gramian.io.memory.sparse import as_matrix
 from gramian.options import DEFAULTS, Data, Options
 from gramian.rows.encoder import Encoder
@@ -95,6 +96,15 @@ def _array_encoder(columns: int) -> Encoder:
     return Encoder(_all_columns((RESPONSE,), predictor_names(columns), True), refuse_missing=True)
 
 
+def plain_rows(X: Data, y: Data, threads: int | None) -> Rows | None:
+    """What `rows_of` makes of a narrow matrix and a vector of floats, without its questions."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray or (X.ndim, y.ndim) != (2, 1):
+        return None
+    if not (X.dtype.kind == y.dtype.kind == "f" and 0 < X.shape[1] < WIDE):
+        return None
+    return Rows(_array_encoder(X.shape[1]), ArraySource(X, {RESPONSE: y}), Executor(threads), True)
+
+
 def _open_formula(
     text: str, source: Data, options: Options, wanted: Sequence[str], reserved: Sequence[str]
 ) -> tuple[Formula, Source]:
@@ -109,8 +119,8 @@ def _open_formula(
 
 def rows_of(data: Data, source: Data, options: Options, reserved: Sequence[str] = ()) -> Rows:
     """Open (formula, source) or (X, y). `reserved` columns are read for some other purpose."""
-    if options is DEFAULTS and not reserved and (arrays := plain_arrays(data, source)):
-        return Rows(_array_encoder(arrays.matrix.shape[1]), arrays, Executor(), True)
+    if options is DEFAULTS and not reserved and (rows := plain_rows(data, source, None)):
+        return rows
     if source is None:
         raise GramianError("Give a formula and a source, arrays X and y, or a Gram.")
     beside: dict[str, Data] = {}

@@ -42,6 +42,8 @@ def origin_and_unit(frame: Floats, variable: int) -> tuple[Fraction, Fraction]:
 
 
 def _split(value: Fraction) -> tuple[float, float]:
+    if value is _ONE:
+        return 1.0, 0.0
     try:
         return as_pair(value)
     except OverflowError:
@@ -86,7 +88,7 @@ def _linear_parts(layout: Layout) -> tuple[tuple[str, ...], Sparse]:
     return (INTERCEPT, *map(term_label, layout.formula.terms)), (starts, indices, ones)
 
 
-class _LinearDesign(Design):
+class LinearDesign(Design):
     """An intercept and plain numeric columns, which differ from the functions only in origin."""
 
     def __init__(self, layout: Layout, frame: Floats) -> None:
@@ -177,7 +179,8 @@ class Span:
 
 def _add_multiple(total: Combination, factor: Fraction, part: Combination) -> None:
     for index, value in part.items():
-        total[index] = total[index] + factor * value if index in total else factor * value
+        term = factor if value is _ONE else factor * value
+        total[index] = total[index] + term if index in total else term
 
 
 class _Pivot(NamedTuple):
@@ -215,7 +218,9 @@ class _Pivots:
                 self.by_function[largest] = _Pivot(column, own, parts.get(largest))
 
 
-class _GeneralDesign(Design):
+class GeneralDesign(Design):
+    """`sums(variable, degree)` gives the power sums that `center`, `scale` and `poly` need."""
+
     def __init__(
         self, layout: Layout, levels: Levels, frame: Floats, norms: Floats, sums: VariableSums
     ) -> None:
@@ -248,13 +253,14 @@ class _GeneralDesign(Design):
                 else:
                     _add_multiple(removed, expansion[monomial], earlier)
             is_predictor, taken = number < len(self.names), Combination()
-            as_working = {number: 1 / coefficient}
+            inverse = _ONE if coefficient == 1 else 1 / coefficient
+            as_working = {number: inverse}
             if len(own) == 1 and is_predictor:
                 span.add(lead, cell, as_working)
                 if cell and columns[number + 1 : number + 2] and columns[number + 1].term != term:
                     own = _completed_margin(span, pivots, number, taken) or own
             pivots.eliminate(own, taken)
-            _add_multiple(as_working, 1 / coefficient, taken)
+            _add_multiple(as_working, inverse, taken)
             _add_multiple(removed, _ONE, taken)
             if is_predictor:
                 pivots.offer(number, own, leading, parts)
@@ -299,12 +305,3 @@ def _response_columns(layout: Layout, frame: Floats) -> Iterable[ModelColumn]:
         if not expansion[()]:
             del expansion[()]
         yield ModelColumn(node.label, node.label, (), expansion, int(frame[EXPONENT, number]))
-
-
-def design_of(
-    layout: Layout, levels: Levels, frame: Floats, norms: Floats, sums: VariableSums
-) -> Design:
-    """`sums(variable, degree)` gives the power sums that `center`, `scale` and `poly` need."""
-    if layout.linear:
-        return _LinearDesign(layout, frame)
-    return _GeneralDesign(layout, levels, frame, norms, sums)

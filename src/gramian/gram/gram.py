@@ -14,7 +14,7 @@ from gramian.errors import GramianError, listed
 from gramian.formula.algebra import Formula, resolve
 from gramian.formula.layout import NUMBER, Layout, layout_of
 from gramian.formula.syntax import column, parse
-from gramian.gram.basis import Design, design_of
+from gramian.gram.basis import Design, GeneralDesign, LinearDesign
 from gramian.gram.counts import Counts, Recipe, RowAccount
 from gramian.gram.model_file import write_document
 from gramian.gram.sums import Sums
@@ -78,9 +78,11 @@ class Gram(RowAccount):
     def design(self) -> Design:
         """The model's columns in terms of the summed functions."""
         sums = self.filled
+        if sums.layout.linear:
+            return LinearDesign(sums.layout, sums.frame)
         norms = np.sqrt(np.abs(sums.moments[0].diagonal())) * self.pivots
         powers = (self.unweighted or sums).power_sums
-        return design_of(sums.layout, sums.levels, sums.frame, norms, powers)
+        return GeneralDesign(sums.layout, sums.levels, sums.frame, norms, powers)
 
     @property
     def working(self) -> Floats:

@@ -72,6 +72,8 @@ class Sums(NamedTuple):
         weights, sums, squares = self.moments[0, [ones, own, own], [ones, ones, own]]
         spread = squares * weights - sums * sums
         thin = (spread <= 1e-12 ** (1 / degrees) * squares * weights) | (squares < 1e-60 * weights)
+        if not thin.any():
+            return False
         # Small whole numbers differ by enough, or not at all.
         whole = (self.frame[ROUNDING, variables] == 0) & (TIME not in self.layout.kinds)
         small = whole & (self.frame[EXPONENT, variables] * degrees <= 20)

@@ -122,7 +122,7 @@ class Panel:
         clocks, (name, by, _) = Clocks(), self._order
         for slab, units, times, place in self._sorted() if sort else self._slabs():
             if times is None:
-                yield Stretch(slab, units, np.ones(len(units), np.int64))
+                yield Stretch(slab, units, np.ones(len(units), np.int8))
                 continue
             gaps = clocks.advance(times, units)
             if (stalls := gaps <= 0).any():

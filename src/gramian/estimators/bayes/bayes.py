@@ -10,7 +10,7 @@ from typing import Literal, Unpack
 import numpy as np
 
 from gramian.errors import GramianError, counted, listed, warn
-from gramian.estimators.base import Settings
+from gramian.estimators.base import Settings, immutable
 from gramian.estimators.bayes.posterior import Conjugate, Noise, conjugate_posterior, flat_posterior
 from gramian.estimators.bayes.priors import GaussianPrior, NormalInverseGamma, Prior
 from gramian.estimators.inputs import gram_of
@@ -73,7 +73,7 @@ class BayesSettings(Settings):
         return Posterior(gram, self, threads)._solved()
 
 
-@dataclass(eq=False, repr=False)
+@immutable
 class Posterior(ModelWithIntervals):
     """The coefficients' posterior: multivariate Student, or normal if the noise is known."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Unpack
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gramian.errors import GramianError, counted, listed
-from gramian.estimators.base import Settings
+from gramian.estimators.base import Settings, immutable
 from gramian.estimators.descent.batch import descend_on_gram
 from gramian.estimators.descent.coordinates import (
     DECORRELATED,
@@ -187,11 +187,12 @@ class DescentSettings(Settings):
         return descent._with(_solution=cost)._warned()
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@immutable
 class Descent(Model):
     """Where a gradient descent ended, in the original units. It shows no tests."""
 
-    settings: DescentSettings = field(kw_only=False)
+    settings: DescentSettings
+    _: KW_ONLY
     coordinates: str
     """The coefficients that the descent moved in: raw, standardised or decorrelated."""
     _outcome: Outcome

@@ -12,7 +12,7 @@ from typing import Unpack
 import numpy as np
 
 from gramian.errors import GramianError, listed
-from gramian.estimators.base import Settings
+from gramian.estimators.base import Settings, immutable
 from gramian.estimators.inputs import gram_of
 from gramian.estimators.lasso.elastic_net import minimize, undetermined
 from gramian.estimators.slopes import PerSlope, SlopeModel, Slopes, by_name, in_order_of
@@ -86,7 +86,7 @@ class BoundedSettings(Settings):
         return Bounded(gram, self, threads)._solved()
 
 
-@dataclass(eq=False, repr=False)
+@immutable
 class Bounded(SlopeModel):
     """A bounded least-squares fit. The usual tests do not hold at a bound, so it shows none."""
 

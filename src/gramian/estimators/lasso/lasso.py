@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gramian.errors import listed
-from gramian.estimators.base import Settings
+from gramian.estimators.base import Settings, immutable
 from gramian.estimators.folds import Scores, are_grams, folds_of
 from gramian.estimators.inputs import gram_of
 from gramian.estimators.lasso.elastic_net import NetPenalty, undetermined
@@ -50,7 +50,7 @@ class LassoSettings(Settings):
         return Lasso(gram, self, threads)._solved()
 
 
-@dataclass(eq=False, repr=False)
+@immutable
 class Lasso(SlopeModel):
     """A lasso or elastic-net fit. The data chose its terms, so it shows no tests."""
 

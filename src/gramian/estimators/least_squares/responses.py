@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Generic, TypeVar, cast
 
 import numpy as np
 
 from gramian.errors import unknown_name
-from gramian.estimators.base import Result
+from gramian.estimators.base import Result, immutable
 from gramian.estimators.least_squares.result import Fit, FitSettings, fit_of
 from gramian.gram.solutions.solution import Solution, solve
 from gramian.inference.predictions import Outputs
@@ -41,7 +41,7 @@ class _OfEachFit(Generic[Value]):
         return cast(Value, getattr(fits[fits.responses[0]], self._name))
 
 
-@dataclass(eq=False, repr=False)
+@immutable
 class Fits(Result, Mapping[str, Fit]):
     """A `Fit` for each response, by name.
 

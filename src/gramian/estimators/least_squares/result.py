@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.estimators.base import Settings
+from gramian.estimators.base import Settings, immutable
 from gramian.estimators.least_squares.error_options import errors_again, requested_order
 from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.least_squares.search import best_formula, stepwise_formula
@@ -73,7 +73,7 @@ class FitSettings(Settings):
     errors: ErrorKind | None = None
 
     def __post_init__(self) -> None:
-        vars(self).update(rank_tol=checked_tolerance(self.rank_tol))
+        vars(self)["rank_tol"] = checked_tolerance(self.rank_tol)
 
     @classmethod
     def from_json(cls, saved: Document) -> FitSettings:
@@ -102,7 +102,7 @@ def _output_path(out: object) -> StrPath:
     return out
 
 
-@dataclass(eq=False, repr=False)
+@immutable
 class Fit(ModelWithIntervals):
     """A least-squares fit. Statistics follow R's definitions, and are NaN where undefined."""
 

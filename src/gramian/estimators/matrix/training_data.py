@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.estimators.inputs import rows_of
+from gramian.estimators.inputs import plain_rows, rows_of
 from gramian.execution.rows import Rows
 from gramian.formula.layout import Indices
 from gramian.gram.counts import Recipe
@@ -67,7 +67,9 @@ class Matrices(NamedTuple):
         return self._replace(X=X, y=np.array(self.y, np.float64), weights=weights)
 
     def rows(self) -> Rows:
-        X = self.X
+        X, is_plain = self.X, self.intercept and self.weights is None and self.names is None
+        if is_plain and (rows := plain_rows(X, self.y, self.threads)):
+            return rows
         if self.names is not None and isinstance(X, np.ndarray):
             columns = X.view(np.uint8) if X.dtype == bool else X  # or they would be categories
             X = dict(zip(self.names, columns.T, strict=True))

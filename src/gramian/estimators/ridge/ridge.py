@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gramian.errors import listed
-from gramian.estimators.base import Settings
+from gramian.estimators.base import Settings, immutable
 from gramian.estimators.inputs import gram_of
 from gramian.estimators.penalties import PenaltyPath, given_or_counted, not_negative
 from gramian.estimators.ridge.criteria import gcv_of, penalty_by_gcv
@@ -64,7 +64,7 @@ class RidgeSettings(Settings):
         return Ridge(gram, self, threads)._solved()
 
 
-@dataclass(eq=False, repr=False)
+@immutable
 class Ridge(SlopeModel):
     """A ridge fit. Its coefficients are biased by design, so it shows no tests."""
 

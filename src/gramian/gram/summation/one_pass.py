@@ -19,6 +19,7 @@ from gramian.gram.summation.driver import UnscreenedError
 from gramian.gram.summation.sparse_rows import sparse_sums
 from gramian.gram.sums import Sums
 from gramian.io.chunk import Chunk
+from gramian.io.memory.arrays import ArraySource
 from gramian.io.memory.cuts import WIDE
 from gramian.io.memory.device import DeviceColumns, DeviceSource
 from gramian.io.memory.sparse import SparseColumns, SparseSource
@@ -145,6 +146,8 @@ def gram_step(rows: Rows, exact: bool) -> tuple[Rows, Callable[[Chunk], Gram], b
 
 
 def summarize_rows(rows: Rows, exact: bool) -> Gram:
+    if rows.encoder.refuse_missing and type(rows.source) is ArraySource and rows.source.is_small:
+        return gram_of_chunk(rows.encoder, exact, ONE_THREAD, rows.source.whole())  # nothing to add
     rows, step, sparse = gram_step(rows, exact)
     nothing = _FileGrams(Gram(rows.encoder.formula, recipe_of(rows.encoder)), {})
     total = rows.executor.reduce(partial(_part, step), rows.partitions(sparse=sparse), nothing)

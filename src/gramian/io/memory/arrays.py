@@ -16,7 +16,7 @@ from gramian.errors import GramianError, unknown_name
 from gramian.io.chunk import Chunk, Column, Numbers, Partition, Request, Source, StandIn
 from gramian.io.columns import Field, to_column
 from gramian.io.foreign import is_a, is_on_device, to_host
-from gramian.io.memory.cuts import WIDE, row_cuts
+from gramian.io.memory.cuts import ONE_PIECE, WIDE, row_cuts
 from gramian.io.memory.tables import as_table, from_sequence
 from gramian.io.shards import Reader, Shards
 from gramian.kernels.rowwise.addresses import ABSENT, FIELDS, TYPE_CODES, entries, entry
@@ -181,6 +181,14 @@ class ArraySource:
     def names(self) -> tuple[str, ...]:
         return (*predictor_names(self.matrix.shape[1]), *self.beside)
 
+    @property
+    def is_small(self) -> bool:
+        rows, columns = self.matrix.shape
+        return bool(columns < WIDE and rows * (columns + 1) <= ONE_PIECE)
+
+    def whole(self) -> Chunk:
+        return array_chunk(self.matrix, dict(self.beside), 0, 1.0)
+
     def partitions(self, request: Request) -> Iterator[Partition]:
         refuse_verbatim(request)
         rows, columns = self.matrix.shape
@@ -188,14 +196,6 @@ class ArraySource:
             beside = {name: vector[start:stop] for name, vector in self.beside.items()}
             share = (stop - start) / max(rows, 1)
             yield partial(array_chunk, self.matrix[start:stop], beside, start, share)
-
-
-def plain_arrays(X: object, y: object) -> ArraySource | None:
-    """The commonest input, which needs none of the questions that others are asked."""
-    if type(X) is np.ndarray and type(y) is np.ndarray and X.ndim == 2 and y.ndim == 1:
-        numeric = X.dtype.kind == y.dtype.kind == "f"
-        return ArraySource(X, {RESPONSE: y}) if numeric and 0 < X.shape[1] < WIDE else None
-    return None
 
 
 def is_bare(source: Source) -> bool:

@@ -9,7 +9,7 @@ import csv
 import io
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -34,6 +34,8 @@ class TextBlock:
     share: float | None = None
     last: bool = False
     skipped: Skipped = NOTHING
+    floats: dict[int, pl.Series] = field(default_factory=dict, init=False)
+    """Columns that were parsed already, in the search for totals."""
 
     def __len__(self) -> int:
         return int(self.records.shape[1])
@@ -86,6 +88,10 @@ class TextBlock:
         """The columns at these positions, as the Polars types named or, failing that, as text."""
         if not (types and len(self)):
             return [pl.Series(dtype=pl.String) for _ in types]
+        if not missing and all(
+            kind == "Float64" and at in self.floats for at, kind in types.items()
+        ):
+            return [self.floats[at] for at in types]
         width = max(int(self.records[FIELD_COUNT, 0]), len(self.layout.names))
         query = pl.scan_csv(
             self.data,

@@ -116,7 +116,9 @@ class Totals:
         columns = block.parse(
             dict.fromkeys(self._numeric, "Float64" if self._mark == "." else "String"), {}
         )
-        if not columns[0].dtype.is_float():
+        if columns[0].dtype.is_float():
+            block.floats.update(zip(self._numeric, columns, strict=True))
+        else:
             columns = [parse_numbers(undressed(c.str.strip_chars()), self._mark) for c in columns]
         return np.array([column.to_numpy() for column in columns], float).T
 
