@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import closing
 from copy import deepcopy
 from functools import partial
@@ -27,16 +27,19 @@ from gramian.threads import ONE_THREAD, Threads
 FAN_IN = 8
 
 
-def _tasks(graph: Graph, name: str, calls: Iterable[tuple[Any, Iterable[Any]]]) -> list[Any]:
+def _tasks(
+    graph: Graph, name: str, calls: Iterable[tuple[Callable[..., object], Iterable[object]]]
+) -> list[Hashable]:
     """Add a task for each function and the keys of its arguments, and return their keys."""
-    spec, name, keys = from_extra("dask.task_spec", "dask"), f"gramian-{name}-{uuid4().hex}", []
+    spec, name = from_extra("dask.task_spec", "dask"), f"gramian-{name}-{uuid4().hex}"
+    keys: list[Hashable] = []
     for number, (function, inputs) in enumerate(calls):
         keys.append(key := (name, number))
         graph[key] = spec.Task(key, function, *map(spec.TaskRef, inputs))
     return keys
 
 
-def _leaves(graph: Graph, work: tasks.Work, parts: list[Shard]) -> list[Any]:
+def _leaves(graph: Graph, work: tasks.Work, parts: list[Shard]) -> list[Hashable]:
     calls = ((partial(tasks.run, work, part.name, part.read), part.inputs) for part in parts)
     return _tasks(graph, "part", calls)
 
@@ -66,7 +69,7 @@ class Cluster(Executor):
 
     __slots__ = ("client",)
 
-    def __init__(self, count: int | None, client: Any) -> None:
+    def __init__(self, count: int | None, client: object) -> None:
         super().__init__(count)
         self.client = schedulers.client_of(client)
 
@@ -173,7 +176,9 @@ class Cluster(Executor):
             return (partial(same, chunk) for chunk in self._streamed(same, shards))
         return (partition for part in shards.parts for partition in part.read())
 
-    def lazily(self, step: Callable[[Chunk], Any], shards: Shards, shape: tuple[int, ...]) -> Any:
+    def lazily(
+        self, step: Callable[[Chunk], object], shards: Shards, shape: tuple[int, ...]
+    ) -> Any:
         """A Dask array with a block for each shard. `step` gives each row a value of `shape`."""
         graph, spec = dict(shards.graph), from_extra("dask.task_spec", "dask")
         name = f"gramian-predict-{uuid4().hex}"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from gramian.errors import GramianError, warn
@@ -13,12 +13,15 @@ from gramian.execution.task_graph import fused
 from gramian.io.foreign import from_extra, is_a
 from gramian.io.shards import Graph, Shard
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 Leaves = Mapping[Any, Shard]
-_connections: dict[str, Any] = {}
-_checked: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+_connections: dict[str, Client] = {}
+_checked: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
-def client_of(given: Any) -> Any:
+def client_of(given: object) -> Client | None:
     """The client that `client=` stands for. Without one, Dask's current client, if there is one."""
     if given is None:
         client = getattr(from_extra("dask.base", "dask").get_scheduler(), "__self__", None)
@@ -40,10 +43,10 @@ def client_of(given: Any) -> Any:
     return given
 
 
-def _check_workers(client: Any) -> None:
+def _check_workers(client: Client) -> None:
     """A worker that cannot unpickle a task shuts down, and the pass would wait for ever."""
 
-    def version() -> Any:  # local, so that it is pickled whole
+    def version() -> object:  # local, so that it is pickled whole
         try:
             return __import__("gramian").__version__
         except ImportError:
@@ -71,7 +74,7 @@ def _failure(shard: Shard, error: BaseException) -> BaseException:
 
 
 def on_cluster(
-    client: Any, graph: Graph, root: Any, leaves: Leaves, done: Callable[[Shard], None]
+    client: Client, graph: Graph, root: Any, leaves: Leaves, done: Callable[[Shard], None]
 ) -> Any:
     """Each leaf is watched, so that a failure can be named, and let go as soon as it is done."""
     distributed = from_extra("distributed", "dask")
@@ -105,7 +108,7 @@ def locally(
     dask, waiting = from_extra("dask", "dask"), dict(leaves)
     get = dask.base.get_scheduler() or from_extra("dask.threaded", "dask").get
 
-    def finished(key: Any, *_: Any) -> None:
+    def finished(key: Hashable, *_: object) -> None:
         with suppress(KeyError):
             done(waiting.pop(key))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from gramian.io.foreign import from_extra
@@ -14,12 +14,12 @@ _MOST_FUSED = 32
 
 
 def _users(
-    graph: Mapping[Any, Any], leaves: Iterable[Any]
-) -> tuple[dict[Any, Any], dict[Any, list[Any]]]:
+    graph: Mapping[Hashable, Any], leaves: Iterable[Hashable]
+) -> tuple[dict[Hashable, Hashable], dict[Hashable, list[Hashable]]]:
     """For each key that is needed, the one leaf that needs it or else None; and its inputs."""
     dependencies = from_extra("dask.core", "dask").get_dependencies
-    users: dict[Any, Any] = {}
-    inputs: dict[Any, list[Any]] = {}
+    users: dict[Hashable, Hashable] = {}
+    inputs: dict[Hashable, list[Hashable]] = {}
     for leaf in leaves:
         waiting = [leaf]
         while waiting:
@@ -33,7 +33,7 @@ def _users(
     return users, inputs
 
 
-def fused(graph: Mapping[Any, Any], leaves: Iterable[Any]) -> Graph:
+def fused(graph: Mapping[Hashable, Any], leaves: Iterable[Hashable]) -> Graph:
     """Each leaf takes in the tasks that it alone needs, so that X and y never change workers."""
     spec, (users, inputs) = from_extra("dask.task_spec", "dask"), _users(graph, leaves)
     kept, own = {key: graph[key] for key in users}, defaultdict(list)
@@ -42,7 +42,7 @@ def fused(graph: Mapping[Any, Any], leaves: Iterable[Any]) -> Graph:
         if leaf is not None and (inputs[key] or isinstance(graph[key], spec.Task)):
             own[leaf].append(key)
 
-    def fuses(key: Any) -> bool:
+    def fuses(key: Hashable) -> bool:
         # A shuffle picks the worker for each task that follows its barrier.
         pinned = any(getattr(graph[k], "block_fusion", False) for k in (key, *inputs[key]))
         return isinstance(graph[key], spec.GraphNode) and graph[key].key == key and not pinned

@@ -45,7 +45,7 @@ def _limit_parser_threads() -> None:
     os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
 
 
-def run(work: Work, name: str, read: Reader, *inputs: Any) -> TaskResult:
+def run(work: Work, name: str, read: Reader, *inputs: object) -> TaskResult:
     _limit_parser_threads()
     held: list[str] = []
     before = HELD_WARNINGS.set(held)

@@ -11,7 +11,7 @@ import math
 from collections import Counter
 from functools import lru_cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,7 +97,7 @@ class Layout:
         """Whether the functions are the model's own columns, but for their origins."""
         self.numbering = lru_cache(maxsize=8)(self._number)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return layout_of, (self.formula, self.kinds, self.max_columns)
 
     def is_factor(self, atom: Atom) -> bool:

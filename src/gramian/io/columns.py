@@ -10,7 +10,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from importlib import import_module
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -20,6 +20,10 @@ from gramian.errors import GramianError
 from gramian.io.chunk import Blank, Column, Labels, Mask, Numbers, Times, label_of
 from gramian.io.foreign import is_a
 from gramian.io.lazy_polars import pl
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 _SECONDS = 86_400
 _TICKS_PER_DAY = {"D": 1, "h": 24, "m": 1440, "s": _SECONDS} | {
@@ -60,7 +64,7 @@ class Field(NamedTuple):
         return self.name if self.name.isidentifier() else f"`{self.name}`"
 
 
-def require_sound(values: Any, field: Field) -> None:
+def require_sound(values: pa.Array, field: Field) -> None:
     """The libraries follow codes and offsets without looking, and let users make wrong ones."""
     if is_a(values, "pandas", "Categorical"):
         codes, count = values.codes, len(values.categories)
@@ -101,7 +105,7 @@ def labels(codes: np.ndarray, names: Sequence[str | None], declared: bool = Fals
     return Labels(codes.astype(np.int32, copy=False), tuple(distinct), declared)
 
 
-def encode(text: Any) -> tuple[NDArray[np.int32], list[str]]:
+def encode(text: pl.Series) -> tuple[NDArray[np.int32], list[str]]:
     """The codes and distinct values of a Polars string column."""
     if "pyarrow" not in sys.modules and len(text) <= _FEW_ROWS:  # spare a small job the import
         distinct = text.unique(maintain_order=True).drop_nulls()
@@ -110,14 +114,14 @@ def encode(text: Any) -> tuple[NDArray[np.int32], list[str]]:
     return _arrow_codes(coded), coded.dictionary.to_pylist()
 
 
-def _polars_codes(coded: Any) -> NDArray[np.int32]:
+def _polars_codes(coded: pl.Series) -> NDArray[np.int32]:
     physical = coded.to_physical()
     if physical.null_count():
         physical = physical.cast(pl.Int32).fill_null(-1)
     return np.asarray(physical.to_numpy(), np.int32)
 
 
-def _name(value: Any) -> str | None:
+def _name(value: object) -> str | None:
     """The level that a Python value stands for; None if it is missing."""
     if isinstance(value, str):
         return str(value)
@@ -139,7 +143,7 @@ def _date_label(value: date) -> str:
     return re.sub(r"T00:00:00$|(?<=T\d\d:\d\d):00(?=$|[-+])|(?<=\.\d{3})000$", "", text)
 
 
-def _from_numerals(text: Any, field: Field) -> Column:
+def _from_numerals(text: pa.Array, field: Field) -> Column:
     """Decimals or 128-bit integers, as Arrow text. No key passes through a float."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -240,7 +244,7 @@ def _from_mixed(values: np.ndarray, field: Field) -> Column:
         return field.unusable("integer beyond the range of floats", len(values))
 
 
-def _from_pandas(values: Any, field: Field) -> Column:
+def _from_pandas(values: pd.Series, field: Field) -> Column:
     dtype = values.dtype
     if dtype.name == "category":
         names = [_name(level) for level in dtype.categories.tolist()]
@@ -256,7 +260,7 @@ def _from_pandas(values: Any, field: Field) -> Column:
     return _from_numpy(np.asarray(values), field)
 
 
-def _from_arrow(array: Any, field: Field) -> Column:
+def _from_arrow(array: pa.Array, field: Field) -> Column:
     import pyarrow as pa
 
     kind, types = array.type, pa.types
@@ -293,7 +297,7 @@ def _from_arrow(array: Any, field: Field) -> Column:
     return field.unusable(kind, len(array))
 
 
-def _from_extension(storage: Any, name: str, freq: str, field: Field) -> Column:
+def _from_extension(storage: pa.Array, name: str, freq: str, field: Field) -> Column:
     if name == "arrow.uuid":
         coded = storage.dictionary_encode()
         names = [str(UUID(bytes=each)) for each in coded.dictionary.to_pylist()]
@@ -306,7 +310,7 @@ def _from_extension(storage: Any, name: str, freq: str, field: Field) -> Column:
     return field.unusable(name, len(storage))
 
 
-def _from_intervals(array: Any) -> Times:
+def _from_intervals(array: pa.Array) -> Times:
     fields = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
     parts = np.frombuffer(array.buffers()[1] or b"", fields, len(array), 16 * array.offset)
     days, per_day = 30 * parts["months"].astype(np.int64) + parts["days"], _TICKS_PER_DAY["us"]
@@ -314,7 +318,7 @@ def _from_intervals(array: Any) -> Times:
     return Times(days * per_day + parts["nanoseconds"] // 1000, per_day, missing, False)
 
 
-def _arrow_codes(coded: Any) -> np.ndarray:
+def _arrow_codes(coded: pa.DictionaryArray) -> np.ndarray:
     indices = coded.indices
     if indices.null_count:
         indices = indices.cast("int32").fill_null(-1)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from gramian.errors import GramianError
+from gramian.linalg.array_api import DeviceArray
 
 
 def is_a(data: object, library: str, *classes: str) -> bool:
@@ -35,7 +37,7 @@ def has_dask_columns(data: object) -> bool:
     return isinstance(data, Mapping) and any(map(is_dask, data.values()))
 
 
-def from_extra(module: str, extra: str) -> Any:
+def from_extra(module: str, extra: str) -> ModuleType:
     """A module that only an extra installs."""
     try:
         return import_module(module)
@@ -46,21 +48,21 @@ def from_extra(module: str, extra: str) -> Any:
         ) from None
 
 
-def namespace(array: Any) -> Any:
+def namespace(array: DeviceArray) -> Any:
     """The array API's functions for an array."""
     if not is_on_device(array):
         return array.__array_namespace__()
     return from_extra("array_api_compat", "torch").array_namespace(array)
 
 
-def device_name(array: Any) -> str:
+def device_name(array: DeviceArray) -> str:
     """Such as "cpu" or "cuda:0"."""
     if is_a(array, "cupy", "ndarray"):
         return f"cuda:{array.device.id}"
     return str(array.device) if is_on_device(array) else "cpu"
 
 
-def to_host(array: Any) -> Any:
+def to_host(array: DeviceArray) -> Any:
     """A device's array as NumPy's."""
     if is_a(array, "cupy", "ndarray"):
         return array.get()
@@ -68,7 +70,7 @@ def to_host(array: Any) -> Any:
     return (array.float() if narrow else array).numpy(force=True)
 
 
-def require_one_device(arrays: Mapping[str, Any]) -> None:
+def require_one_device(arrays: Mapping[str, object]) -> None:
     """Whatever is not a device's array lies on the CPU."""
     places = {device_name(array): name for name, array in arrays.items()}
     if len(places) > 1:

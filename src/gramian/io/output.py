@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from gramian.errors import GramianError, printable
 from gramian.io.lazy_polars import pl
@@ -25,7 +25,7 @@ _FORMULA = r"^(\s*[=+@\t\r-])"
 _SIGNED_NUMBER = r"^[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
 
 
-def require_path(path: Any) -> StrPath:
+def require_path(path: object) -> StrPath:
     if not isinstance(path, str | os.PathLike):
         raise GramianError(f"A path is needed here, not a value of type {type(path).__name__}.")
     return path
@@ -121,7 +121,7 @@ def write_frames(
             file.write(text.encode())
 
 
-def _defused(text: Any) -> Any:
+def _defused(text: pl.Series) -> pl.Series:
     """Text with an apostrophe before whatever a spreadsheet would run as a formula."""
     is_number = text.str.contains(_SIGNED_NUMBER).fill_null(False)
     return text.zip_with(is_number, text.str.replace(_FORMULA, "'$1"))
@@ -149,7 +149,7 @@ def _as_csv(frames: Iterable[pl.DataFrame], delimiter: str) -> Iterator[str]:
         yield pl.DataFrame(columns).write_csv(include_header=False, separator=delimiter)
 
 
-def _write_parquet(frames: Iterable[pl.DataFrame], file: Any) -> None:
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
@@ -14,7 +14,7 @@ from gramian.io.chunk import Partition
 from gramian.io.foreign import from_extra, is_a, is_dask
 
 Reader = Callable[..., Iterator[Partition]]
-Graph = dict[Any, Any]
+Graph = dict[Hashable, object]
 
 
 class Shard(NamedTuple):
@@ -22,7 +22,7 @@ class Shard(NamedTuple):
     """What an error calls it."""
     read: Reader
     """Gives its partitions, on a worker, from the values of `inputs`."""
-    inputs: tuple[Any, ...] = ()
+    inputs: tuple[object, ...] = ()
     """Keys of a Dask graph."""
     rows: int | None = None
 
@@ -30,7 +30,7 @@ class Shard(NamedTuple):
         return self._replace(read=partial(_changed, change, self.read))
 
 
-def _changed(change: Reader, read: Reader, *inputs: Any) -> Iterator[Partition]:
+def _changed(change: Reader, read: Reader, *inputs: object) -> Iterator[Partition]:
     return change(read(*inputs))
 
 
@@ -127,7 +127,7 @@ def _cut(vector: Any, name: str, lengths: list[int]) -> Any:
     return [by_position[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
 
 
-def blocks_of(collection: Any, graph: Graph) -> list[Any]:
+def blocks_of(collection: Any, graph: Graph) -> list[Hashable]:
     """The keys of a collection's partitions, whose tasks are added to `graph`."""
     if is_a(collection, "dask.dataframe", "DataFrame", "Series"):
         collection = collection.optimize()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _DETECT = ReadOptions()
 
 
-def _is_record(item: Any) -> bool:
+def _is_record(item: object) -> bool:
     """Whether this is a dict of single values, which is one row."""
     return isinstance(item, Mapping) and all(
         isinstance(value, str) or not hasattr(value, "__len__") for value in item.values()

@@ -1,19 +1,27 @@
 """The decorators that every compiled function uses, and the cache behind them."""
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
+from llvmlite import ir
 from numba import extending, njit
 from numba.core import caching
+from numba.core.base import BaseContext
 from numba.core.runtime import rtsys
+from numba.core.typing import Signature
 
 Compiled = Callable[..., Any]
 Pointer = Any
+Values = Sequence[ir.Value]
+Intrinsic = tuple[Signature, Callable[..., ir.Value | None]]
+"""What an intrinsic returns: its signature, and the function that emits its code."""
 """A raw pointer inside compiled code: it can be indexed, and moved with `lanes.at`."""
 
 
@@ -67,7 +75,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         # Numba watches only a kernel's own file, but kernels inline helpers from the others.
         self._cache_file = _Files(self._cache_path, self._impl.filename_base, _package_stamp())
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: Signature, context: BaseContext) -> object:
         # Numba would first import every lowering rule, a third of a short run. Loading needs none.
         rtsys.initialize(context)
         loaded = None
@@ -77,7 +85,7 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
             _announce_compiling()
         return loaded
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save_overload(self, signature: Signature, result: object) -> None:
         with contextlib.suppress(OSError):
             super().save_overload(signature, result)
 

@@ -6,6 +6,7 @@ can fuse or reorder the compensated sums.
 
 from __future__ import annotations
 
+from types import ModuleType
 from typing import Any
 
 from gramian.kernels.arithmetic.double_double import Pair, add, renormalize, two_sum
@@ -13,8 +14,11 @@ from gramian.kernels.arithmetic.double_double import Pair, add, renormalize, two
 MAX_EXACT_DEPTH = 2**20
 """Three slices of so long a column leave under 2**-48 of its length."""
 
+DeviceArray = Any
+"""An array of any library that follows the array API standard."""
 
-def products(xp: Any, left: Any, right: Any) -> Any:
+
+def products(xp: ModuleType, left: DeviceArray, right: DeviceArray) -> DeviceArray:
     """left' right, from short partial sums that are added in pairs."""
     depth = 128 if left.shape[1] <= 48 else 512
     count = len(left) // depth
@@ -29,7 +33,7 @@ def products(xp: Any, left: Any, right: Any) -> Any:
     return sums[0] + left[whole:].T @ right[whole:]
 
 
-def sliced(xp: Any, high: Any, low: Any) -> list[Any]:
+def sliced(xp: ModuleType, high: DeviceArray, low: DeviceArray) -> list[DeviceArray]:
     """Four matrices that add up to (high, low); products of the first three are exact.
 
     Adding and removing 2**28 times a column's length rounds it to a grid on which its length is at
@@ -47,7 +51,7 @@ def sliced(xp: Any, high: Any, low: Any) -> list[Any]:
     return [*slices, high + low]
 
 
-def exact_squares(xp: Any, high: Any, low: Any) -> Pair:
+def exact_squares(xp: ModuleType, high: DeviceArray, low: DeviceArray) -> Pair:
     """The columns' products with each other."""
     slices, total = sliced(xp, high, low), (0.0, 0.0)
     for i in reversed(range(4)):
@@ -57,7 +61,7 @@ def exact_squares(xp: Any, high: Any, low: Any) -> Pair:
     return total
 
 
-def exact_products(left: list[Any], right: list[Any]) -> Any:
+def exact_products(left: list[DeviceArray], right: list[DeviceArray]) -> DeviceArray:
     """left' right for sliced matrices, rounded once."""
     total = (0.0, 0.0)
     for i in reversed(range(4)):
@@ -66,21 +70,21 @@ def exact_products(left: list[Any], right: list[Any]) -> Any:
     return total[0]
 
 
-def _halves(value: Any) -> Pair:
+def _halves(value: DeviceArray) -> Pair:
     """Veltkamp's split, for the array API has no fused multiply-add."""
     spread = value * (2.0**27 + 1)
     high = spread - (spread - value)
     return high, value - high
 
 
-def multiply(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+def multiply(a: DeviceArray, a_low: DeviceArray, b: DeviceArray, b_low: DeviceArray) -> Pair:
     (a1, a2), (b1, b2), product = _halves(a), _halves(b), a * b
     lost = (((a1 * b1 - product) + a1 * b2) + a2 * b1) + a2 * b2
     pair: Pair = renormalize(product, lost + (a * b_low + a_low * b))
     return pair
 
 
-def square_root(xp: Any, value: Any) -> Pair:
+def square_root(xp: ModuleType, value: DeviceArray) -> Pair:
     root = xp.sqrt(value)
     square, square_low = multiply(root, 0.0, root, 0.0)
     return root, ((value - square) - square_low) / xp.where(root > 0, 2 * root, 1.0)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gramian.errors import printable
@@ -27,7 +27,7 @@ def literal(text: str, most: int = 40) -> str:
     return shorten(printable(text), most).replace("$", r"\$")
 
 
-def panels(rows: int = 1, columns: int = 1, height: float = PANEL[1]) -> tuple[Figure, list[Any]]:
+def panels(rows: int = 1, columns: int = 1, height: float = PANEL[1]) -> tuple[Figure, list[Axes]]:
     figure = Picture(figsize=(PANEL[0] * columns, height * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for each in axes:
@@ -37,6 +37,6 @@ def panels(rows: int = 1, columns: int = 1, height: float = PANEL[1]) -> tuple[F
     return figure, axes
 
 
-def label(axes: Any, title: str, across: str, up: str) -> None:
+def label(axes: Axes, title: str, across: str, up: str) -> None:
     axes.set_title(title, loc="left", fontsize=11, fontweight="bold")
     axes.set(xlabel=across, ylabel=up)

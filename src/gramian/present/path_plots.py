@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gramian.formula.layout import Indices
 from gramian.linalg.matrices import Floats
 from gramian.present.figures import ACCENT, FAINT, INK, label, literal, panels
 
@@ -15,7 +16,7 @@ _NAMED, _MOST_LINES = 10, 200
 _LARGEST = 1e200
 
 
-def _traces(axes: Any, across: Any, coef: Floats, names: Sequence[str]) -> None:
+def _traces(axes: Axes, across: Floats | Indices, coef: Floats, names: Sequence[str]) -> None:
     """A line for each column of `coef`. Those that go furthest are coloured and named."""
     order = np.argsort(-np.nan_to_num(np.abs(coef)).max(axis=0, initial=0.0), kind="stable")
     axes.axhline(0, color=FAINT, linewidth=0.8)
@@ -30,7 +31,7 @@ def _traces(axes: Any, across: Any, coef: Floats, names: Sequence[str]) -> None:
         )
 
 
-def _count_steps(axes: Any, step: Any) -> None:
+def _count_steps(axes: Axes, step: Indices) -> None:
     if step.max(initial=0) > 1000:  # most of the movement is in the first few
         axes.set_xscale("symlog", linthresh=1)
         axes.set_xlim(left=0)
@@ -38,7 +39,7 @@ def _count_steps(axes: Any, step: Any) -> None:
         axes.locator_params("x", integer=True)
 
 
-def descent(step: Any, cost: Floats, coef: Floats, names: Sequence[str]) -> Figure:
+def descent(step: Indices, cost: Floats, coef: Floats, names: Sequence[str]) -> Figure:
     """The cost at each recorded step, and the path: `coef` has a row for each of them."""
     figure, (left, right) = panels(1, 2)
     drawable = (np.abs(np.c_[cost, coef]) < _LARGEST).all(axis=1)  # a divergence may overflow

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
@@ -24,12 +25,12 @@ MOST_COEFFICIENTS = 40
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#b9d2e6", INK, "#0b2438"])
 
 
-def _dots(axes: Any, x: Floats, y: Floats, many: bool) -> None:
+def _dots(axes: Axes, x: Floats, y: Floats, many: bool) -> None:
     size = 8 if many else 16
     axes.scatter(x, y, size, INK, linewidths=0, alpha=0.7, rasterized=len(x) > 500)
 
 
-def _draw(axes: Any, cloud: Cloud, base: Callable[[Floats], Floats] = np.zeros_like) -> None:
+def _draw(axes: Axes, cloud: Cloud, base: Callable[[Floats], Floats] = np.zeros_like) -> None:
     """The cloud's heights are measured from the curve `base`."""
     if cloud.binned and (grid := cloud.grid) is not None:
         counts, norm = np.ma.masked_equal(grid.counts.T, 0), LogNorm(1, max(grid.counts.max(), 10))
@@ -45,7 +46,7 @@ def _draw(axes: Any, cloud: Cloud, base: Callable[[Floats], Floats] = np.zeros_l
         axes.text(0.5, 0.5, "No residuals to show", ha="center", transform=axes.transAxes)
 
 
-def _trend(axes: Any, cloud: Cloud) -> None:
+def _trend(axes: Axes, cloud: Cloud) -> None:
     """A local line through the nearest 40% of the rows, at quantiles of x."""
     if cloud.rows < 10:
         return
@@ -66,7 +67,7 @@ def _trend(axes: Any, cloud: Cloud) -> None:
     axes.plot(centres, trend, color=ACCENT, linewidth=1.5)
 
 
-def _residuals(evidence: Evidence, weighted: bool, axes: Any) -> None:
+def _residuals(evidence: Evidence, weighted: bool, axes: Axes) -> None:
     axes.axhline(0, color=FAINT, linewidth=0.8)
     _draw(axes, evidence.clouds[0])
     _trend(axes, evidence.clouds[0])
@@ -74,21 +75,21 @@ def _residuals(evidence: Evidence, weighted: bool, axes: Any) -> None:
     label(axes, "Residuals against fitted", "Fitted value", up)
 
 
-def _quantiles(evidence: Evidence, axes: Any) -> None:
+def _quantiles(evidence: Evidence, axes: Axes) -> None:
     positions, values = evidence.quantiles.ranked()
     axes.axline((0, 0), slope=1, color=ACCENT, linewidth=1)
     _dots(axes, special.ndtri(positions), values, len(values) > 500)
     label(axes, "Normal Q-Q", "Normal quantile", "Standardized residual")
 
 
-def _scale(evidence: Evidence, axes: Any) -> None:
+def _scale(evidence: Evidence, axes: Axes) -> None:
     _draw(axes, evidence.clouds[1])
     _trend(axes, evidence.clouds[1])
     axes.set_ylim(bottom=0)
     label(axes, "Scale-location", "Fitted value", "√|Standardized residual|")
 
 
-def _leverage(evidence: Evidence, rank: int, axes: Any) -> None:
+def _leverage(evidence: Evidence, rank: int, axes: Axes) -> None:
     axes.axhline(0, color=FAINT, linewidth=0.8)
     _draw(axes, evidence.clouds[2])
     right = axes.get_xlim()[1] * 1.05
@@ -112,7 +113,7 @@ def _leverage(evidence: Evidence, rank: int, axes: Any) -> None:
     label(axes, "Residuals against leverage", "Leverage", "Standardized residual")
 
 
-def _painters(evidence: Evidence, rank: int, weighted: bool) -> dict[str, Callable[[Any], None]]:
+def _painters(evidence: Evidence, rank: int, weighted: bool) -> dict[str, Callable[[Axes], None]]:
     return {
         "Residuals against fitted": partial(_residuals, evidence, weighted),
         "Normal Q-Q": partial(_quantiles, evidence),
@@ -173,7 +174,7 @@ def coefficients(
 class Line(NamedTuple):
     predictor: str
     response: str
-    held: Mapping[str, Any]
+    held: Mapping[str, object]
     scatter: Scatter
     across: Floats
     mean: Floats

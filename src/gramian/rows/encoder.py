@@ -167,7 +167,7 @@ class Encoder:
         levels = tuple(labels.levels for labels in factors)
         layout.numbering(tuple(map(len, levels)))  # refuses too many levels before any is counted
 
-        held: list[Any] = []
+        held: list[object] = []
         rows = [self._weights(chunk, usable, careful, held)]
         for number, node in enumerate(layout.variables, 1):
             absent = number >= layout.first_response and not self.with_response
@@ -251,7 +251,9 @@ class Encoder:
             usable = ~unseen if usable is None else usable & ~unseen
         return Labels(codes, levels), usable
 
-    def _weights(self, chunk: Chunk, usable: Mask | None, careful: bool, held: list[Any]) -> Entry:
+    def _weights(
+        self, chunk: Chunk, usable: Mask | None, careful: bool, held: list[object]
+    ) -> Entry:
         """A row that cannot be used gets weight zero, so that no column is copied to drop it."""
         weights: np.ndarray | None = usable if self.with_response else None
         if self.weights is not None:
@@ -310,7 +312,7 @@ def _kind(column: Present, chunk: Chunk) -> str:
     return TIME if isinstance(column, Times) else CATEGORY
 
 
-def _entry(node: Node, column: Present, chunk: Chunk, held: list[Any]) -> Entry:
+def _entry(node: Node, column: Present, chunk: Chunk, held: list[object]) -> Entry:
     if isinstance(column, Labels):
         row = int((column.codes >= 0).argmax())
         raise GramianError(

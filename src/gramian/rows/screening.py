@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,9 @@ class Screening(NamedTuple):
 UNSCREENED = Screening(None)
 
 
-def _refuse(bad: Mask, usable: Mask | None, chunk: Chunk, values: Any, message: str) -> None:
+def _refuse(
+    bad: Mask, usable: Mask | None, chunk: Chunk, values: np.ndarray | None, message: str
+) -> None:
     if usable is not None:
         bad = bad & usable
     if bad.any():

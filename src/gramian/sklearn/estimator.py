@@ -12,6 +12,7 @@ import numpy as np
 from joblib import effective_n_jobs  # type: ignore[import-untyped]
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
@@ -60,7 +61,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     """What gives `result_`, for each target; none for least squares."""
     _result: object
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.array_api_support, tags.input_tags.sparse = False, True
         return tags

@@ -61,7 +61,9 @@ class Hessian(np.ndarray):
         """SciPy compares `hess` with the names of its difference schemes."""
         return not isinstance(other, str) and super().__eq__(other)
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(
+        self, array: np.ndarray, context: object = None, return_scalar: bool = False
+    ) -> Any:
         return np.asarray(array)[()]
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,14 @@ from gramian.errors import GramianError
 from gramian.kernels.solvers.steps import shrinking_steps
 from gramian.linalg.matrices import Floats
 
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
 _VALUES = 2**20
 
 
 def stepped(
-    X: Any,
+    X: Floats | sparray,
     y: Floats,
     weights: Floats,
     order: NDArray[np.intp],

@@ -14,6 +14,7 @@ from gramian.formula.algebra import resolve
 from gramian.gram.gram import Gram
 from gramian.gram.summation.one_pass import gram_of_chunk
 from gramian.io.chunk import Blank, Chunk, Column, Labels, Numbers, Times, missing_rows
+from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import Encoder
 from gramian.rows.keys import as_labels
 from gramian.threads import ONE_THREAD
@@ -77,7 +78,7 @@ class Tallies:
         return Tallies(tuple(a + b for a, b in zip(self.columns, other.columns, strict=True)))
 
 
-def _gram_of(column: Numbers | Times, weights: Any = None) -> Gram:
+def _gram_of(column: Numbers | Times, weights: Floats | None = None) -> Gram:
     columns: dict[str, Column] = {"y": column}
     encoder = Encoder(resolve("y ~ 1", ()))
     if weights is not None:
@@ -95,7 +96,7 @@ def _count_labels(empty: Tally, labels: Labels) -> Tally:
     return replace(empty, holds=TEXT, count=sum(counted), missing=missing, counts=kept)
 
 
-def _count_numbers(values: Any, most: int) -> Counter[Any] | None:
+def _count_numbers(values: np.ndarray, most: int) -> Counter[Any] | None:
     if len(np.unique(values[: _PROBE + most])) > most:
         return None
     distinct, counts = np.unique(values, return_counts=True)

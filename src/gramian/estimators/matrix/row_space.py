@@ -8,7 +8,7 @@ iteration. All of it is in doubles, and in raw units.
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 
 from gramian.io.memory.sparse import is_sparse
 from gramian.linalg.matrices import Floats
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 _CONDITION = 1e5
 """Up to this condition of ZZ', doubles keep 11 digits."""
@@ -30,7 +33,7 @@ class StalledError(Exception):
     """An iteration fell short of the answer's digits, so the Gram must give them."""
 
 
-def suits_iteration(X: Any) -> bool:
+def suits_iteration(X: Floats | sparray) -> bool:
     """Whether X is sparse, and so large both ways that neither of its products is cheap."""
     return is_sparse(X) and min(X.shape) > _ITERATE_FROM
 
@@ -44,7 +47,7 @@ class Singular(NamedTuple):
     """A row for each: its right vector times its singular value."""
 
 
-def _column_squares(X: Any) -> Floats:
+def _column_squares(X: Floats | sparray) -> Floats:
     squares = np.einsum("ij,ij->j", X, X) if isinstance(X, np.ndarray) else X.power(2).sum(axis=0)
     return np.asarray(squares).ravel()
 
@@ -52,7 +55,9 @@ def _column_squares(X: Any) -> Floats:
 class RowSpace:
     """`X` is dense or sparse, the weights are positive, and `Y` has a column for each target."""
 
-    def __init__(self, X: Any, Y: Floats, weights: Floats | None, intercept: bool) -> None:
+    def __init__(
+        self, X: Floats | sparray, Y: Floats, weights: Floats | None, intercept: bool
+    ) -> None:
         self.weights = np.ones(len(Y)) if weights is None else weights
         self.first, self.roots = int(intercept), np.sqrt(self.weights)[:, None]
         self._shares = self.weights / self.weights.sum() * self.first

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from gramian.gram.projection.predictor import Predictions, Predictor
 from gramian.gram.summation.slabs import DeviceSlab, DeviceSlabs, Shift
 from gramian.io.memory.device import DeviceColumns
 from gramian.linalg import array_api
+from gramian.linalg.array_api import DeviceArray
 from gramian.linalg.matrices import Floats, transposed
 from gramian.rows.encoder import Encoder
 
@@ -28,7 +28,7 @@ class _Combinations:
         self._factors = array_api.sliced(self._xp, high, low) if exact else high
         self._units = columns.sent(np.ldexp(1.0, self._units))
 
-    def of(self, slab: DeviceSlab) -> Any:
+    def of(self, slab: DeviceSlab) -> DeviceArray:
         if not self._exact:
             return (self._shift.plainly(slab) @ self._factors) * self._units
         high, low = self._shift.exactly(slab)

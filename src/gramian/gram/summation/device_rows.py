@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gramian.kernels.arithmetic.double_double import add
 from gramian.kernels.rowwise.frame import BADLY_FRAMED, EXPONENT, NOT_FINITE, ROUNDING
 from gramian.kernels.rowwise.moments import settle
 from gramian.linalg import array_api
+from gramian.linalg.array_api import DeviceArray
 from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import Encoder
 from gramian.rows.screening import UNSCREENED, Screening
@@ -25,7 +26,7 @@ from gramian.threads import Threads
 _SURVEY_ROWS = 256
 
 
-def _tally(xp: Any, weights: Any) -> Any:
+def _tally(xp: ModuleType, weights: DeviceArray) -> DeviceArray:
     used = weights > 0
     terms = (xp.astype(used, xp.float64), xp.where(weights < 0, math.nan, weights))
     return xp.stack([xp.sum(term) for term in (*terms, xp.log(xp.where(used, weights, 1.0)))])

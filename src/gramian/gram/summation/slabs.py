@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from gramian.io.memory.device import DeviceColumns
 from gramian.kernels.arithmetic.double_double import Pair, two_sum
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
 from gramian.kernels.rowwise.packing import FLOAT32_ROUNDING, FLOAT64_ROUNDING
-from gramian.linalg.array_api import MAX_EXACT_DEPTH
+from gramian.linalg.array_api import MAX_EXACT_DEPTH, DeviceArray
 from gramian.linalg.matrices import Floats
 
 _SMALLEST_EXPONENT = -1000
@@ -23,13 +23,13 @@ _SMALLEST_EXPONENT = -1000
 class DeviceSlab(NamedTuple):
     """Fresh float64 columns: ones, X and the responses. Rows of weight zero hold zeros."""
 
-    high: Any
-    low: Any
+    high: DeviceArray
+    low: DeviceArray
     """What float64 loses of 64-bit integers; None if there are none."""
-    weights: Any
+    weights: DeviceArray
 
 
-def exponents_of(values: Any) -> Any:
+def exponents_of(values: DeviceArray) -> DeviceArray:
     return np.maximum(np.frexp(values)[1], _SMALLEST_EXPONENT)
 
 
@@ -40,14 +40,14 @@ class DeviceSlabs(NamedTuple):
     drop: bool = False
     """Whether a row with a NaN gets weight zero."""
 
-    def _arrays(self, part: DeviceColumns) -> list[Any]:
+    def _arrays(self, part: DeviceColumns) -> list[DeviceArray]:
         return [part.matrix, *(part.beside[name][:, None] for name in self.responses)]
 
     @property
     def width(self) -> int:
         return 1 + int(self.columns.matrix.shape[1]) + len(self.responses)
 
-    def _is_long(self, array: Any) -> bool:
+    def _is_long(self, array: DeviceArray) -> bool:
         return array.dtype in (self.columns.xp.int64, self.columns.xp.uint64)
 
     def parts(self, step: int = 1, exact: bool = False) -> Iterator[DeviceColumns]:
@@ -57,7 +57,7 @@ class DeviceSlabs(NamedTuple):
         for start in range(0, len(self.columns.matrix), span):
             yield self.columns.part(slice(start, start + span, step))
 
-    def _widened(self, array: Any) -> Pair:
+    def _widened(self, array: DeviceArray) -> Pair:
         xp = self.columns.xp
         if not self._is_long(array):
             return xp.astype(array, xp.float64, copy=False), None
@@ -127,12 +127,12 @@ class DeviceSlabs(NamedTuple):
         frame[:, 0], frame[EXPONENT, 0] = 0.0, exponents_of(top) // 2
         return frame
 
-    def _of_each(self, measure: Any) -> Any:
+    def _of_each(self, measure: Callable[..., Any]) -> DeviceArray:
         """For each column, a measure of the array that it comes from."""
         arrays = self._arrays(self.columns)
         return np.repeat([0, *map(measure, arrays)], [1, *(array.shape[1] for array in arrays)])
 
-    def _possible_rounding(self, array: Any) -> float:
+    def _possible_rounding(self, array: DeviceArray) -> float:
         xp = self.columns.xp
         if not xp.isdtype(array.dtype, "real floating"):
             return 0.0
@@ -175,7 +175,7 @@ class Shift:
         self._scale, self._minus, self._minus_low = columns.sent(constants)
         self._has_low = bool(frame[ORIGIN_LOW].any())
 
-    def plainly(self, slab: DeviceSlab) -> Any:
+    def plainly(self, slab: DeviceSlab) -> DeviceArray:
         values = slab.high
         if self._scaled:
             values *= self._scale
@@ -190,5 +190,5 @@ class Shift:
             pair = two_sum(pair[0], pair[1] + self._below(slab))
         return pair
 
-    def _below(self, slab: DeviceSlab) -> Any:
+    def _below(self, slab: DeviceSlab) -> DeviceArray:
         return self._minus_low if slab.low is None else slab.low * self._scale + self._minus_low

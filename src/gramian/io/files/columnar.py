@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gramian.errors import GramianError
 from gramian.io.chunk import Chunk, Partition, Request
 from gramian.io.memory.streams import batch_rows, consecutive, gathered
 from gramian.io.memory.tables import Table, from_arrow, index_columns, table_chunk
 from gramian.io.names import locate
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
 # A row group with more values than this is streamed in order instead of read whole.
 _LARGEST_GROUP = 12_000_000
@@ -76,7 +80,9 @@ class ParquetFile:
                 first_row += batch.num_rows
 
 
-def _open_parquet(path: str, metadata: Any = None, buffer_size: int = 0) -> Any:
+def _open_parquet(
+    path: str, metadata: pq.FileMetaData | None = None, buffer_size: int = 0
+) -> pq.ParquetFile:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -95,7 +101,7 @@ def _open_parquet(path: str, metadata: Any = None, buffer_size: int = 0) -> Any:
 
 def _read_groups(
     path: str,
-    metadata: Any,
+    metadata: pq.FileMetaData,
     groups: list[int],
     stored: Mapping[str, str],
     request: Request,
@@ -107,7 +113,12 @@ def _read_groups(
 
 
 def _chunk(
-    table: Any, path: str, total: int, stored: Mapping[str, str], request: Request, first_row: int
+    table: pa.Table,
+    path: str,
+    total: int,
+    stored: Mapping[str, str],
+    request: Request,
+    first_row: int,
 ) -> Chunk:
     view = from_arrow(table)
     arrays = {name: view.array(view.names.index(column)) for name, column in stored.items()}
@@ -125,7 +136,7 @@ class IpcFile:
             self.names, self.unlisted = tuple(reader.schema.names), index_columns(reader.schema)
 
     @contextmanager
-    def _reader(self, positions: list[int] | None) -> Iterator[Any]:
+    def _reader(self, positions: list[int] | None) -> Iterator[pa.RecordBatchReader]:
         import pyarrow as pa
 
         options = pa.ipc.IpcReadOptions(included_fields=positions, use_threads=False)

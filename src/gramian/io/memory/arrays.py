@@ -20,6 +20,7 @@ from gramian.io.memory.cuts import ONE_PIECE, WIDE, row_cuts
 from gramian.io.memory.tables import as_table, from_sequence
 from gramian.io.shards import Reader, Shards
 from gramian.kernels.rowwise.addresses import ABSENT, FIELDS, TYPE_CODES, entries, entry
+from gramian.options import Data
 
 RESPONSE, WEIGHTS = "y", StandIn("(weights)")
 Array = np.ndarray
@@ -30,7 +31,7 @@ def predictor_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, count + 1))
 
 
-def as_array(values: Any, name: str) -> Array:
+def as_array(values: Data, name: str) -> Array:
     """An array of one or two dimensions, not copied if it is one already."""
     if type(values) is not np.ndarray and not isinstance(values, np.ma.MaskedArray):
         if isinstance(values, str):
@@ -65,7 +66,7 @@ def as_any_array(values: Any, name: str) -> Any:
     return as_array(values, name)
 
 
-def as_vector(values: Any, name: str) -> Any:
+def as_vector(values: Data, name: str) -> Any:
     """One column: a Series as it is, or an array of shape (m,) or (m, 1)."""
     if getattr(values, "ndim", 1) == 1 and hasattr(values, "dtype"):
         return values
@@ -77,7 +78,7 @@ def as_vector(values: Any, name: str) -> Any:
     return array[:, 0] if array.ndim == 2 else array
 
 
-def as_responses(values: Any) -> dict[str, Any]:
+def as_responses(values: Any) -> dict[str, Data]:
     """y as named columns: a frame's or a Series' own names, or else y, or y1, y2, ..."""
     if type(values) is not np.ndarray and (table := as_table(values)) is not None:
         return {name: table.array(number) for number, name in enumerate(table.names)}
@@ -164,7 +165,7 @@ class ArraySource:
     repeatable = bare = True
     paths: tuple[str, ...] = ()
 
-    def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
+    def __init__(self, matrix: Any, beside: Mapping[str, Data]) -> None:
         self._hold(matrix, {name: as_array(vector, name) for name, vector in beside.items()})
 
     def _hold(self, matrix: Any, beside: dict[str, Any]) -> None:
@@ -206,7 +207,7 @@ def is_bare(source: Source) -> bool:
 class WithVectors:
     """A source with further columns, which are matched to its rows by position."""
 
-    def __init__(self, source: Source, vectors: Mapping[str, Any]) -> None:
+    def __init__(self, source: Source, vectors: Mapping[str, Data]) -> None:
         self._source, self.repeatable, self.paths = source, source.repeatable, source.paths
         self._vectors, self.names = vectors, (*source.names, *vectors)
 
@@ -219,13 +220,16 @@ class WithVectors:
 
 
 def _shard_beside(
-    categories: frozenset[str], read: Reader, inputs: tuple[Any, ...], vectors: Mapping[str, Any]
+    categories: frozenset[str],
+    read: Reader,
+    inputs: tuple[object, ...],
+    vectors: Mapping[str, Data],
 ) -> Iterator[Partition]:
     return _beside(read(*inputs), vectors, categories)
 
 
 def _beside(
-    partitions: Iterator[Partition], given: Mapping[str, Any], categories: frozenset[str]
+    partitions: Iterator[Partition], given: Mapping[str, Data], categories: frozenset[str]
 ) -> Iterator[Partition]:
     vectors, start = {}, 0
     for name, vector in given.items():
@@ -244,7 +248,7 @@ def _beside(
             raise GramianError(f"The table has {start:,} rows, but {name} has {len(vector):,}.")
 
 
-def _joined(chunk: Chunk, vectors: dict[str, Any], categories: frozenset[str]) -> Chunk:
+def _joined(chunk: Chunk, vectors: dict[str, Data], categories: frozenset[str]) -> Chunk:
     added = {
         name: to_column(vector, Field(name, name in categories, chunk.place))
         for name, vector in vectors.items()

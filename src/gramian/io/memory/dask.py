@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gramian.errors import GramianError
 from gramian.io.chunk import Partition, Request
@@ -14,6 +14,10 @@ from gramian.io.memory.sparse import as_matrix, matrix_source
 from gramian.io.memory.tables import as_table, table_partitions
 from gramian.io.names import locate, respelled
 from gramian.io.shards import Graph, Reader, Runner, Shard, Shards, blocks_of, known_lengths
+from gramian.options import Data
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def _shards(collection: Any, runner: Runner, read: Reader) -> Shards:
@@ -26,7 +30,7 @@ def _shards(collection: Any, runner: Runner, read: Reader) -> Shards:
     return Shards(parts, graph, runner)
 
 
-def _read_frame(request: Request, origin: str, frame: Any) -> Iterator[Partition]:
+def _read_frame(request: Request, origin: str, frame: pd.DataFrame) -> Iterator[Partition]:
     if (table := as_table(frame)) is None:
         raise GramianError(f"{origin} is a {type(frame).__name__}, not a pandas frame.")
     return table_partitions(table, request, origin) if table.rows else iter(())
@@ -49,7 +53,7 @@ class DaskFrame:
 
 
 def _read_columns(
-    request: Request, origin: str, first: Any, columns: Mapping[str, Any] | None = None
+    request: Request, origin: str, first: Any, columns: Mapping[str, Data] | None = None
 ) -> Iterator[Partition]:
     if columns is None:  # the rows are being counted, to cut the other columns by
         return _read_frame(Request((), frozenset()), origin, {"first": first})
@@ -75,7 +79,7 @@ class DaskColumns:
 
 
 def _read_block(
-    request: Request, origin: str, block: Any, beside: Mapping[str, Any] | None = None
+    request: Request, origin: str, block: Any, beside: Mapping[str, Data] | None = None
 ) -> Iterator[Partition]:
     return matrix_source(as_matrix(block), beside or {}).partitions(request)
 
@@ -90,7 +94,7 @@ class DaskArray:
     repeatable = bare = True
     paths: tuple[str, ...] = ()
 
-    def __init__(self, matrix: Any, beside: Mapping[str, Any], runner: Runner) -> None:
+    def __init__(self, matrix: Any, beside: Mapping[str, Data], runner: Runner) -> None:
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         self.matrix, self._beside, self._runner = matrix.rechunk({1: -1}), beside, runner
         self.names = (*predictor_names(matrix.shape[1]), *beside)

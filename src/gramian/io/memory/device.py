@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 from gramian.errors import GramianError
 from gramian.io.chunk import Chunk, Partition, Request, same
@@ -27,13 +26,14 @@ from gramian.io.memory.arrays import (
     refuse_verbatim,
 )
 from gramian.io.memory.cuts import row_cuts
+from gramian.linalg.array_api import DeviceArray
 
 SLAB_VALUES = {"cpu": 2**18, "gpu": 2**24}
 """How many values are worked on at once: what fits a cache, or what hides the cost of a launch."""
 _SLABS_IN_A_CHUNK = 32
 
 
-def _checked(array: Any, name: str) -> Any:
+def _checked(array: DeviceArray, name: str) -> DeviceArray:
     xp = namespace(array)
     if is_a(array, "torch", "Tensor"):
         if array.layout != xp.strided:
@@ -51,7 +51,7 @@ def _checked(array: Any, name: str) -> Any:
     return array
 
 
-def _with_matrix(matrix: Any, vector: Any, name: str) -> Any:
+def _with_matrix(matrix: DeviceArray, vector: DeviceArray, name: str) -> DeviceArray:
     """A vector as an array of the matrix's kind."""
     xp = namespace(matrix)
     if not is_on_device(vector):
@@ -63,14 +63,14 @@ def _with_matrix(matrix: Any, vector: Any, name: str) -> Any:
 class DeviceColumns(ArrayColumns):
     """Some rows that are still on their device, which only `gram.summation.device_rows` reads."""
 
-    def __init__(self, matrix: Any, beside: dict[str, Any], start: int) -> None:
+    def __init__(self, matrix: DeviceArray, beside: dict[str, DeviceArray], start: int) -> None:
         self.matrix, self.beside, self.start, self.xp = matrix, beside, start, namespace(matrix)
 
     @property
     def slab_values(self) -> int:
         return SLAB_VALUES["cpu" if device_name(self.matrix) == "cpu" else "gpu"]
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> DeviceArray:
         return self.beside[name] if name in self.beside else self.matrix[:, int(name[1:]) - 1]
 
     def part(self, rows: slice) -> DeviceColumns:
@@ -84,12 +84,12 @@ class DeviceColumns(ArrayColumns):
         matrix = self.matrix[:, [int(name[1:]) - 1 for name in names]]
         return DeviceColumns(matrix, self.beside, self.start)
 
-    def taken(self, positions: Any) -> DeviceColumns:
+    def taken(self, positions: DeviceArray) -> DeviceColumns:
         rows = self.sent(positions)
         beside = {name: vector[rows] for name, vector in self.beside.items()}
         return DeviceColumns(self.matrix[rows], beside, self.start)
 
-    def sent(self, values: Any) -> Any:
+    def sent(self, values: DeviceArray) -> DeviceArray:
         """A copy on this device of a small NumPy array."""
         return self.xp.asarray(values.copy(), device=self.matrix.device)
 
@@ -107,7 +107,7 @@ class DeviceColumns(ArrayColumns):
 class DeviceSource(ArraySource):
     """Passes that cannot run on the device get copies of the rows, a few at a time."""
 
-    def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
+    def __init__(self, matrix: DeviceArray, beside: Mapping[str, DeviceArray]) -> None:
         vectors = {name: _with_matrix(matrix, vector, name) for name, vector in beside.items()}
         self._hold(_checked(matrix, "X"), vectors)
         self.columns = DeviceColumns(self.matrix, self.beside, 0)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,16 +22,20 @@ from gramian.io.memory.arrays import (
 )
 from gramian.io.memory.device import DeviceSource
 from gramian.kernels.rowwise.addresses import TYPE_CODES
+from gramian.options import Data
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
 
 _DENSE_VALUES = 2_000_000
 _PRODUCTS = 40_000_000
 
 
-def is_sparse(data: Any) -> bool:
+def is_sparse(data: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(data))
 
 
-def _require_sound(matrix: Any) -> None:
+def _require_sound(matrix: sparray) -> None:
     """SciPy's own routines follow indices without looking, as our kernels do."""
     if matrix.format in ("csr", "csc", "bsr"):
         block = getattr(matrix, "blocksize", (1, 1))
@@ -55,7 +59,7 @@ def _require_sound(matrix: Any) -> None:
             raise GramianError("The sparse X has row or column indices outside its shape.")
 
 
-def as_csr(matrix: Any) -> Any:
+def as_csr(matrix: sparray) -> csr_array:
     """The gate for sparse matrices: checked, canonical, contiguous, and of a type kernels read."""
     if getattr(matrix, "_passed_the_gate", False):
         return matrix
@@ -78,7 +82,7 @@ def as_csr(matrix: Any) -> Any:
     return rows
 
 
-def as_matrix(data: Any) -> Any:
+def as_matrix(data: Data) -> Any:
     return (
         as_csr(data)
         if type(data) is not np.ndarray and is_sparse(data)
@@ -86,13 +90,13 @@ def as_matrix(data: Any) -> Any:
     )
 
 
-def matrix_source(matrix: Any, beside: Mapping[str, Any]) -> ArraySource:
+def matrix_source(matrix: Any, beside: Mapping[str, Data]) -> ArraySource:
     if isinstance(matrix, np.ndarray):
         return ArraySource(matrix, beside)
     return (SparseSource if is_sparse(matrix) else DeviceSource)(matrix, beside)
 
 
-def _dense_chunk(matrix: Any, beside: dict[str, Array], start: int, share: float) -> Chunk:
+def _dense_chunk(matrix: csr_array, beside: dict[str, Array], start: int, share: float) -> Chunk:
     return array_chunk(matrix.toarray(), beside, start, share)
 
 
@@ -107,7 +111,7 @@ class SparseColumns(ArrayColumns):
 class SparseSource(ArraySource):
     """Passes with no sparse kernel get the rows a few at a time, as small dense blocks."""
 
-    def __init__(self, matrix: Any, beside: Mapping[str, Any]) -> None:
+    def __init__(self, matrix: sparray, beside: Mapping[str, Data]) -> None:
         rows = as_csr(matrix)
         super().__init__(rows, beside)
 

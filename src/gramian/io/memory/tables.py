@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gramian.errors import GramianError
 from gramian.io.chunk import Chunk, Partition, Request
+from gramian.io.codec import Document
 from gramian.io.columns import Field, require_sound, to_column
 from gramian.io.foreign import (
     from_extra,
@@ -26,6 +27,10 @@ from gramian.io.foreign import (
 from gramian.io.lazy_polars import pl, require_polars
 from gramian.io.memory.cuts import WIDE, row_cuts
 from gramian.io.names import locate
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 # Below this, copying a stored piece into its neighbours costs less than a chunk of its own.
 _SMALL_PIECE = 65_536
@@ -55,7 +60,7 @@ def as_table(data: Any) -> Table | None:
     return _from_mapping(data) if isinstance(data, Mapping) else None
 
 
-def _from_pandas(frame: Any) -> Table:
+def _from_pandas(frame: pd.DataFrame) -> Table:
     names = [str(name) for name in frame.columns.tolist()]
     # Building a Series for each column takes longer than fitting a small model.
     column = getattr(frame, "_get_column_array", lambda i: frame.iloc[:, i].array)
@@ -69,20 +74,20 @@ def _from_pandas(frame: Any) -> Table:
     return Table([*names, *map(str, levels)], len(frame), array, frozenset(map(str, levels)))
 
 
-def index_columns(schema: Any) -> frozenset[str]:
+def index_columns(schema: pa.Schema) -> frozenset[str]:
     """The columns of an Arrow schema that were a pandas index."""
     stored = _pandas_metadata(schema).get("index_columns", ())
     named = (name for name in schema.names if name.startswith("__index_level_"))
     return frozenset([*(name for name in stored if isinstance(name, str)), *named])
 
 
-def _pandas_metadata(schema: Any) -> dict[str, Any]:
+def _pandas_metadata(schema: pa.Schema) -> Document:
     with suppress(ValueError):
         return schema.pandas_metadata or {}
     return {}
 
 
-def from_arrow(table: Any) -> Table:
+def from_arrow(table: pa.Table) -> Table:
     """An Arrow table or batch, with what pandas noted in it, so that it reads as the frame did."""
     import pyarrow as pa
 

@@ -8,11 +8,13 @@ from typing import Any
 from gramian.kernels.arithmetic.lanes import fma, sqrt
 from gramian.kernels.compiler import Pointer, helper
 
-Pair = tuple[Any, Any]
+Operand = Any
+"""A double, a vector of lanes or an array: the same code serves all three."""
+Pair = tuple[Operand, Operand]
 
 
 @helper
-def two_sum(a: Any, b: Any) -> Pair:
+def two_sum(a: Operand, b: Operand) -> Pair:
     """The rounded sum, and exactly what the rounding lost."""
     total = a + b
     from_b = total - a
@@ -20,19 +22,19 @@ def two_sum(a: Any, b: Any) -> Pair:
 
 
 @helper
-def renormalize(high: Any, low: Any) -> Pair:
+def renormalize(high: Operand, low: Operand) -> Pair:
     total = high + low
     return total, low - (total - high)
 
 
 @helper
-def add(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+def add(a: Operand, a_low: Operand, b: Operand, b_low: Operand) -> Pair:
     total, error = two_sum(a, b)
     return renormalize(total, error + (a_low + b_low))
 
 
 @helper
-def multiply(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+def multiply(a: Operand, a_low: Operand, b: Operand, b_low: Operand) -> Pair:
     """The product, with a low part that may pass half a unit of the high part's last place."""
     product = a * b
     zero = product - product
@@ -40,13 +42,15 @@ def multiply(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
 
 
 @helper
-def add_product(total: Any, total_low: Any, a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+def add_product(
+    total: Operand, total_low: Operand, a: Operand, a_low: Operand, b: Operand, b_low: Operand
+) -> Pair:
     product, product_low = multiply(a, a_low, b, b_low)
     return add(total, total_low, product, product_low)
 
 
 @helper
-def divide(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
+def divide(a: Operand, a_low: Operand, b: Operand, b_low: Operand) -> Pair:
     quotient = a / b
     zero = quotient - quotient
     left, _ = add_product(a, a_low, zero - quotient, zero, b, b_low)
@@ -54,7 +58,7 @@ def divide(a: Any, a_low: Any, b: Any, b_low: Any) -> Pair:
 
 
 @helper
-def square_root(a: Any, a_low: Any) -> Pair:
+def square_root(a: Operand, a_low: Operand) -> Pair:
     """The root of a positive number."""
     root = sqrt(a)
     zero = root - root

@@ -1,15 +1,18 @@
 """Vector registers and raw pointers for kernels. LLVM does not vectorise a compensated sum."""
 
+from __future__ import annotations
+
 import operator
-from typing import Any
 
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.codegen import get_host_cpu_features
+from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from gramian.kernels.compiler import Compiled, helper, intrinsic
+from gramian.kernels.compiler import Compiled, Intrinsic, Values, helper, intrinsic
 
 # Numba's target decides, not the host: they differ when NUMBA_CPU_FEATURES is set.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -32,7 +35,7 @@ doubles = types.CPointer(types.float64)
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
+    def __init__(self, manager: object, numba_type: types.Type) -> None:
         super().__init__(manager, numba_type, VECTOR)
 
 
@@ -47,7 +50,7 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def emit_call(builder: Any, name: str, *arguments: Any) -> Any:
+def emit_call(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> ir.Value:
     """Call the LLVM intrinsic of that name on doubles, or on vectors of them."""
     kind = arguments[0].type
     suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
@@ -56,24 +59,30 @@ def emit_call(builder: Any, name: str, *arguments: Any) -> Any:
     return builder.call(function, arguments)
 
 
-def emit_shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+def emit_shuffle(
+    builder: ir.IRBuilder, first: ir.Value, second: ir.Value, picks: list[int]
+) -> ir.Value:
     return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(picks))(picks))
 
 
-def emit_splat(builder: Any, value: Any) -> Any:
+def emit_splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     first = builder.insert_element(ir.Constant(VECTOR, None), value, INDEX(0))
     return emit_shuffle(builder, first, first, [0] * WIDTH)
 
 
-def emit_slot(builder: Any, pointer: Any, index: Any, kind: Any = VECTOR) -> Any:
+def emit_slot(
+    builder: ir.IRBuilder, pointer: ir.Value, index: ir.Value, kind: ir.Type = VECTOR
+) -> ir.Value:
     return builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer())
 
 
 @intrinsic
-def at(_: Any, base: Any, offset: Any) -> Any:
+def at(_: object, base: types.Type, offset: types.Type) -> Intrinsic:
     """A pointer `offset` items into an array or past a pointer. It keeps no array alive."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         is_array = isinstance(base, types.Array)
         start = context.make_array(base)(context, builder, args[0]).data if is_array else args[0]
         return builder.gep(start, [args[1]])
@@ -82,16 +91,18 @@ def at(_: Any, base: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def keep_alive(_: Any, arrays: Any) -> Any:
+def keep_alive(_: object, arrays: types.Type) -> Intrinsic:
     """Numba frees an array after its last mention, even if pointers into it are still in use."""
     return types.void(arrays), lambda *_: None
 
 
 @intrinsic
-def aligned(_: Any, pointer: Any) -> Any:
+def aligned(_: object, pointer: types.Type) -> Intrinsic:
     """The first cache-line boundary at or after a pointer."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         word = cgutils.intp_t
         address = builder.add(builder.ptrtoint(args[0], word), word(8 * LINE - 1))
         return builder.inttoptr(builder.and_(address, word(-8 * LINE)), args[0].type)
@@ -100,49 +111,55 @@ def aligned(_: Any, pointer: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, pointer: Any, index: Any) -> Any:
+def load(_: object, pointer: types.Type, index: types.Type) -> Intrinsic:
     return lanes(doubles, types.intp), lambda c, b, s, args: b.load(emit_slot(b, *args), align=8)
 
 
 @intrinsic
-def store(_: Any, pointer: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def store(_: object, pointer: types.Type, index: types.Type, value: types.Type) -> Intrinsic:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> None:
         builder.store(args[2], emit_slot(builder, *args[:2]), align=8)
 
     return types.void(doubles, types.intp, lanes), emit
 
 
 @intrinsic
-def splat(_: Any, value: Any) -> Any:
+def splat(_: object, value: types.Type) -> Intrinsic:
     return lanes(types.float64), lambda c, builder, s, args: emit_splat(builder, args[0])
 
 
 @intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(_: object, a: types.Type, b: types.Type, c: types.Type) -> Intrinsic:
     """a * b + c with one rounding, for doubles or lanes. Exact, but slow, on a CPU without it."""
     kind = lanes if a == lanes else types.float64
     return kind(kind, kind, kind), lambda _, builder, s, args: emit_call(builder, "fma", *args)
 
 
 @intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+def multiply_add(_: object, a: types.Type, b: types.Type, c: types.Type) -> Intrinsic:
     """a * b + c, fused only where that is fast."""
     return lanes(lanes, lanes, lanes), lambda _, b, s, args: emit_call(b, "fmuladd", *args)
 
 
 @intrinsic
-def sqrt(_: Any, value: Any) -> Any:
+def sqrt(_: object, value: types.Type) -> Intrinsic:
     return value(value), lambda c, builder, s, args: emit_call(builder, "sqrt", *args)
 
 
 @intrinsic
-def truncate(_: Any, value: Any) -> Any:
+def truncate(_: object, value: types.Type) -> Intrinsic:
     return lanes(lanes), lambda c, builder, s, args: emit_call(builder, "trunc", *args)
 
 
 @intrinsic
-def where_positive(_: Any, test: Any, value: Any, otherwise: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def where_positive(
+    _: object, test: types.Type, value: types.Type, otherwise: types.Type
+) -> Intrinsic:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         positive = builder.fcmp_ordered(">", args[0], ir.Constant(VECTOR, None))
         return builder.select(positive, args[1], args[2])
 
@@ -150,10 +167,12 @@ def where_positive(_: Any, test: Any, value: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def larger_magnitude(_: Any, best: Any, value: Any) -> Any:
+def larger_magnitude(_: object, best: types.Type, value: types.Type) -> Intrinsic:
     """The larger of `best` and |value|, passing over NaN."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         magnitude = emit_call(builder, "fabs", args[1])
         return builder.select(builder.fcmp_ordered(">", magnitude, args[0]), magnitude, args[0])
 
@@ -161,10 +180,12 @@ def larger_magnitude(_: Any, best: Any, value: Any) -> Any:
 
 
 @intrinsic
-def split_binary(_: Any, value: Any) -> Any:
+def split_binary(_: object, value: types.Type) -> Intrinsic:
     """A positive normal number as a fraction in [1, 2) and an exponent."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         words = ir.VectorType(ir.IntType(64), WIDTH)
         bits = builder.bitcast(args[0], words)
         fraction = builder.and_(bits, words([2**52 - 1] * WIDTH))
@@ -177,7 +198,9 @@ def split_binary(_: Any, value: Any) -> Any:
 
 
 def _across_lanes(instruction: str) -> Compiled:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         value, count = args[0], WIDTH
         while count := count // 2:
             halves = (list(range(count)), list(range(count, 2 * count)))

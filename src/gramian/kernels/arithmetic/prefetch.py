@@ -1,18 +1,23 @@
 """Ask for memory some time before a loop reads it out of order."""
 
-from typing import Any
+from __future__ import annotations
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
 from gramian.kernels.arithmetic.lanes import LINE, at
 from gramian.kernels.arithmetic.tiles import emit_prefetch
-from gramian.kernels.compiler import Pointer, helper, intrinsic
+from gramian.kernels.compiler import Intrinsic, Pointer, Values, helper, intrinsic
 
 
 @intrinsic
-def _prefetch_line(_: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+def _prefetch_line(_: object, pointer: types.Type) -> Intrinsic:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> None:
         emit_prefetch(builder, builder.ptrtoint(args[0], cgutils.intp_t))
 
     return types.void(pointer), emit

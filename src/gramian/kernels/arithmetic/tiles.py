@@ -5,13 +5,16 @@ partial sum, so `high - total` is exact and a second multiply-add recovers what 
 away. Cauchy-Schwarz gives that offset from the vectors' norms.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
 from gramian.kernels.arithmetic.double_double import renormalize, two_sum
 from gramian.kernels.arithmetic.lanes import (
@@ -25,7 +28,7 @@ from gramian.kernels.arithmetic.lanes import (
     emit_slot,
     emit_splat,
 )
-from gramian.kernels.compiler import Compiled, intrinsic
+from gramian.kernels.compiler import Compiled, Values, intrinsic
 
 PLAIN, EXACT, EXACT_WITH_LOW = range(3)
 ACROSS = 4
@@ -39,20 +42,20 @@ _FOUR = ir.VectorType(DOUBLE, ACROSS)
 class _Value:
     """An LLVM value with operators, so that the double-double helpers can emit code."""
 
-    builder: Any
-    value: Any
+    builder: ir.IRBuilder
+    value: ir.Value
 
-    def __add__(self, other: "_Value") -> "_Value":
+    def __add__(self, other: _Value) -> _Value:
         return _Value(self.builder, self.builder.fadd(self.value, other.value))
 
-    def __sub__(self, other: "_Value") -> "_Value":
+    def __sub__(self, other: _Value) -> _Value:
         return _Value(self.builder, self.builder.fsub(self.value, other.value))
 
 
-def _emit_lane_sums(builder: Any, vectors: list[Any]) -> _Value:
+def _emit_lane_sums(builder: ir.IRBuilder, vectors: list[ir.Value]) -> _Value:
     """Four vectors' sums over their lanes, as one vector of four."""
 
-    def fold(a: Any, b: Any, keep: list[int], gap: int) -> Any:
+    def fold(a: ir.Value, b: ir.Value, keep: list[int], gap: int) -> ir.Value:
         moved = [index + gap for index in keep]
         return builder.fadd(emit_shuffle(builder, a, b, keep), emit_shuffle(builder, a, b, moved))
 
@@ -62,7 +65,7 @@ def _emit_lane_sums(builder: Any, vectors: list[Any]) -> _Value:
     return _Value(builder, fold(sums, sums, [0, 1, 2, 3], 4) if WIDTH == 8 else sums)
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
     signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INDEX, INDEX, INDEX])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
@@ -78,15 +81,17 @@ def _tile(down: int, mode: int) -> Compiled:
     """
     pairs = list(product(range(down), range(ACROSS)))
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> None:
         a, b, layout, out, ahead = (cgutils.unpack_tuple(builder, arg) for arg in args[:5])
         stride, low, depth = layout
 
-        def vector(base: Any, index: int, shift: Any) -> Any:
+        def vector(base: ir.Value, index: int, shift: ir.Value) -> ir.Value:
             place = builder.add(builder.mul(stride, _WORD(index)), shift)
             return builder.load(emit_slot(builder, base, place), align=8)
 
-        def offset(i: int, j: int) -> Any:
+        def offset(i: int, j: int) -> ir.Value:
             if mode == PLAIN:
                 return VECTOR(None)
             norms = [builder.load(builder.gep(v[1], [_WORD(n)])) for v, n in ((a, i), (b, j))]

@@ -1,11 +1,11 @@
 """Add records to running sums, in double-double."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.kernels.arithmetic.double_double import Pair, multiply, renormalize, two_sum
+from gramian.kernels.arithmetic.double_double import Operand, Pair, multiply, renormalize, two_sum
 from gramian.kernels.arithmetic.lanes import (
     LINE,
     WIDTH,
@@ -78,7 +78,7 @@ def _shifted(frame: Pointer, span: int, record: Pointer, low: int) -> Pair:
 
 
 @helper
-def _note_rounding(found: Pointer, value: Any, level: Any) -> None:
+def _note_rounding(found: Pointer, value: Operand, level: Operand) -> None:
     """Floats carry their type's rounding unless all are whole and the type counts that far."""
     zero = splat(0.0)
     counts_to = where_positive(level - splat(FLOAT64_ROUNDING), splat(2.0**24), splat(2.0**53))
@@ -87,7 +87,9 @@ def _note_rounding(found: Pointer, value: Any, level: Any) -> None:
 
 
 @helper
-def _accumulate(moments: Pointer, low: int, a: Any, a_low: Any, b: Any, b_low: Any) -> None:
+def _accumulate(
+    moments: Pointer, low: int, a: Operand, a_low: Operand, b: Operand, b_low: Operand
+) -> None:
     """`add_product` in place, with a third fewer additions: one FMA finds two of its errors."""
     before = load(moments, 0)
     total = before + a * b

@@ -8,12 +8,13 @@ Tables here have a pair of lanes, high and low, for each item.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import (
+    Operand,
     Pair,
     add_product,
     divide,
@@ -98,17 +99,17 @@ def _add_to(table: Pointer, item: int, a: Pair, b: Pair) -> None:
 
 
 @helper
-def _scaled(pair: Pair, factor: Any) -> Pair:
+def _scaled(pair: Pair, factor: Operand) -> Pair:
     return pair[0] * factor, pair[1] * factor
 
 
 @helper
-def _size(value: Any) -> Any:
+def _size(value: Operand) -> Operand:
     return larger_magnitude(splat(0.0), value)
 
 
 @helper
-def _framed(shape: Shape, t: _Tables, which: int, variable: int) -> Any:
+def _framed(shape: Shape, t: _Tables, which: int, variable: int) -> Operand:
     return load(t.state, (part(shape, which) + variable) * WIDTH)
 
 
@@ -251,7 +252,7 @@ def _add_constants(shape: Shape, plan: LanePlan, t: _Tables) -> None:
 
 
 @helper
-def _eliminate(plan: LanePlan, t: _Tables) -> Any:
+def _eliminate(plan: LanePlan, t: _Tables) -> Operand:
     """Factor as L D L', leaving out columns by the rule of `cholesky`. Gives the rank.
 
     Row j of the dependencies becomes the combination, with 1 on j, whose sum of squares is D[j].
@@ -282,7 +283,9 @@ def _eliminate(plan: LanePlan, t: _Tables) -> Any:
 
 
 @helper
-def _sums_of_squares(shape: Shape, plan: LanePlan, t: _Tables, rank: Any) -> tuple[Any, Any]:
+def _sums_of_squares(
+    shape: Shape, plan: LanePlan, t: _Tables, rank: Operand
+) -> tuple[Operand, Operand]:
     """What the terms explain, and what they leave: 0 if the fit is perfect but for rounding."""
     zero, last = splat(0.0), len(plan.monomials)
     columns, explained, scale = last + 1, zero, zero
@@ -323,7 +326,7 @@ def _map_back(shape: Shape, plan: LanePlan, t: _Tables) -> None:
 
 
 @helper
-def _write(values: Any, out: Pointer, targets: Pointer, count: int, spare: Pointer) -> None:
+def _write(values: Operand, out: Pointer, targets: Pointer, count: int, spare: Pointer) -> None:
     store(spare, 0, values)
     for lane in range(count):
         out[targets[lane]] = spare[lane]

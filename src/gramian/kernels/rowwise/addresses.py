@@ -6,12 +6,14 @@ nothing alive, so its maker must hold the arrays. This is the gate: an address r
 through `entry` or `entries`, and a code only through `checked_codes`.
 """
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numpy.typing import NDArray
 
 from gramian.errors import GramianError
@@ -26,7 +28,7 @@ from gramian.kernels.arithmetic.lanes import (
     lanes,
     store,
 )
-from gramian.kernels.compiler import Compiled, Pointer, helper, intrinsic
+from gramian.kernels.compiler import Compiled, Intrinsic, Pointer, Values, helper, intrinsic
 
 ADDRESS, STRIDE, TYPE, LOW = range(4)
 FIELDS = 4
@@ -73,8 +75,12 @@ def entries(matrix: np.ndarray) -> list[int]:
 
 
 def _emit_widen(
-    builder: Any, address: Any, dtype: np.dtype[Any], count: int, stride: Any = None
-) -> tuple[Any, Any]:
+    builder: ir.IRBuilder,
+    address: ir.Value,
+    dtype: np.dtype[np.generic],
+    count: int,
+    stride: ir.Value | None = None,
+) -> tuple[ir.Value, ir.Value]:
     """`count` values, adjacent or `stride` apart, as two vectors of doubles whose sum is exact."""
     wide = ir.VectorType(DOUBLE, count)
     item = {"f8": DOUBLE, "f4": ir.FloatType()}.get(dtype.str[1:], ir.IntType(8 * dtype.itemsize))
@@ -97,8 +103,10 @@ def _emit_widen(
     return convert(builder.sub(value, last_bits), wide), builder.sitofp(last_bits, wide)
 
 
-def _reader(result: Any, count: int, strided: bool = False) -> Compiled:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _reader(result: types.Type, count: int, strided: bool = False) -> Compiled:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         address, code, *stride = args
         slots = [cgutils.alloca_once(builder, ir.VectorType(DOUBLE, count)) for _ in range(2)]
         done = builder.append_basic_block()
@@ -125,10 +133,12 @@ _read_lanes = _reader(lanes, WIDTH)
 _gather_lanes = _reader(lanes, WIDTH, strided=True)
 
 
-def _transposer(dtype: np.dtype[Any]) -> Compiled:
+def _transposer(dtype: np.dtype[np.generic]) -> Compiled:
     """Copy `WIDTH` rows of four adjacent columns to four packed columns, in registers."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> None:
         address, stride, target, target_stride = args
         word = cgutils.intp_t
         rows = [
@@ -138,7 +148,7 @@ def _transposer(dtype: np.dtype[Any]) -> Compiled:
         if WIDTH == 8:
             rows = [emit_shuffle(builder, rows[r], rows[r + 4], list(range(8))) for r in range(4)]
 
-        def mix(first: Any, second: Any, picks: list[int]) -> Any:
+        def mix(first: ir.Value, second: ir.Value, picks: list[int]) -> ir.Value:
             both = [p % 4 + p // 4 * WIDTH + half for half in range(0, WIDTH, 4) for p in picks]
             return emit_shuffle(builder, first, second, both)
 
@@ -160,12 +170,12 @@ _transpose_float32 = _transposer(_DTYPES[FLOAT32])
 
 
 @intrinsic
-def doubles_at(_: Any, address: Any) -> Any:
+def doubles_at(_: object, address: types.Type) -> Intrinsic:
     return doubles(types.intp), lambda c, b, s, args: b.inttoptr(args[0], DOUBLE.as_pointer())
 
 
 @intrinsic
-def address_of(_: Any, pointer: Any) -> Any:
+def address_of(_: object, pointer: types.Type) -> Intrinsic:
     return types.intp(pointer), lambda c, b, s, args: b.ptrtoint(args[0], cgutils.intp_t)
 
 

@@ -1,14 +1,16 @@
 """Count the fields of delimited records, 64 bytes at a time with a bit for each byte."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.lanes import at, keep_alive
-from gramian.kernels.compiler import intrinsic, kernel
+from gramian.kernels.compiler import Intrinsic, Values, intrinsic, kernel
 
 END, FIELD_COUNT, LINE_NUMBER = range(3)
 """For each record: its closing line feed, its fields, and the line on which it starts."""
@@ -17,8 +19,10 @@ _FEED, _RETURN, _QUOTE, _HASH = b'\n\r"#'
 
 
 @intrinsic
-def _matches(_: Any, pointer: Any, byte: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _matches(_: object, pointer: types.Type, byte: types.Type) -> Intrinsic:
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
+    ) -> ir.Value:
         text = builder.load(builder.bitcast(args[0], _BYTES.as_pointer()), align=1)
         first = builder.insert_element(_BYTES(None), args[1], _WORD(0))
         every = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
@@ -28,7 +32,7 @@ def _matches(_: Any, pointer: Any, byte: Any) -> Any:
 
 
 @intrinsic
-def _ones(_: Any, bits: Any) -> Any:
+def _ones(_: object, bits: types.Type) -> Intrinsic:
     return types.int64(types.int64), lambda c, builder, s, args: builder.ctpop(args[0])
 
 
