@@ -104,3 +104,30 @@ def test_a_column_of_ones_comes_back_with_other_values(named):
     assert (first + first).names == first.names
     with pytest.raises(gr.GramianError, match="treated is 0 at .*row 0|has shape"):
         gr.fit(first).predict(rows[4:])
+
+
+@pytest.mark.parametrize("origin", [10**9, 10**12, 17 * 10**14])
+def test_penalised_fits_without_an_intercept_far_from_the_origin(origin):
+    y = [2.3, 4.1, 5.6, 8.4, 9.7, 12.5, 13.6, 16.4]
+    start = [origin + 1000003 * k for k in (3, 1, 4, 15, 9, 2, 6, 5)]
+    end = [value + x for x, value in enumerate(start, 1)]
+    rows, formula = {"y": y, "start": start, "end": end}, "y ~ 0 + start + end"
+
+    def dot(first, second):
+        return sum(Fraction(a) * Fraction(b) for a, b in zip(first, second, strict=True))
+
+    a, b, c = dot(start, start) + 4, dot(start, end), dot(end, end) + 4
+    u, v = dot(start, y) - 4, dot(end, y) + 4  # the prior means are -1 and 1
+    slopes = (c * u - b * v) / (a * c - b * b), (a * v - b * u) / (a * c - b * b)
+    means = [slopes[0] * s + slopes[1] * e for s, e in zip(start, end, strict=True)]
+    errors = [Fraction(value) - mean for value, mean in zip(y, means, strict=True)]
+    ridge = gr.ridge(formula, rows, penalty=4, prior_mean=[-1, 1])
+    posterior = gr.bayes(formula, rows, prior=gr.NormalInverseGamma(variance=0.25, mean=[-1, 1]))
+    path = gr.ridge_path(formula, rows, penalties=[4], prior_mean=[-1, 1])
+    for coef in (ridge.coef, posterior.coef, path.coef[0]):
+        np.testing.assert_allclose(coef, np.array(slopes, float), rtol=1e-11)
+    np.testing.assert_allclose([ridge.sse, path.sse[0]], float(dot(errors, errors)), rtol=1e-10)
+    np.testing.assert_allclose(ridge.predict(rows), np.array(means, float), rtol=1e-10)
+    if origin > 10**14:
+        with pytest.raises(gr.GramianError, match="Add an intercept"):
+            gr.lasso(formula, rows, penalty=0.1)

@@ -6,10 +6,12 @@ import sys
 from collections.abc import Mapping
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gramian.errors import GramianError
-from gramian.linalg.array_api import DeviceArray
+
+if TYPE_CHECKING:
+    from gramian.linalg.array_api import DeviceArray
 
 
 def is_a(data: object, library: str, *classes: str) -> bool:

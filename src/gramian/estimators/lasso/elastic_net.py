@@ -19,6 +19,7 @@ from gramian.options import real
 from gramian.pickles import portable
 
 _MOST_PENALTIES = 500
+_MOST_CANCELLATION = 1e26
 
 
 def minimize(
@@ -33,6 +34,12 @@ def minimize(
 
     It is quickest if the penalties fall from row to row.
     """
+    for column in np.flatnonzero(centred.cancellation > _MOST_CANCELLATION)[:1]:
+        raise GramianError(
+            f"With no intercept, {centred.names[column]} differs from earlier columns only past "
+            "its 13th digit, which the lasso and bounds cannot resolve. Add an intercept, or give "
+            "the difference as a column."
+        )
     limits, out = np.empty((4, centred.size)), np.empty((2, *l1.shape))
     limits[0], limits[1], limits[2], limits[3] = lower, upper, centred.noise[:-1], start
     if not interruptibly(

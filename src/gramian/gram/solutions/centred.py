@@ -31,6 +31,7 @@ from gramian.linalg.matrices import (
 )
 
 _CANCELLATION = 1e4
+_FAR = 1e16
 
 
 def _as_columns(slopes: Floats) -> Floats:
@@ -101,6 +102,24 @@ class Centred:
         offsets = rescaled(self.working_means[0, 0, 1:-1], self.exponents[:-1])
         return np.asarray(self.gram.filled.frame[ORIGIN, 1 : self.size + 1] + offsets)
 
+    @cached_property
+    def cancellation(self) -> Floats:
+        """Each column's sum of squares over its working twin's, where no intercept centres it.
+
+        `matrix` keeps that many times fewer digits of what tells the column from earlier ones.
+        """
+        if self.first or self.gram.design.basis is None:
+            return np.ones(self.size)
+        own = self.working_squares[:-1]
+        noise = rank_rules(self.gram, self.gram.working, None)[NOISE, :-1]
+        return np.asarray(
+            self.matrix[0].diagonal()[:-1] / np.where(own > noise * noise, own, np.inf)
+        )
+
+    @property
+    def is_far_from_origin(self) -> bool:
+        return not self.first and bool((self.cancellation > _FAR).any())
+
     def residuals(self, slopes: Floats) -> Floats:
         """The columns (-slopes, 1), shaped (2, p + 1, m)."""
         columns = _as_columns(slopes)
@@ -110,8 +129,11 @@ class Centred:
 
     def sse(self, slopes: Floats) -> Floats:
         """One sum of squared errors for each column of slopes."""
-        rows = self.residuals(slopes).transpose(0, 2, 1)
-        pulls = product(rows, self.matrix)
+        columns, matrix = self.residuals(slopes), self.matrix
+        if self.is_far_from_origin:
+            columns, matrix = self.in_working(columns), self.gram.working
+        rows = columns.transpose(0, 2, 1)
+        pulls = product(rows, matrix)
         pairs = (product(rows[:, i : i + 1], pulls[:, i, :, None]) for i in range(rows.shape[1]))
         return np.maximum([pair[0, 0, 0] for pair in pairs], 0.0)
 

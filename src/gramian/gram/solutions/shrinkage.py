@@ -8,12 +8,21 @@ from functools import cached_property
 import numpy as np
 
 from gramian.gram.solutions.centred import Centred
-from gramian.gram.solutions.solution import factored
+from gramian.gram.solutions.solution import factored, rank_rules
 from gramian.kernels.arithmetic.double_double import add
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.kernels.solvers.panels import NOISE
-from gramian.linalg.cholesky import Factor
-from gramian.linalg.matrices import Floats, rescaled
+from gramian.linalg.cholesky import Factor, factorize
+from gramian.linalg.matrices import (
+    Floats,
+    mapped,
+    plus,
+    product,
+    quadratic,
+    rescaled,
+    transposed,
+    widened,
+)
 from gramian.threads import Threads
 
 HEAVIEST = 1e305
@@ -78,6 +87,26 @@ class RidgeSolution:
         return self.centred.first + max(float(root.shape[1] - held), 0.0)
 
 
+def _in_working_columns(
+    centred: Centred, penalty: Floats, mean: Floats, threads: Threads
+) -> Factor:
+    """The same factor, by way of columns that differ from the model's by a unit triangular map."""
+    gram, identity = centred.gram, widened(np.eye(centred.size + 1))
+    change = mapped(gram.design.back, identity)
+    change[:, :, -1] = identity[:, :, -1]
+    slopes = transposed(change[:, :-1])
+    penalties = quadratic(slopes, widened(np.diag(penalty) if penalty.ndim == 1 else penalty))
+    columns = centred.in_working(np.concatenate([change[:, :, :-1], centred.residuals(mean)], 2))
+    matrix = plus(quadratic(transposed(columns), gram.working), penalties)
+    rules = rank_rules(gram, gram.working, None)
+    penalised = np.flatnonzero(penalties[0].diagonal()[:-1] > 0)
+    rules[NOISE, penalised] = GRAM_ROUNDING * np.sqrt(centred.working_squares[penalised])
+    factor = factorize(matrix, rules, threads)
+    factor.inverse[:] = product(change, factor.inverse)
+    factor.lower[:, :-1] = mapped(gram.design.forward, factor.lower)[:, :-1]
+    return factor
+
+
 def shrink(
     centred: Centred,
     penalty: Floats,
@@ -87,6 +116,14 @@ def shrink(
     """`penalty` and `mean` are in scaled units, as `scaled_penalties` and `shifts` give them."""
     size = centred.size
     mean = np.zeros(size) if mean is None else mean
+    # A penalty that dwarfs the sums would swamp the working columns, and needs none.
+    if centred.is_far_from_origin and np.abs(penalty).max() < 1e8 * centred.weight:
+        return RidgeSolution(
+            centred,
+            penalty,
+            mean,
+            _in_working_columns(centred, penalty, mean, threads or Threads()),
+        )
     matrix, rules = centred.about(mean).copy(), np.zeros((3, size + 1))
     places = (np.arange(size),) * 2 if penalty.ndim == 1 else (slice(size),) * 2
     matrix[:, *places] = add(*matrix[:, *places], penalty, 0.0)
