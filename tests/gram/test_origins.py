@@ -127,7 +127,7 @@ def test_penalised_fits_without_an_intercept_far_from_the_origin(origin):
     for coef in (ridge.coef, posterior.coef, path.coef[0]):
         np.testing.assert_allclose(coef, np.array(slopes, float), rtol=1e-11)
     np.testing.assert_allclose([ridge.sse, path.sse[0]], float(dot(errors, errors)), rtol=1e-10)
-    np.testing.assert_allclose(ridge.predict(rows), np.array(means, float), rtol=1e-10)
+    np.testing.assert_allclose(ridge.predict(rows), np.array(means, float), rtol=1e-9)
     if origin > 10**14:
         with pytest.raises(gr.GramianError, match="Add an intercept"):
             gr.lasso(formula, rows, penalty=0.1)

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+import gramian as gr
 from gramian import GramianError
 from gramian.io.chunk import Request
 from gramian.io.files import columnar
@@ -169,3 +170,15 @@ def test_an_input_is_not_overwritten(saved, tmp_path):
     with pytest.raises(GramianError, match="also an input"):
         refuse_overwriting(tmp_path / ".." / tmp_path.name / "data.csv", source)
     refuse_overwriting(tmp_path / "other.csv", source)
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_text_cells_with_thousands_points_beside_decimal_commas(tmp_path, options):
+    import xlsxwriter
+
+    rows = [("x", "y"), ("1.642", "3.284,5"), (686, "1.372,5"), (27, "54,5"), ("1.585", "3.170,5")]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    assert gr.fit("y ~ x", tmp_path / "a.xlsx", **options).coef == pytest.approx([0.5, 2])

@@ -49,6 +49,8 @@ class TextFile:
         self.origin, self._repeatable, self._pieces = origin, repeatable, pieces
         stream, options = pieces(), style.options
         first = next(stream)
+        if first.last and not first.data.strip():
+            raise GramianError(f"{origin} is empty.")
         opening = b"".join(first.data[:4096].split())[:2]
         self._json = json or (options.format is None and opening in (b'{"', b"[{"))
         if self._json and opening.startswith(b"["):
