@@ -16,7 +16,10 @@ plugins:
         python:
           paths: [src]
           options:
-            filters: ["!^_", "!^(estimator|reported|title|summary)$"]
+            docstring_style: numpy
+            docstring_options:
+              warnings: false
+            filters: ["!^_", "!^(estimator|settings|title|summary)$"]
             heading_level: 3
             show_bases: false
             show_if_no_docstring: true

@@ -116,7 +116,6 @@ fit.rsquared  # type: ignore[attr-defined]
 
 
 def test_a_users_script_passes_the_type_checker(tmp_path):
-    pytest.importorskip("mypy", reason="mypy is in the extra 'lint'")
     (tmp_path / "script.py").write_text(SCRIPT)
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "script.py"]
     checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
