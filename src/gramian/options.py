@@ -307,7 +307,7 @@ def refuses_alpha(method: Callable[Arguments, Returned]) -> Callable[Arguments, 
     def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Returned:
         given = options.get("alpha", arguments[position] if len(arguments) > position else None)
         if isinstance(given, Real) and (0 < float(given) < 0.5 or "alpha" in options):
-            alpha = float(given)
+            alpha = min(float(given), 1 - float(given))
             raise GramianError(
                 f"Gramian takes the coverage, not alpha: write {1 - alpha:g} for the usual "
                 f"interval. If you do mean a coverage of {alpha:g}, write level={alpha:g}."

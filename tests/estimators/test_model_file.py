@@ -4,6 +4,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import gramian as gr
@@ -128,3 +129,11 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(gr.GramianError, match="No space left"):
         gr.fit("y ~ x", ROWS).save(tmp_path / "model.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_condition_of_version_1_stays_in_utc():
+    """y ~ I(t >= '2020-02-01'), fitted to means of 1 before that day in UTC and 5 from it."""
+    times = pl.Series(["2020-02-01 03:00", "2020-02-01 12:00"]).str.to_datetime(
+        time_zone="Asia/Tokyo"
+    )
+    assert gr.load(VERSION_1 / "zoned.json").predict({"t": times}) == pytest.approx([1, 5])

@@ -185,3 +185,40 @@ def test_a_wide_estimators_pickle_holds_no_rows(name, layout):
     if hasattr(later, "partial_fit"):
         with pytest.raises(gr.GramianError, match="its pickle holds no rows"):
             later.partial_fit(X, y)
+
+
+def test_no_cells_origin_is_one_of_its_rows(tmp_path):
+    x = np.random.default_rng(0).normal(size=9)
+    gr.fit(
+        "y ~ g + g:x", {**ROWS, "g": list("aaaabbbbb"), "x": x * np.repeat([1e-14, 1], [4, 5])}
+    ).save(tmp_path / "model.json")
+    assert not set(x) & set(numbers_in(json.loads((tmp_path / "model.json").read_text())))
+
+
+@pytest.mark.parametrize(
+    ("formula", "p", "q"),
+    [
+        ("y ~ x + p + q", "011110000", "000001111"),  # the reference level of one-hot columns
+        ("y ~ x + p * q", "111110000", "000011100"),
+        ("y ~ x + p * q", "111100000", "011111100"),
+        ("p ~ x + q", "000010000", "110011001"),
+    ],
+)
+def test_columns_of_0_and_1_that_single_out_a_row(formula, p, q, tmp_path):
+    rows = {
+        "y": ROWS["y"],
+        "x": [3, 1, 4, 1, 5, 9, 2, 6, 5],
+        "p": [*map(int, p)],
+        "q": [*map(int, q)],
+    }
+    with pytest.warns(gr.GramianWarning, match="single row"):
+        gr.fit(formula, rows).save(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "BayesianRidge"])
+def test_showing_a_wide_estimator_makes_no_gram(name):
+    rng = np.random.default_rng(0)
+    estimator = getattr(ours, name)().fit(rng.normal(size=(20, 600)), rng.normal(size=20))
+    for each in (estimator, pickle.loads(pickle.dumps(estimator))):
+        assert name in each._repr_html_() and "coef_" in dir(each)
+        assert len(pickle.dumps(each)) < 20 * 600 * 8 / 2

@@ -246,3 +246,72 @@ def test_damaged_text_raises_only_our_error(saved, request, seed, trials=120):
             except gr.GramianError:
                 continue
     assert fitted > trials / 4
+
+
+@pytest.mark.parametrize(
+    ("mark", "last"),
+    [("\t", "Salt Lake City, Utah"), (";", "Source: web, 2020"), (",", "A Long Name")],
+)
+def test_a_full_row_of_numbers_is_never_prose(saved, mark, last):
+    rows = [mark.join(map(str, ("Paris", x, 2 * x + x % 2))) for x in range(1, 8)]
+    rows.append((mark + " ").join([last, "8", "16"]))
+    assert gr.fit("y ~ x", saved("\n".join([mark.join("sxy"), *rows]))).nobs == 8
+
+
+def test_a_level_named_total_loses_no_row(saved):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        kinds, died = rng.choice(["partial", "total"], 40), rng.random(40) < 0.06
+        cells = zip(kinds, died * 1, *rng.normal(5, 1, (2, 40)).round(1), strict=True)
+        text = "\n".join(["surgery,died,x,y", *(",".join(map(str, row)) for row in cells)])
+        assert gr.fit("y ~ x", saved(text)).nobs == 40
+
+
+@pytest.mark.parametrize(
+    ("top", "foot"),
+    [
+        ([], ["sum", "median"]),
+        ([], ["sum", "var", "std", "ptp"]),
+        (["sum", "mean"], []),
+        (["mean", "sum"], ["median"]),
+    ],
+)
+def test_other_statistics_go_with_a_total(saved, top, foot):
+    values = np.random.default_rng(1).uniform(1, 90, (25, 2)).round(1)
+
+    def line(label, row):
+        return ",".join([label, *(f"{value:.3f}" for value in row)])
+
+    above, below = (
+        [line("Alle", getattr(np, f)(values, 0)) for f in names] for names in (top, foot)
+    )
+    lines = ["site,x,y", *above, *(line("a", row) for row in values), *below]
+    with pytest.warns(gr.GramianWarning, match="sums up"):
+        fit = gr.fit("y ~ x", saved("\n".join(lines)))
+    np.testing.assert_allclose(fit.coef[::-1], np.polyfit(*values.T, 1))
+    if not top:
+        with pytest.raises(gr.GramianError, match="line 27 sums up.*is no statistic"):
+            gr.fit("y ~ x", saved("\n".join([*lines, "Last year,1000.5,1200.25"])))
+
+
+def test_predict_has_a_value_for_rows_that_only_look_odd(saved):
+    fit = gr.fit("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 6]})
+    assert len(fit.predict(saved("\n".join(map(str, ["x", *range(1, 11), 55]))))) == 11
+    assert len(fit.predict(saved("k,x\nOslo,1\nRome,2\nBern,3\nSan Jose Del Monte,\n"))) == 4
+    by_level = gr.fit("y ~ k", {"k": list("aabb"), "y": [1, 2, 3, 4]})
+    rooms = ["Lobby", "Annex", *range(101, 109)]
+    lines = [f"{room},{'ab'[at % 2]}" for at, room in enumerate(rooms)]
+    assert by_level.predict(saved("\n".join(["room,k", *lines]))) == pytest.approx([1.5, 3.5] * 5)
+
+
+@pytest.mark.parametrize("mark", "/.")
+def test_a_year_that_may_come_first_is_asked_about(saved, mark):
+    path = saved("\n".join(["day,y", *(f"24{mark}01{mark}0{k},{2 * k}" for k in range(1, 9))]))
+    with pytest.raises(gr.GramianError, match="date_format"):
+        gr.fit("y ~ day", path)
+    assert gr.fit("y ~ day", path, date_format=f"%y{mark}%m{mark}%d").coef[1] == pytest.approx(2)
+
+
+def test_the_row_names_of_a_subset_from_r(saved):
+    lines = ["x y", *(f"{10 + 2 * k} {k} {3 * k + 1}" for k in range(1, 6))]
+    assert gr.fit("y ~ x", saved("\n".join(lines))).coef == pytest.approx([1, 3])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from line import X, Y
 
@@ -76,3 +77,30 @@ def test_panels_match_the_definition_in_any_order(tmp_path, seed):
     shuffled.to_csv(tmp_path / "a.csv")
     with pytest.raises(gr.GramianError, match="not in order of time: t at .*line"):
         gr.fit("y ~ x", tmp_path / "a.csv", **options)
+
+
+def test_lags_that_reach_no_row_draw_a_warning():
+    rng = np.random.default_rng(0)
+    times = np.arange(60) * 86_400 + rng.integers(0, 9, 60)
+    rows = {"t": times.astype("M8[s]"), "x": rng.normal(size=60), "y": rng.normal(size=60)}
+    with pytest.warns(gr.GramianWarning, match="step="):
+        gr.fit("y ~ x", rows, se="hac", lags=3, time="t")
+    daily = gr.fit("y ~ x", rows, se="hac", lags=3, time="t", step="1 day")
+    np.testing.assert_allclose(daily.stderr, gr.fit("y ~ x", rows, se="hac", lags=3).stderr)
+
+
+def test_a_small_panel_s_exact_durbin_watson_pairs_rows_only_within_units():
+    rng = np.random.default_rng(0)
+    rows = {"x": rng.normal(size=60), "y": rng.normal(size=60), "u": np.arange(60) // 5}
+    test = gr.fit("y ~ x", rows).diagnose(rows, by="u").durbin_watson
+    residual_space = np.linalg.qr(np.c_[np.ones(60), rows["x"]], "complete")[0][:, 2:]
+    noise = (residual_space @ rng.normal(size=(58, 200_000))).reshape(12, 5, -1)
+    drawn = (np.diff(noise, axis=1) ** 2).sum(axis=(0, 1)) / (noise**2).sum(axis=(0, 1))
+    assert test.p == pytest.approx((drawn < test.statistic).mean(), abs=0.005)
+
+
+@pytest.mark.parametrize("name", ["rows.parq", "000000_0"])
+def test_text_keys_of_a_typed_file_stay_text_whatever_its_name(tmp_path, name):
+    rows = pl.DataFrame({"g": list("111222"), "x": range(6), "y": [1.0, 3, 2, 5, 4, 7]})
+    rows.write_parquet(tmp_path / name)
+    assert gr.fit_groups("y ~ x", tmp_path / name, by="g")["g"].to_list() == list("1122")

@@ -328,3 +328,30 @@ def test_partial_fit_at_a_given_rate_steps_on_the_batch():
             model.partial_fit(X, 1 + slope * X[:, 0])
     assert models[0].coef_ == pytest.approx([-2], abs=0.01)
     np.testing.assert_allclose(*(np.append(m.coef_, m.intercept_) for m in models), rtol=1e-10)
+
+
+def test_what_a_pickle_lacks_is_absent_to_hasattr_and_a_named_error_otherwise():
+    rng = np.random.default_rng(0)
+    wide = ours.Ridge().fit(rng.normal(size=(20, 60)), rng.normal(size=20))
+    restored = pickle.loads(pickle.dumps(wide))
+    assert not hasattr(restored, "result_") and "Ridge" in restored._repr_html_()
+    with pytest.raises(gr.GramianError, match="holds no rows"):
+        _ = restored.result_
+
+
+def test_copies_respect_the_state_of_a_subclass():
+    class Forgetful(ours.Ridge):
+        def __getstate__(self):
+            return {k: v for k, v in super().__getstate__().items() if k != "handle"}
+
+    model = Forgetful()
+    model.handle = object()
+    assert not any(hasattr(twin(model), "handle") for twin in (copy.copy, copy.deepcopy))
+
+
+@pytest.mark.parametrize("scored", [np.arange(0), np.arange(3)])
+def test_a_split_with_nothing_to_score_is_refused(scored):
+    rng, weights = np.random.default_rng(0), np.arange(20) > 2
+    model = ours.LassoCV(cv=[(np.arange(3, 20), scored), (np.arange(10), np.arange(10, 20))])
+    with pytest.raises(gr.GramianError, match="no rows to score"):
+        model.fit(rng.normal(size=(20, 2)), rng.normal(size=20), sample_weight=weights)

@@ -63,7 +63,7 @@ def rolling(
     selection: Selection = SELECTION,
     reading: Reading = READING,
 ) -> None:
-    """Fit a moving window of rows, and stream out its coefficients at each row.
+    """Fit a moving window of rows in order of time, and stream out its coefficients at each row.
 
     Example: gramian rolling "stock ~ market" returns.csv --window 250 --time date --keep date
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from gramian.errors import GramianError
-from gramian.options import ReadOptions, RowOptions, RunOptions
+from gramian.options import Missing, ReadOptions, RowOptions, RunOptions
 
 if TYPE_CHECKING:
     from gramian.present.printable import Sections
@@ -20,7 +20,8 @@ Files = Annotated[
     Parameter(
         name="FILE",
         allow_leading_hyphen=False,
-        help="Files of rows, globs or folders; - is standard input.",
+        help="Text, Excel, Parquet, Arrow, JSON Lines, Stata, SPSS or SAS files, globs or "
+        "folders; - is standard input.",
     ),
 ]
 RankTolerance = Annotated[
@@ -69,8 +70,11 @@ def styled(result: "Sections", style: Style) -> str:
 @dataclass(frozen=True)
 class Reading(RunOptions, ReadOptions):
     na: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    """Another spelling of a missing value, such as -999. May be repeated."""
     sheet: str | None = None
+    """The Excel sheet, by name."""
     client: Annotated[str | None, Parameter(name="--scheduler")] = None
+    """A Dask scheduler's address, such as tcp://127.0.0.1:8786. Its workers read the files."""
 
     def __post_init__(self) -> None:
         """The values are checked where they are used, as errors of input and not of usage."""
@@ -81,6 +85,9 @@ class Reading(RunOptions, ReadOptions):
 class Selection(RowOptions):
     intercept: bool = field(default=True, init=False)
     weights: str | None = None
+    """A column of weights."""
+    missing: Missing | None = None
+    """Drop and count rows with a missing value (the default), or stop at the first."""
 
 
 @Parameter(name="*", group="Output")

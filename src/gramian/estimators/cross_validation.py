@@ -183,7 +183,8 @@ def cross_validate(
     net, parsed = NetPenalty.checked(l1_ratio, standardize, positive), options_of(options)
     given = None if penalties is None else penalties_of(penalties)
     if estimator is None:
-        estimator = "least_squares" if given is None and net == (1, False, False) else "lasso"
+        has_penalty = given is not None or l1_ratio != 1 or standardize or positive
+        estimator = "lasso" if has_penalty else "least_squares"
     if choice("estimator", estimator, _ESTIMATORS) != "lasso" and (l1_ratio != 1 or positive):
         raise GramianError(f"l1_ratio and positive belong to the lasso, not to {estimator}.")
     if estimator == "least_squares" and (given is not None or standardize):

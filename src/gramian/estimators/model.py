@@ -151,7 +151,7 @@ class Model(Result, Printable):
 
     def _gram_of_new(self, new: Data, y: Data, keywords: Mapping[str, object], known: bool) -> Gram:
         """The Gram of other rows under this model, weighted by the fit's column of weights."""
-        weights, kind = self.gram.recipe[:2]
+        weights, kind = self.gram.recipe.weights, self.gram.recipe.weight_kind
         column = None if isinstance(weights, StandIn) else weights
         options = options_of({"weights": column, "weight_kind": kind, **keywords})
         if isinstance(new, Gram):

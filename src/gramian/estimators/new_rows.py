@@ -96,6 +96,7 @@ def new_rows(
         known,
         options.date_format,
         options.sentinels,
+        recipe.in_utc,
     )
     wanted = [name for name in (*encoder.request().columns, *keep) if name not in beside]
     require_aligned(new, beside)

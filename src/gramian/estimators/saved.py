@@ -33,8 +33,9 @@ _RESULTS = {
 
 def _model(kind: type[Model], gram: Gram, settings: Settings, saved: Document) -> Model:
     state, known = dict[str, Any](), {}
-    for name, hint in list(fields_of(kind).items())[2:]:
-        state[name] = decoded(hint, saved[name.lstrip("_")])
+    for name, hint in fields_of(kind).items():
+        if name not in ("gram", "settings"):
+            state[name] = decoded(hint, saved[name.lstrip("_")])
     for name in kind._stored:
         if (key := name.lstrip("_")) in saved:
             known[name] = decoded(get_type_hints(getattr(kind, name).func)["return"], saved[key])

@@ -55,6 +55,7 @@ def _gram(saved: Document, pivots: bool) -> Gram:
     counts["read"] = saved["rows"] + saved["dropped"]
     counts["dropped_by"] = [[_name(name), count] for name, count in saved["dropped_by"].items()]
     recipe = {key: _name(saved[key]) for key in ("weights", "weight_kind", "where")}
+    recipe["in_utc"] = True
     gram = {"formula": _formula(saved), "recipe": recipe, "counts": counts, "pivots": pivots}
     for key in ("sums", "unweighted"):
         if (sums := saved[key]) is not None:

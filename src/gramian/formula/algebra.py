@@ -104,7 +104,7 @@ class Formula:
             [f"the response {node.label}" for node in self.responses]
             + [":".join(sorted(atom.label for atom in term)) for term in self.terms]
             + [f"offset({node.text})" for node in self.offsets]
-            + ["an intercept"] * self.intercept
+            + (["an intercept"] if self.intercept else [])
         )
 
 
@@ -259,7 +259,7 @@ def resolve(text: str, dot: tuple[str, ...] = ()) -> Formula:
 def with_terms(formula: Formula, terms: Iterable[Term], intercept: bool) -> Formula:
     parts = [":".join(atom.spelling for atom in term) for term in terms]
     parts += [f"offset({node.text})" for node in formula.offsets]
-    right = (" + ".join(parts) or "1") + " - 1" * (not intercept)
+    right = (" + ".join(parts) or "1") + ("" if intercept else " - 1")
     return resolve(f"{formula.responses[0].text} ~ {right}", formula.dot)
 
 

@@ -18,7 +18,6 @@ from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gramian.errors import GramianError
 from gramian.formula.layout import Layout, Levels, Monomial
@@ -27,9 +26,8 @@ from gramian.formula.polynomials import Polynomial, power_of_two
 from gramian.formula.terms import Atom, term_label
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
 from gramian.kernels.rowwise.maps import Sparse
-from gramian.linalg.matrices import as_pair
+from gramian.linalg.matrices import Floats, as_pair
 
-Floats = NDArray[np.float64]
 Combination = dict[int, Fraction]
 _ONE = Fraction(1)
 _DOMINANT = 1024

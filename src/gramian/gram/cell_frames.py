@@ -18,9 +18,8 @@ from gramian.kernels.arithmetic.double_double import add
 from gramian.kernels.batched.records import fill_records
 from gramian.kernels.rowwise.addresses import ADDRESS, LOW, STRIDE, entry
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING
+from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import Block
-
-Floats = NDArray[np.float64]
 
 
 class Packing(NamedTuple):
@@ -59,7 +58,10 @@ def _values(block: Block, variable: int) -> Floats:
 
 
 def surveyed_by_cell(block: Block, frame: Floats) -> Floats:
-    """Each cell's origin is its heaviest row, and its exponent that of its furthest."""
+    """Each cell's origin is its mean, and its exponent that of its furthest row.
+
+    The mean is found from the heaviest row, which as an origin would stand in model files.
+    """
     layout, numbering = block.functions
     wide = by_cell(frame, numbering).copy()
     for codes, (group, monomials) in zip(block.cells, layout.groups.items(), strict=True):
@@ -71,7 +73,10 @@ def surveyed_by_cell(block: Block, frame: Floats) -> Floats:
             wide[ORIGIN, own], wide[ORIGIN_LOW, own] = high[rows], low[rows]
             offsets = (high[rows] / 2 - wide[ORIGIN, own] / 2) + (low[rows] - wide[ORIGIN_LOW, own])
             np.maximum.at(reach, own, np.abs(offsets))
-            wide[EXPONENT, reach > 0] = np.frexp(reach[reach > 0])[1].clip(-1000, 1022) + 1
+            wide[EXPONENT, reach > 0] = np.frexp(reach[reach > 0])[1].clip(-1000, 1021) + 2
+            shares = weights[rows] / np.bincount(own, weights[rows], numbering.size)[own]
+            means = 2 * np.bincount(own, shares * offsets, numbering.size)
+            wide[:EXPONENT, own] = np.array(add(*wide[:EXPONENT], means, 0.0))[:, own]
     return wide
 
 

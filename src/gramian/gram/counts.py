@@ -44,6 +44,8 @@ class Recipe(NamedTuple):
     where: str | None = None
     date_format: str | None = None
     na: tuple[str, ...] = ()
+    in_utc: bool = False
+    """For a model of a version 1 file, whose labels and conditions knew no time zones."""
 
 
 ACCOUNT = ("nobs", "dropped", "dropped_by", "excluded", "skipped", "skipped_lines", "skipped_files")

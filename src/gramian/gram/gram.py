@@ -26,8 +26,8 @@ from gramian.pickles import VERSION, reduced
 from gramian.rows.encoder import Fitted
 
 
-class WithheldError(GramianError):
-    """A model was saved without its sums."""
+class WithheldError(GramianError, AttributeError):
+    """What is asked for needs sums that were not kept. `hasattr` takes that for an answer."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,7 +143,11 @@ class Gram(RowAccount):
     @property
     def spells_out_a_row(self) -> bool:
         """Whether some row's values can be read from the sums."""
-        return self.sums is not None and (self.counts.rows <= 2 or self.sums.isolates_a_row)
+        if self.sums is None:
+            return False
+        if self.counts.rows <= 2 or self.sums.isolates_a_row:
+            return True
+        return self.formula.intercept and _has_a_lone_cell(self._products)
 
     def without_sums(self) -> Gram:
         return replace(self, sums=None, unweighted=None)
@@ -259,7 +263,7 @@ class Gram(RowAccount):
                 return (first + second).with_ones_as_intercept()
         self.require_same_model(other)
         recipe = self.recipe
-        if recipe[:3] != other.recipe[:3]:
+        if (recipe.weight_kind, recipe.where) != (other.recipe.weight_kind, other.recipe.where):
             kinds = [f"{g.recipe.weight_kind or 'no'} weights" for g in (self, other)]
             if kinds[0] != kinds[1]:
                 raise GramianError(f"The first summary has {kinds[0]}, and the second {kinds[1]}.")
@@ -309,6 +313,26 @@ class Gram(RowAccount):
 
     def __repr__(self) -> str:
         return f"<Gram of {self.formula.text!r}: {self.nobs:,} rows, {self.dropped:,} dropped>"
+
+
+def _has_a_lone_cell(products: Floats) -> bool:
+    """Whether columns of 0 and 1 single out a row: alone, by a difference, or as a reference level.
+
+    `products` are the raw sums of the intercept, the columns and the responses.
+    """
+    counts, total = products[0], products[0, 0]
+    binary = np.flatnonzero((counts == products.diagonal()) & (counts > 0) & (counts < total))
+    counts, both = counts[binary], products[np.ix_(binary, binary)]
+    nested = both == counts  # the row's column is 1 wherever the column's is
+    if (counts == 1).any() or (nested & (counts[:, None] - counts == 1)).any():
+        return True
+    rest, first = total, 0
+    for at, count in enumerate(counts):  # a run of columns that exclude each other is a factor
+        if both[at, first:at].any():
+            rest, first = total, at
+        if (rest := rest - count) == 1:
+            return True
+    return False
 
 
 def gram_from(saved: Json) -> Gram:

@@ -124,7 +124,9 @@ class Sums(NamedTuple):
         rows = None if saved["cell_rows"] is None else decoded(Floats, saved["cell_rows"])
         sums = cls(layout, levels, declared, frame, moments, traits, rows)
         functions = sums.numbering.size
-        widths = [len(layout.variables) + 1, *[functions] * bool(len(sums.numbering.by_cell))]
+        widths = {len(layout.variables) + 1} | (
+            {functions} if len(sums.numbering.by_cell) else set()
+        )
         require(size in (0, functions) and frame.shape in [(4, w) for w in widths], "wrong shapes")
         require(rows is None or rows.shape == (functions,), "wrong shapes")
         in_range = np.abs(frame[EXPONENT]).max() <= 1023 and frame[ROUNDING].min() >= 0

@@ -70,6 +70,7 @@ class Panel:
     def __init__(self, rows: Rows, whitening: Whitening, order: Order) -> None:
         self._rows, self._whitening, self._order = rows.in_sequence(), whitening, order
         self._periods: Periods | None = None
+        self.step_given = order.step is not None
         if order.time is not None and order.step != BY_ROW:
             found = rows.reduce(partial(_spacing, order.time, rows.encoder.where), list[Spacing]())
             step = None if order.step is None else step_of(order.step)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 ZIP = b"PK\x03\x04"
+UNTYPED = ("csv", "jsonl", "excel")
+"""The formats whose columns have no stored type."""
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
 _SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ".data"), "csv"),

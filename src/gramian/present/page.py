@@ -42,12 +42,16 @@ _CAPTIONS = {
 }
 
 
+def _times(name: str) -> str:
+    return "" if name == "Intercept" else f" × {name}"
+
+
 def equation(
     response: str, names: Sequence[str], coef: Floats, offsets: Sequence[str]
 ) -> list[str]:
     """The fitted equation, in pieces that a line may break between."""
     terms = [
-        f"{'−' if value < 0 else '+'} {number(abs(value), 5)}{f' × {name}' * (name != 'Intercept')}"
+        f"{'−' if value < 0 else '+'} {number(abs(value), 5)}{_times(name)}"
         for name, value in zip(names, coef, strict=True)
         if not math.isnan(value)
     ]

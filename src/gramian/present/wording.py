@@ -15,7 +15,7 @@ from gramian.gram.summation.one_pass import describe_dropped
 from gramian.inference.estimate import Estimate
 from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.io.chunk import StandIn
-from gramian.io.skipped import Skipped
+from gramian.io.skipped import Skip, Skipped
 
 _FEW_CLUSTERS = 30
 
@@ -45,8 +45,8 @@ def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str
             reason = "the two-way estimate of its variance is not positive"
         notes.append(f"The standard error of {listed(undefined)} is undefined: {reason}.")
     if math.isnan(f):
-        cause = "there are too few clusters to test so many coefficients at once, or "
-        cause *= bool(sandwich.errors.counts)
+        too_few = "there are too few clusters to test so many coefficients at once, or "
+        cause = too_few if sandwich.errors.counts else ""
         notes.append(f"F is undefined: {cause}the robust covariance is singular.")
     if min(sandwich.errors.counts, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
         notes.append(f"With under {_FEW_CLUSTERS} clusters, clustered errors tend to be too small.")
@@ -71,9 +71,9 @@ def aliased_caution(aliased: Mapping[str, Sequence[str]], too_few_rows: int | No
         for name, others in aliased.items()
     ]
     few = "" if too_few_rows is None else f"only {counted(too_few_rows, 'row')}, so "
+    more = f"; and {len(reasons) - 12:,} more" if len(reasons) > 12 else ""
     return (
-        f"Collinear columns: {few}{'; '.join(reasons[:12])}"
-        f"{f'; and {len(reasons) - 12:,} more' * (len(reasons) > 12)}. "
+        f"Collinear columns: {few}{'; '.join(reasons[:12])}{more}. "
         f"{'It is' if len(reasons) == 1 else 'They are'} aliased: left out, with NaN."
     )
 
@@ -87,16 +87,16 @@ def near_caution(near: Mapping[str, Sequence[str]]) -> str:
     )
 
 
+def _place(skip: Skip, with_file: bool) -> str:
+    lines = str(skip.first) if skip.first == skip.last else f"{skip.first}-{skip.last}"
+    return f"{skip.file} {lines} ({skip.cause})" if with_file else f"{lines} ({skip.cause})"
+
+
 def skipped_lines(skipped: Skipped) -> list[str]:
     """A line on the lines, and one on the files, that were not rows."""
     lines, several = [], len({place.file for place in skipped.places}) > 1
     if skipped.lines:
-        places = (
-            f"{file} " * several
-            + (f"{first}" if first == last else f"{first}-{last}")
-            + f" ({cause})"
-            for file, first, last, cause in skipped.places
-        )
+        places = (_place(skip, several) for skip in skipped.places)
         lines.append(f"{counted(skipped.lines, 'line')} skipped: {listed(places, 4)}")
     if skipped.files:
         files = (f"{file} ({cause})" for file, cause in skipped.files)
@@ -106,7 +106,8 @@ def skipped_lines(skipped: Skipped) -> list[str]:
 
 def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
     """The lines above a table, which account for every row."""
-    (weights, kind, where), counts = gram.recipe[:3], gram.counts
+    recipe, counts = gram.recipe, gram.counts
+    weights, kind, where = recipe.weights, recipe.weight_kind, recipe.where
     line = f"{counted(counts.rows, 'row')} used, {counts.dropped:,} dropped"
     if counts.dropped:
         line += f" for missing {describe_dropped(gram)}"
@@ -114,7 +115,7 @@ def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
         causes = [
             text for text, given in (("the condition", where), ("a weight of zero", kind)) if given
         ]
-        line += f", {gram.excluded:,} excluded by {' or '.join(causes)}"
+        line += f", {gram.excluded:,} excluded by {' or '.join(causes) or 'a condition'}"
     lines = [line, *skipped_lines(counts.skipped), *([f"Only rows where {where}"] if where else [])]
     if kind:
         source = "" if isinstance(weights, StandIn) else f": {weights}"

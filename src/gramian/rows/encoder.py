@@ -93,6 +93,7 @@ class Encoder:
     known: Fitted | None = None
     date_format: str | None = None
     na: tuple[str, ...] = ()
+    in_utc: bool = False
     ones: str | None = None
     """A column that stood for the intercept, and so must hold nothing but ones."""
 
@@ -119,6 +120,15 @@ class Encoder:
         formula, columns = self.formula, chunk.columns
         if chunk.rows == 0:
             return Block(None, 0)
+        if (
+            self.in_utc
+            and type(columns) is dict
+            and any(isinstance(column, Times) for column in columns.values())
+        ):
+            chunk.columns = columns = {
+                name: column._replace(zone=None) if isinstance(column, Times) else column
+                for name, column in columns.items()
+            }
         careful = careful or formula.transforms or self.where is not None
         if (
             isinstance(columns, ArrayColumns)
@@ -219,7 +229,7 @@ class Encoder:
             if fitted != CATEGORY and (kind == TIME) != (fitted == TIME):
                 raise GramianError(
                     f"{node.label} is a {kind} in {chunk.origin}, but was fitted as a {fitted}."
-                    + " Write dates as in '2024-01-31'." * (fitted == TIME)
+                    + (" Write dates as in '2024-01-31'." if fitted == TIME else "")
                 )
         return layout
 

@@ -57,7 +57,7 @@ class Step(NamedTuple):
             for name, (unit, size) in _SPANS.items()
             if unit == self.unit and self.length % size == 0
         )
-        return f"{count} {name}{'s' * (count != 1)}"
+        return f"{count} {name}" if count == 1 else f"{count} {name}s"
 
 
 def step_of(given: object) -> Step | None:

@@ -21,7 +21,7 @@ from gramian.estimators.base import Settings
 from gramian.estimators.least_squares.fit import fit
 from gramian.estimators.matrix.routes import ByGram, ByRows, Route, by_rows, solve_by_shape
 from gramian.estimators.matrix.training_data import Matrices, with_batch
-from gramian.gram.gram import Gram
+from gramian.gram.gram import Gram, WithheldError
 from gramian.io.memory.sparse import as_csr, is_sparse
 from gramian.linalg.matrices import Floats
 from gramian.options import Data
@@ -55,8 +55,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _wide_from: ClassVar[int] = 48
     """From this many features, if they outnumber the rows, `fit` does without the Gram."""
     fit_intercept: bool
-    _gram: Gram | Matrices | str
-    """The fitted rows' Gram; or the rows, if they are smaller; or else why there is neither."""
+    _gram: Gram | Matrices | None
+    """The fitted rows' Gram, or the rows until a Gram is needed. None if neither is kept."""
+    _why_no_gram: ClassVar[str] = (
+        "This estimator was fitted to more features than rows, or to very sparse ones, and "
+        "its pickle holds no rows. Ask for result_ before pickling, or fit it again."
+    )
     _settings: Sequence[Settings]
     """What gives `result_`, for each target; none for least squares."""
     _result: object
@@ -85,29 +89,34 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """A pickle holds neither X nor y, and names no module that could move."""
         state = dict(cast(dict[str, object], self.__getstate__()))
         if isinstance(state.get("_gram"), Matrices):
-            state["_gram"] = (
-                "This estimator was fitted to more features than rows, or to very sparse ones, and "
-                "its pickle holds no rows. Ask for result_ before pickling, or fit it again."
-            )
+            state["_gram"] = None
         if type(self).__module__.startswith("gramian."):
             return (*reduced("unfitted", name=type(self).__name__), state)
         return object.__new__, (type(self),), state
 
+    def __dir__(self) -> list[str]:
+        """A notebook reads all that is listed, and must not make the Gram of wide rows."""
+        has_gram = isinstance(getattr(self, "_gram", None), Gram)
+        hidden = () if has_gram else ("_by_gram", "result_", "sigma_", "singular_")
+        names = (name for name in object.__dir__(self) if name not in hidden)
+        return [name for name in names if hasattr(self, name)]
+
     def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps the rows."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
+        twin.__setstate__(dict(cast(dict[str, object], self.__getstate__())))
         return twin
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        twin.__dict__.update(deepcopy(vars(self), memo))
+        twin.__setstate__(deepcopy(self.__getstate__(), memo))
         return twin
 
     @property
     def _by_gram(self) -> ByGram:
         check_is_fitted(self, "_gram")
-        if isinstance(self._gram, str):
-            raise GramianError(self._gram)
+        if self._gram is None:
+            raise WithheldError(self._why_no_gram)
         if isinstance(self._gram, Matrices):
             self._gram = self._gram.gram()
         return ByGram(self._gram, self._threads)

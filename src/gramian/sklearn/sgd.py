@@ -31,6 +31,10 @@ class SGDRegressor(GramEstimator, linear_model.SGDRegressor):  # type: ignore[mi
         ("alpha", "fit_intercept", "max_iter", "tol", "shuffle", "random_state", "eta0"), ANY
     ) | {"penalty": (None,), "learning_rate": ("constant",)}
     _several_targets = False
+    _why_no_gram = (
+        "This estimator has no Gram. partial_fit at a constant rate keeps none; and if it was "
+        "fitted to more features than rows, its pickle holds no rows to make one from."
+    )
     t_: float
 
     def _check_parameters(self) -> None:
@@ -106,7 +110,7 @@ class SGDRegressor(GramEstimator, linear_model.SGDRegressor):  # type: ignore[mi
         coef = stepped(data.array, data.y, weights, order, rule, start)
         self.intercept_, self.coef_, self.n_iter_ = coef[:1], coef[1:], 1
         self.t_ = (1.0 if first else self.t_) + rows
-        self._gram = "partial_fit at a constant rate keeps no summary of the rows."
+        self._gram = None
         self._result = None
         return self
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, Unpack, cast
 
 import numpy as np
@@ -24,9 +25,18 @@ from gramian.gram.batched.sorted_records import partitions_of
 from gramian.gram.batched.states import States, share_rows
 from gramian.inference import distributions
 from gramian.io.foreign import is_a
+from gramian.io.formats import UNTYPED, format_of
 from gramian.io.lazy_polars import pl
 from gramian.linalg.matrices import Floats
-from gramian.options import Data, Keywords, checked_tolerance, column_names, documented, options_of
+from gramian.options import (
+    Data,
+    Keywords,
+    Options,
+    checked_tolerance,
+    column_names,
+    documented,
+    options_of,
+)
 from gramian.threads import Threads
 
 _STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
@@ -59,11 +69,11 @@ def _joined_keys(parts: list[pl.DataFrame], from_text: bool) -> pl.DataFrame:
     return keys.with_columns(map(_typed, keys.select(pl.col(pl.String)))) if from_text else keys
 
 
-def _may_be_text(source: Data, rows: Rows) -> bool:
+def _may_be_text(source: Data, rows: Rows, options: Options) -> bool:
     """Whether the rows come from files that store no types, so that a key's must be guessed."""
-    typed = (".parquet", ".pq", ".arrow", ".feather", ".ipc", ".dta", ".sav", ".sas7bdat", ".xpt")
     piped = isinstance(source, str | list) and source in ("-", ["-"])
-    return piped or any(not path.lower().endswith(typed) for path in rows.source.paths)
+    formats = (options.format or format_of(p, Path(p).is_file()) for p in rows.source.paths)
+    return piped or any(name in UNTYPED for name in formats)
 
 
 def _text_keys(source: Any, rows: Rows, keys: tuple[str, ...]) -> pl.DataFrame | None:
@@ -168,7 +178,7 @@ def fit_groups(
     work = partial(summarize_groups, rows.encoder, keys)
     groups = rows.executor.in_parts(work, partitions_of(rows, keys, verbatim=keys))
     account_for(rows, groups.counts, keys)
-    labels = _joined_keys(groups.keys, _may_be_text(source, rows))
+    labels = _joined_keys(groups.keys, _may_be_text(source, rows, parsed))
     for column in () if coded is None else coded:
         labels = labels.with_columns(labels[column.name].cat.to(column.dtype).cast(str))
     assert groups.states is not None

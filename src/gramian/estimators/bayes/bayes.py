@@ -160,7 +160,7 @@ class Posterior(ModelWithIntervals):
     @property
     def df(self) -> float:
         """The Student distributions' degrees of freedom; infinite if the noise is known."""
-        return self._degrees
+        return float(self._degrees)
 
     @cached_property
     def sigma(self) -> float:

@@ -67,7 +67,7 @@ class Prior:
         names, first = gram.names, int(gram.formula.intercept)
         size = max(np.shape(self.variance) + np.shape(self.mean), default=len(names) - first)
         if size not in (len(names), len(names) - first):
-            also = f", or {len(names)} with the intercept first" * first
+            also = f", or {len(names)} with the intercept first" if first else ""
             raise GramianError(
                 f"The prior is for {size} coefficients, but the model needs {len(names) - first} "
                 f"({listed(names[first:])}){also}."

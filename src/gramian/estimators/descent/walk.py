@@ -42,6 +42,10 @@ class History:
     coef: Floats
     """A row of coefficients for each."""
 
+    def __post_init__(self) -> None:
+        for values in (self.step, self.cost, self.coef):
+            values.flags.writeable = False
+
     def __len__(self) -> int:
         return len(self.step)
 

@@ -99,7 +99,8 @@ class Bounded(SlopeModel):
     @cached_property
     def _solution(self) -> Slopes:
         lower, upper = self.lower, self.upper
-        for j in np.flatnonzero(lower > upper):
+        if (crossed := lower > upper).any():
+            j = int(crossed.argmax())
             raise GramianError(
                 f"The lower bound of {self.names[j]}, {lower[j]:g}, is above its upper bound, "
                 f"{upper[j]:g}."

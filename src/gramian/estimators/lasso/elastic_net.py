@@ -34,7 +34,8 @@ def minimize(
 
     It is quickest if the penalties fall from row to row.
     """
-    for column in np.flatnonzero(centred.cancellation > _MOST_CANCELLATION)[:1]:
+    if (lost := centred.cancellation > _MOST_CANCELLATION).any():
+        column = int(lost.argmax())
         raise GramianError(
             f"With no intercept, {centred.names[column]} differs from earlier columns only past "
             "its 13th digit, which the lasso and bounds cannot resolve. Add an intercept, or give "
@@ -99,7 +100,7 @@ class NetPenalty(NamedTuple):
         slopes = minimize(centred, l1, l2, 0.0 if self.positive else -np.inf, np.inf, start)
         return slopes[:, :, np.argsort(order)]
 
-    def emptying(self, pull: float) -> float:
+    def penalty_against(self, pull: float) -> float:
         """The least penalty that holds at zero a slope with this pull."""
         if not self.l1_ratio:
             raise GramianError(
@@ -114,7 +115,7 @@ class NetPenalty(NamedTuple):
         pulls = (products if self.positive else np.abs(products)) / centred.weight
         pulls = np.divide(pulls, factor, out=np.zeros_like(pulls), where=pulls > 0)
         largest = float(rescaled(pulls, centred.exponents[-1] - exponents).max(initial=0.0))
-        return self.emptying(largest)
+        return self.penalty_against(largest)
 
     def grid(self, centred: Centred, count: int | None = None) -> Floats:
         """Falling penalties, evenly spaced in their logarithms, from the largest that matters.

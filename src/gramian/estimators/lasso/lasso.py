@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -206,7 +207,7 @@ class LassoPath(PenaltyPath):
         return len(self.penalties)
 
     def __getitem__(self, place: int) -> Lasso:
-        return Lasso(self._gram, LassoSettings(self.penalties[place], *self._net))
+        return Lasso(self._gram, LassoSettings(self.penalties[operator.index(place)], *self._net))
 
     def __iter__(self) -> Iterator[Lasso]:
         return map(self.__getitem__, range(len(self)))

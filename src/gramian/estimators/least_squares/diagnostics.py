@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from gramian.estimators.least_squares.error_options import Extra
+from gramian.estimators.least_squares.error_options import ErrorRequest
 from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.least_squares.second_pass import influence_of
 from gramian.estimators.least_squares.term_tables import inflation_table
@@ -26,7 +26,7 @@ def _column_findings(estimate: LeastSquares) -> list[Finding]:
     return list(findings.collinearity(estimate.gram.formula, factors, aliased))
 
 
-def _serial(estimate: LeastSquares, rows: Rows, order: Extra) -> tuple[Serial, list[str]]:
+def _serial(estimate: LeastSquares, rows: Rows, order: ErrorRequest) -> tuple[Serial, list[str]]:
     if estimate.gram.recipe.weight_kind == "frequency":
         note = "Rows with frequency weights have no order, so there is no Durbin-Watson test."
         return Serial(), [note]
@@ -39,7 +39,9 @@ def _serial(estimate: LeastSquares, rows: Rows, order: Extra) -> tuple[Serial, l
     return serial, [] if serial.step == BY_ROW else [note]
 
 
-def examined(estimate: LeastSquares, rows: Rows, order: Extra) -> tuple[Diagnostics, Evidence]:
+def examined(
+    estimate: LeastSquares, rows: Rows, order: ErrorRequest
+) -> tuple[Diagnostics, Evidence]:
     evidence, gram = gather_evidence(estimate, *influence_of(estimate, rows)), estimate.gram
     if not estimate.sse:
         note = "The fit passes through every row, so there are no residuals to check."

@@ -17,7 +17,7 @@ _CLUSTERS = (StandIn("(cluster)"), StandIn("(cluster 2)"))
 _TIME, _BY = StandIn("(time)"), StandIn("(by)")
 
 
-class Extra(NamedTuple):
+class ErrorRequest(NamedTuple):
     """The columns that a further pass reads beside the model's own."""
 
     errors: ErrorKind
@@ -39,13 +39,13 @@ def _cluster_columns(cluster: Data) -> list[Data]:
     return list(as_responses(cluster).values()) if getattr(cluster, "ndim", 2) == 2 else [cluster]
 
 
-def _named(cluster: Data, time: Data, by: Data) -> Extra:
+def _named(cluster: Data, time: Data, by: Data) -> ErrorRequest:
     vectors, ways = dict[str, Data](), _cluster_columns(cluster)
     if len(ways) > 2:
         raise GramianError(f"cluster takes one column or two, not {len(ways)}.")
     names = [named(way, name, vectors) or "" for way, name in zip(ways, _CLUSTERS, strict=False)]
     order = named(time, _TIME, vectors), named(by, _BY, vectors)
-    return Extra(ErrorKind("cluster", tuple(dict.fromkeys(names)), None, *order), vectors)
+    return ErrorRequest(ErrorKind("cluster", tuple(dict.fromkeys(names)), None, *order), vectors)
 
 
 def _checked_step(step: object, time: str | None) -> str | None:
@@ -59,7 +59,7 @@ def _checked_step(step: object, time: str | None) -> str | None:
 
 def requested_errors(
     se: object, cluster: Data, lags: object, time: Data, by: Data, step: object, sampled: bool
-) -> Extra | None:
+) -> ErrorRequest | None:
     """What the options of `fit` ask for; None for classical errors."""
     if se is not None:
         spelling = se.lower() if isinstance(se, str) else se
@@ -81,24 +81,24 @@ def requested_errors(
     errors, vectors = _named(None, time, by)
     lags = None if lags is None else whole("lags", lags, 0)
     kind = cast(RobustKind, se or "hc1")
-    return Extra(
+    return ErrorRequest(
         errors._replace(kind=kind, lags=lags, step=_checked_step(step, errors.time)), vectors
     )
 
 
-def errors_again(errors: ErrorKind, cluster: Data, time: Data, by: Data) -> Extra:
+def errors_again(errors: ErrorKind, cluster: Data, time: Data, by: Data) -> ErrorRequest:
     """A robust fit's own kind of errors. Any arrays that it was given must be given once more."""
     vectors = _named(cluster, time, by).vectors
     for name in errors.columns:
         if isinstance(name, StandIn) and name not in vectors:
+            option = "cluster" if name in _CLUSTERS else name.strip("()")
             raise GramianError(
-                f"The fit's {name.strip('( 2)')}= was an array, which it does not keep. "
-                "Pass it again."
+                f"The fit's {option}= was an array, which it does not keep. Pass it again."
             )
-    return Extra(errors, vectors)
+    return ErrorRequest(errors, vectors)
 
 
-def requested_order(fitted: ErrorKind | None, time: Data, by: Data, step: object) -> Extra:
+def requested_order(fitted: ErrorKind | None, time: Data, by: Data, step: object) -> ErrorRequest:
     """The time and the units that were given, or else the columns that the fit's errors used."""
     if fitted is not None:
         if time is None and not isinstance(fitted.time, StandIn):
@@ -108,4 +108,4 @@ def requested_order(fitted: ErrorKind | None, time: Data, by: Data, step: object
     errors, vectors = _named(None, time, by)
     if step is None and fitted and errors.time is not None and errors.time == fitted.time:
         step = fitted.step
-    return Extra(errors._replace(kind="hac", step=_checked_step(step, errors.time)), vectors)
+    return ErrorRequest(errors._replace(kind="hac", step=_checked_step(step, errors.time)), vectors)

@@ -15,7 +15,7 @@ from gramian.estimators.inputs import (
     rows_of,
     summarized,
 )
-from gramian.estimators.least_squares.error_options import Extra, requested_errors
+from gramian.estimators.least_squares.error_options import ErrorRequest, requested_errors
 from gramian.estimators.least_squares.responses import Fits
 from gramian.estimators.least_squares.result import Fit, FitSettings, fit_of
 from gramian.estimators.least_squares.second_pass import (
@@ -40,7 +40,7 @@ class _Matrix(Protocol):
     def shape(self) -> object: ...
 
 
-class _Table(Protocol):
+class _Frame(Protocol):
     @property
     def columns(self) -> object: ...
 
@@ -58,7 +58,7 @@ class FitKeywords(Keywords, total=False):
 
 
 def _robust_fit(
-    data: Data, source: Data, settings: FitSettings, extra: Extra, options: Options
+    data: Data, source: Data, settings: FitSettings, request: ErrorRequest, options: Options
 ) -> Fit | Fits:
     if isinstance(data, Gram):
         sampled = data.recipe.weight_kind == "sampling"
@@ -67,9 +67,9 @@ def _robust_fit(
             "Robust standard errors need the rows again, and a Gram holds none. Give fit the "
             f"formula and the source.{hint}"
         )
-    rows = rows_of(data, source, options, extra.in_source)
+    rows = rows_of(data, source, options, request.in_source)
     require_responses(rows.encoder.formula, several=True)
-    require_aligned(source if isinstance(data, str) else data, extra.vectors)
+    require_aligned(source if isinstance(data, str) else data, request.vectors)
     require_repeatable(rows.source)
     files = file_states(rows.source.paths)
     gram, threads = summarized(rows, data, options), executor_of(options)
@@ -78,7 +78,7 @@ def _robust_fit(
     try:
         solutions = map(whole.for_response, range(count)) if count > 1 else [whole]
         sandwiches = tuple(
-            robust_covariance(each, rows, extra, settings.exact) for each in solutions
+            robust_covariance(each, rows, request, settings.exact) for each in solutions
         )
     finally:
         require_unchanged(files)
@@ -94,7 +94,7 @@ def fit(data: _Matrix, source: _Vector, /, **options: Unpack[FitKeywords]) -> Fi
 
 @overload
 def fit(  # type: ignore[overload-overlap]
-    data: _Matrix, source: _Columns | _Table, /, **options: Unpack[FitKeywords]
+    data: _Matrix, source: _Columns | _Frame, /, **options: Unpack[FitKeywords]
 ) -> Fits: ...
 
 
@@ -149,8 +149,8 @@ def fit(
     parsed = options_of(options)
     settings = FitSettings(rank_tol, bool(parsed.exact))
     weight_kind = data.recipe.weight_kind if isinstance(data, Gram) else parsed.weight_kind
-    if extra := requested_errors(se, cluster, lags, time, by, step, weight_kind == "sampling"):
-        return _robust_fit(data, source, settings, extra, parsed)
+    if request := requested_errors(se, cluster, lags, time, by, step, weight_kind == "sampling"):
+        return _robust_fit(data, source, settings, request, parsed)
     gram, threads = gram_of(data, source, parsed, several=True), executor_of(parsed)
     if len(gram.formula.responses) > 1:
         return Fits(gram, settings, threads)._solved()

@@ -10,7 +10,7 @@ import numpy as np
 
 from gramian.errors import GramianError, listed, unknown_name
 from gramian.estimators.least_squares.diagnostics import examined
-from gramian.estimators.least_squares.error_options import Extra
+from gramian.estimators.least_squares.error_options import ErrorRequest
 from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.least_squares.second_pass import influence_of
 from gramian.estimators.least_squares.term_tables import inflation_table
@@ -62,7 +62,8 @@ def line_plot(
 
 def coefficient_plot(model: ModelWithIntervals, level: float = 0.95) -> Figure:
     bounds = model.conf_int(level=level)
-    return plots.coefficients(model.names, model.gram.design.terms, model.coef, bounds, level)
+    terms = model.names if model.gram.is_withheld else model.gram.design.terms
+    return plots.coefficients(model.names, terms, model.coef, bounds, level)
 
 
 def diagnostic_plot(estimate: Estimate, rows: Rows) -> Figure:
@@ -72,7 +73,7 @@ def diagnostic_plot(estimate: Estimate, rows: Rows) -> Figure:
 
 
 def write_report(
-    model: ModelWithIntervals, estimate: LeastSquares, rows: Rows, order: Extra, out: StrPath
+    model: ModelWithIntervals, estimate: LeastSquares, rows: Rows, order: ErrorRequest, out: StrPath
 ) -> Diagnostics:
     refuse_overwriting(out, rows.source)
     (found, evidence), gram, figures = examined(estimate, rows, order), estimate.gram, {}

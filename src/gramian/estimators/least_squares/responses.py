@@ -95,7 +95,7 @@ class Fits(Result, Mapping[str, Fit]):
 
     def __getitem__(self, response: str) -> Fit:
         if response not in self.responses:
-            raise KeyError(str(unknown_name("response", response, self.responses, "this fit")))
+            raise KeyError(str(unknown_name("response", str(response), self.responses, "this fit")))
         number = self.responses.index(response)
         if number not in self._made:
             sandwich = self._sandwiches[number] if self._sandwiches else None

@@ -391,9 +391,9 @@ class Fit(ModelWithIntervals):
                     "A smaller model's robust standard errors need its own residuals, so pass the "
                     "rows again, as source=. To test terms without them, use test or anova."
                 )
-            extra = errors_again(settings.errors, cluster, time, by)
-            rows = reopened(gram, source, y, options, extra)
-            sandwich = robust_covariance(solution, rows, extra, settings.exact)
+            request = errors_again(settings.errors, cluster, time, by)
+            rows = reopened(gram, source, y, options, request)
+            sandwich = robust_covariance(solution, rows, request, settings.exact)
         within = self._within or self.gram.formula
         return fit_of(solution, settings, sandwich, within, chosen_by)._warned()
 

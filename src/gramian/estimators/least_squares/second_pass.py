@@ -9,7 +9,7 @@ from typing import Any
 
 from gramian.errors import GramianError, listed
 from gramian.estimators.inputs import require_aligned
-from gramian.estimators.least_squares.error_options import Extra
+from gramian.estimators.least_squares.error_options import ErrorRequest
 from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.new_rows import own_rows
 from gramian.execution.rows import Rows
@@ -54,32 +54,36 @@ def without_ones(rows: Rows, gram: Gram) -> Rows:
     return rows
 
 
-def prepared(gram: Gram, rows: Rows, extra: Extra | None = None) -> Rows:
+def for_second_pass(gram: Gram, rows: Rows, request: ErrorRequest | None = None) -> Rows:
     """The rows as a further pass reads them."""
     conditions = rows.encoder.where.columns() if rows.encoder.where else ()
     # The model that chose the rows may have dropped some for columns outside this one's formula.
     required = tuple(name for name, _ in gram.counts.dropped_by if name not in conditions)
     encoder = Rereader.of(rows.encoder, required=required)
-    if extra is None:
+    if request is None:
         return rows._replace(encoder=encoder)
-    encoder = replace(encoder, beside=extra.errors.columns, categories=extra.errors.categories)
-    source = WithVectors(rows.source, extra.vectors) if extra.vectors else rows.source
+    encoder = replace(encoder, beside=request.errors.columns, categories=request.errors.categories)
+    source = WithVectors(rows.source, request.vectors) if request.vectors else rows.source
     return rows._replace(encoder=encoder, source=source)
 
 
-def reopened(gram: Gram, source: Data, y: Data, options: Options, extra: Extra) -> Rows:
-    require_aligned(source[0] if isinstance(source, tuple) and source else source, extra.vectors)
-    return own_rows(gram, source, y, options, extra.in_source)
+def reopened(gram: Gram, source: Data, y: Data, options: Options, request: ErrorRequest) -> Rows:
+    require_aligned(source[0] if isinstance(source, tuple) and source else source, request.vectors)
+    return own_rows(gram, source, y, options, request.in_source)
 
 
-def robust_covariance(solution: Solution, rows: Rows, extra: Extra, exact: bool) -> Sandwich:
+def robust_covariance(
+    solution: Solution, rows: Rows, request: ErrorRequest, exact: bool
+) -> Sandwich:
     classical = LeastSquares(solution.gram, None, solution, exact=exact)
-    return sandwich_of(classical, prepared(solution.gram, rows, extra), extra.errors, exact)
+    return sandwich_of(
+        classical, for_second_pass(solution.gram, rows, request), request.errors, exact
+    )
 
 
 def influence_of(
-    estimate: Estimate, rows: Rows, extra: Extra | None = None
+    estimate: Estimate, rows: Rows, request: ErrorRequest | None = None
 ) -> tuple[Rows, Influence]:
-    rows = prepared(estimate.gram, rows, extra)
+    rows = for_second_pass(estimate.gram, rows, request)
     whitening = estimate.whitening(rows.encoder)
     return rows._replace(encoder=whitening.encoder), Influence(whitening, estimate.df_resid)

@@ -98,6 +98,6 @@ def with_batch(first: Gram, second: Gram) -> Gram:
     if len(first.formula.responses) != len(second.formula.responses):
         counts = [len(gram.formula.responses) for gram in (second, first)]
         raise GramianError(f"y has {counts[0]} targets, but earlier batches had {counts[1]}.")
-    if first.recipe[:2] != second.recipe[:2]:
+    if first.recipe.weights != second.recipe.weights:
         first, second = (replace(g, recipe=Recipe(WEIGHTS, "precision")) for g in (first, second))
     return first + second

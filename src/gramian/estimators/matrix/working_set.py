@@ -34,10 +34,10 @@ def _pulls(space: RowSpace, net: NetPenalty, residuals: Floats) -> Floats:
 
 def largest_penalty(space: RowSpace, net: NetPenalty) -> float:
     """As `NetPenalty.largest`."""
-    return net.emptying(float(_pulls(space, net, space.targets).max(initial=0.0)))
+    return net.penalty_against(float(_pulls(space, net, space.targets).max(initial=0.0)))
 
 
-class _Search:
+class _WorkingSet:
     """The columns in play, and the latest minima on them: a column of raw slopes for each."""
 
     def __init__(self, space: RowSpace, target: int, net: NetPenalty, gram_of: GramOf) -> None:
@@ -79,7 +79,7 @@ def net_slopes(
 
     They are approached in stages, since the set changes little over each.
     """
-    search, found = _Search(space, target, net, gram_of), []
+    search, found = _WorkingSet(space, target, net, gram_of), []
     level = top = float(search.pulls.max()) / (net.l1_ratio or np.inf)
     while len(penalties):
         level = level / _STAGE if level > top * _DEEPEST else 0.0

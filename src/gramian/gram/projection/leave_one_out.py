@@ -32,7 +32,7 @@ class LeftOutErrors(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Step:
+class _LeftOutPass:
     """A step for `Rows.map`, on rows of which none is dropped."""
 
     encoder: Encoder
@@ -76,7 +76,7 @@ class _Step:
         return LeftOutErrors(squares, kept)
 
 
-def _step(spectrum: Spectrum, penalties: Floats, encoder: Encoder, keep: bool) -> _Step:
+def _step(spectrum: Spectrum, penalties: Floats, encoder: Encoder, keep: bool) -> _LeftOutPass:
     centred, squares = spectrum.centred, spectrum.squares
     gram = centred.gram
     saturated = len(squares) + centred.first >= gram.counts.rows
@@ -88,7 +88,7 @@ def _step(spectrum: Spectrum, penalties: Floats, encoder: Encoder, keep: bool) -
     if saturated and not encoder.weights:
         columns[:, :, 0] = 0.0
     inflation = (whitener**2 * centred.matrix[0].diagonal()[:-1, None]).sum()
-    return _Step(
+    return _LeftOutPass(
         encoder,
         gram.filled.frame,
         on_functions(gram, centred.in_working(columns)),

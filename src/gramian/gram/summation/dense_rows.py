@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from gramian.gram.cell_frames import packing_of, surveyed_by_cell
-from gramian.gram.summation.driver import UNCERTAIN, Swept, certified, may_be_plain
+from gramian.gram.summation.driver import UNCERTAIN, Attempt, certified, may_be_plain
 from gramian.gram.sums import Sums, square
 from gramian.io.memory.cuts import WIDE
 from gramian.kernels.arithmetic.lanes import LINE, round_up
@@ -62,7 +62,7 @@ def _sweep(
     return state, moments if packing.places is None else square(moments, packing.places), tally
 
 
-def _surveyed_and_swept(block: Block, threads: Threads, exact: bool, thorough: bool) -> Swept:
+def _surveyed_and_swept(block: Block, threads: Threads, exact: bool, thorough: bool) -> Attempt:
     layout, rows, frame = block.functions[0], block.rows, np.zeros((4, len(block.table)))
     state = survey(block.table, rows, 1 if thorough else max(rows // _SURVEY_ROWS, 1), exact, frame)
     probe_runs = max(16, 4 * len(layout.monomials) // _PROBE_RUN)
@@ -73,9 +73,9 @@ def _surveyed_and_swept(block: Block, threads: Threads, exact: bool, thorough: b
         elif not certifies(moments, layout.trailing_responses, threads):
             state = UNCERTAIN
     if state != SOUND:
-        return Swept(state, frame)
+        return Attempt(state, frame)
     state, moments, tally = _sweep(block, frame, exact, threads)
-    return Swept(state, frame, moments, tally)
+    return Attempt(state, frame, moments, tally)
 
 
 def sums_of(block: Block, exact: bool, threads: Threads) -> tuple[Sums | None, Floats]:

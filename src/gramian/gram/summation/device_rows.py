@@ -8,7 +8,7 @@ from types import ModuleType
 import numpy as np
 
 from gramian.formula.layout import NUMBER, layout_of
-from gramian.gram.summation.driver import Swept, certified, may_be_plain
+from gramian.gram.summation.driver import Attempt, certified, may_be_plain
 from gramian.gram.summation.slabs import DeviceSlabs, Shift
 from gramian.gram.sums import Sums
 from gramian.io.foreign import to_host
@@ -90,12 +90,12 @@ def device_sums(
     screening = _screen(encoder, slabs) if careful else UNSCREENED
     slabs, sample_step = slabs._replace(drop=screening.dropped > 0), max(rows // _SURVEY_ROWS, 1)
 
-    def backend(exactly: bool, thorough: bool) -> Swept:
+    def backend(exactly: bool, thorough: bool) -> Attempt:
         frame = slabs.frame(1 if thorough else sample_step)
         if frame is None or not np.isfinite(frame).all():
-            return Swept(BADLY_FRAMED if frame is None else NOT_FINITE, np.zeros(0))
+            return Attempt(BADLY_FRAMED if frame is None else NOT_FINITE, np.zeros(0))
         state, moments, tally = _sweep(slabs, frame, exactly)
-        return Swept(state, frame, moments, tally)
+        return Attempt(state, frame, moments, tally)
 
     plain = not exact and may_be_plain(rows, slabs.width)
     _, frame, moments, tally = certified(backend, layout, plain, careful, threads)

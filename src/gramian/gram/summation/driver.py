@@ -25,14 +25,14 @@ UNCERTAIN = -1
 _SMALL_ROWS = 4096
 
 
-class Swept(NamedTuple):
+class Attempt(NamedTuple):
     verdict: int
     frame: Floats
     moments: Floats = np.zeros((2, 0, 0))
     tally: Floats = np.zeros(3)
 
 
-Backend = Callable[[bool, bool], Swept]
+Backend = Callable[[bool, bool], Attempt]
 """Sums the rows exactly or not, in a frame that all of them gave or only a sample."""
 
 
@@ -42,19 +42,20 @@ def may_be_plain(rows: int, columns: int) -> bool:
 
 def certified(
     backend: Backend, layout: Layout, plain_first: bool, screened: bool, threads: Threads
-) -> Swept:
+) -> Attempt:
     """A sample of rows gives the frame. Where that proves a poor guess, all rows give it.
 
     Unless the rows were `screened`, a value that is not finite raises `UnscreenedError`.
     """
-    for exact, thorough in ((False, False), (True, False), (True, True))[not plain_first :]:
-        swept = backend(exact, thorough)
-        if swept.verdict == NOT_FINITE and not screened:
+    plain_attempt = [(False, False)] if plain_first else []
+    for exact, thorough in (*plain_attempt, (True, False), (True, True)):
+        attempt = backend(exact, thorough)
+        if attempt.verdict == NOT_FINITE and not screened:
             raise UnscreenedError
-        if swept.verdict == SOUND and (
-            exact or certifies(swept.moments, layout.trailing_responses, threads)
+        if attempt.verdict == SOUND and (
+            exact or certifies(attempt.moments, layout.trailing_responses, threads)
         ):
             break
-    if swept.verdict == NOT_FINITE:
+    if attempt.verdict == NOT_FINITE:
         raise GramianError(f"The products of the terms of {layout.formula} overflow.")
-    return swept
+    return attempt

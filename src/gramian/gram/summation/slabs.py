@@ -1,4 +1,4 @@
-"""Rows on a device, a slab at a time: widened, framed and shifted as the kernels does."""
+"""Rows on a device, a slab at a time: widened, framed and shifted as the kernels do."""
 
 from __future__ import annotations
 

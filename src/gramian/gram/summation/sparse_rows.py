@@ -6,7 +6,7 @@ import numpy as np
 
 from gramian.formula.layout import NUMBER, layout_of
 from gramian.gram.summation.dense_rows import sums_of
-from gramian.gram.summation.driver import Swept, UnscreenedError, certified
+from gramian.gram.summation.driver import Attempt, UnscreenedError, certified
 from gramian.gram.sums import Sums
 from gramian.io.memory.sparse import SparseColumns
 from gramian.kernels.arithmetic.lanes import LINE, round_up
@@ -44,11 +44,11 @@ def sparse_sums(
     products = (stored[0][-1] - stored[0][0]).item() ** 2 / rows
     plain = not exact and products > max(size**2 * (1 + longest / PLAIN_TERMS) / 2, 1e6)
 
-    def backend(exactly: bool, thorough: bool) -> Swept:
+    def backend(exactly: bool, thorough: bool) -> Attempt:
         triangles = np.zeros((3, round_up(size * (size + 1) // 2, LINE)))
         sparse_moments(*stored, exactly, triangles, moments)
         moments[:, shared[:, None], shared] = dense.moments
-        return Swept(SOUND, frame, moments)
+        return Attempt(SOUND, frame, moments)
 
     certified(backend, layout, plain, True, ONE_THREAD)
     return Sums(layout, (), (), frame, moments), tally

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gramian.errors import GramianError
+from gramian.errors import GramianError, counted, warn
 from gramian.formula.layout import Indices
 from gramian.gram.projection.whitening import RowsSeen
 from gramian.inference.covariance.heteroskedastic import Meat
@@ -34,6 +34,7 @@ class _Windows:
 
     def __init__(self, rank: int, lags: int, exact: bool) -> None:
         self._rank, self._lags, self._units = rank, lags, 0
+        self._far = 0
         self._windows = WindowSums(lags + 1, rank)
         self._seen, self._products = RowsSeen(), CrossProducts(rank, exact)
 
@@ -55,12 +56,17 @@ class _Windows:
         if gaps.max() <= 1:
             self._add(scores, units)
             return
+        self._far += int(np.count_nonzero(gaps > self._lags))
         lengths = np.clip(gaps, 1, self._lags + 1)
         pieces = min(int(lengths.sum()) // len(units), len(units))
         for rows in np.array_split(np.arange(len(units)), pieces):
             spread = np.zeros((self._rank, lengths[rows].sum()))
             spread[:, lengths[rows].cumsum() - 1] = scores[:, rows]
             self._add(spread, units[rows].repeat(lengths[rows]))
+
+    @property
+    def reaches_nothing(self) -> bool:
+        return self._lags > 0 and self._far > 0.9 * (self._seen.rows - self._units)
 
     def finish(self) -> Meat:
         """Rows of zeros give the windows that overhang each unit's end."""
@@ -71,8 +77,15 @@ class _Windows:
         return Meat(self._seen, self._products.total)
 
 
-def serial_meat(rank: int, lags: int, exact: bool, stretches: Iterable[Stretch]) -> Meat:
+def serial_meat(
+    rank: int, lags: int, exact: bool, step_given: bool, stretches: Iterable[Stretch]
+) -> Meat:
     windows = _Windows(rank, lags, exact)
     for stretch in stretches:
         windows.add(stretch)
+    if windows.reaches_nothing and not step_given:
+        warn(
+            f"Hardly any rows are within {counted(lags, 'step')} of each other, so these errors "
+            'allow for no serial correlation. Give step= (--step), such as "1 day" or "row".'
+        )
     return windows.finish()

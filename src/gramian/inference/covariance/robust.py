@@ -47,7 +47,9 @@ def _certified(
 ) -> Meat:
     """As with a Gram, plain products stand only if they are certified."""
     if panel is not None:
-        meat = panel.read(partial(serial_meat, whitening.rank, errors.lags or 0, exact))
+        meat = panel.read(
+            partial(serial_meat, whitening.rank, errors.lags or 0, exact, panel.step_given)
+        )
     else:
         meat = meat_by_rows(rows, whitening, errors.kind, exact)
     if exact or meat.products is None or certifies(meat.products, whitening.rank, ONE_THREAD):

@@ -108,9 +108,10 @@ def _chance_of_negative(weights: Floats) -> float:
 def _exact_p(statistic: float, state: _Differences, df: int) -> float:
     kept = np.hstack(state.kept)
     order = np.argsort(kept[0], kind="stable")
-    gaps, whitened = kept[1, order], kept[2:, order].T
+    units, gaps, whitened = kept[0, order], kept[1, order], kept[2:, order].T
     residual_space = np.linalg.qr(whitened, "complete")[0][:, -df:]
-    steps = np.diff(residual_space, axis=0)[gaps[1:] == 1]
+    neighbours = (np.diff(units) == 0) & (gaps[1:] == 1)
+    steps = np.diff(residual_space, axis=0)[neighbours]
     return _chance_of_negative(np.linalg.eigvalsh(steps.T @ steps) - statistic)
 
 

@@ -1,4 +1,4 @@
-"""Tests of a fit's assumptions, from the sums that `checks` gathers."""
+"""Tests of a fit's assumptions, from the sums that `evidence` gathers."""
 
 from __future__ import annotations
 

@@ -128,9 +128,9 @@ class SharedFiles(FileSource):
     def __init__(
         self, entries: list[FileEntry], wanted: Sequence[str], options: ReadOptions, runner: Runner
     ) -> None:
-        for entry in (entry for entry in entries if entry.size < 0 and not entry.unread):
+        if pipes := [entry.path for entry in entries if entry.size < 0 and not entry.unread]:
             raise GramianError(
-                f"A cluster's workers cannot read {origin_of(entry.path)}, which is a pipe. "
+                f"A cluster's workers cannot read {origin_of(pipes[0])}, which is a pipe. "
                 "Save it as a file that they can reach."
             )
         absolute = [entry._replace(path=str(Path(entry.path).absolute())) for entry in entries]

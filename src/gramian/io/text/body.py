@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.errors import GramianError, warn
+from gramian.errors import GramianError, counted, warn
 from gramian.io.skipped import Skip, Skipped
 from gramian.io.text.blocks import TextBlock, scanned
 from gramian.io.text.header import TextLayout, count_values
@@ -86,6 +86,13 @@ class Body:
             )
         return ROW
 
+    def _is_sentence(self, block: TextBlock, row: int) -> bool:
+        """Whether a line has words for some number, and spaces after its commas as no row has."""
+        cells, text = block.cells(row), block.text(row)
+        spaced = ", " in text and '"' not in text and ", " not in block.text(0)
+        filled = [cells[at] for at in self.numeric if not NO_VALUE.match(cells[at])]
+        return spaced and self._layout.delimiter == "," and count_values(filled) < len(filled)
+
     def _is_prose(self, block: TextBlock, row: int, kind: int, after_gap: bool) -> bool:
         """Whether a record is words that could not be a row, nor the start of one cut short."""
         cells, sample = block.cells(row), self._layout.sample[:-1] or [[]]
@@ -93,11 +100,7 @@ class Body:
         if not filled or (len(self._layout.names) == 1 and not self.numeric):
             return False
         (at, text), words_only = filled[0], self._has_words(cells, self.numeric)
-        # Prose has a space after its commas, where the rows have none.
-        spaced = (
-            ", " in block.text(row) and '"' not in block.text(row) and ", " not in block.text(0)
-        )
-        if kind == ROW and len(filled) > 1 and not (words_only or spaced):
+        if kind == ROW and len(filled) > 1 and not (words_only or self._is_sentence(block, row)):
             return False
         if self._layout.delimiter == " ":
             text = " ".join(cells)
@@ -106,7 +109,9 @@ class Body:
         )
         whole = [each for each in sample if len(each) > at and sum(map(bool, each)) > 1]
         longest = max((len(each[at].split()) for each in whole), default=0)
-        if _NOTE_MARK.search(text) or words > longest + 1:
+        # A name with nothing beside it may be a row whose numbers are missing.
+        may_be_name = kind == ROW and not after_gap and at not in self.numeric
+        if _NOTE_MARK.search(text) or words > longest + (4 if may_be_name else 1):
             return True
         if kind == ROW and not words_only and (len(filled) > 1 or words < 2):
             return False
@@ -144,10 +149,15 @@ class Body:
     def _under_header(self, block: TextBlock, kinds: np.ndarray) -> list[int]:
         """Units, long names and the like."""
 
+        def has_a_level(cells: list[str]) -> bool:
+            later = self._layout.sample[_UNDER_HEADER:]
+            texts = [(at, c) for at, c in enumerate(cells) if c and at not in self.numeric]
+            return any(row[at : at + 1] == [cell] for row in later for at, cell in texts)
+
         def is_words(row: int) -> bool:
             cells = block.cells(row)
             ragged = kinds[row] == RAGGED and bool(self.numeric) and not count_values(cells)
-            return ragged or self._has_words(cells, self._measured)
+            return ragged or (self._has_words(cells, self._measured) and not has_a_level(cells))
 
         filled = (row for row in range(len(kinds)) if kinds[row] in (ROW, RAGGED))
         return list(takewhile(is_words, islice(filled, _UNDER_HEADER)))
@@ -156,8 +166,8 @@ class Body:
         end = self._end_of_rows(block, kinds) if last else len(block)
         under = self._under_header(block, kinds[:end]) if first else []
         kinds[under] = kinds[end:] = ROW
-        for row in np.flatnonzero(kinds == RAGGED)[:1].tolist():
-            raise _ragged(block, row)
+        if (ragged := kinds == RAGGED).any():
+            raise _ragged(block, int(ragged.argmax()))
         causes: dict[str, Sequence[int] | NDArray[np.intp]] = {
             "under the header": under,
             BLANK: np.flatnonzero(kinds == EMPTY),
@@ -208,5 +218,5 @@ def _ragged(block: TextBlock, row: int) -> GramianError:
         expected += " and other rows end with a delimiter after as many"
     advice = "" if row else f" Check {option('delimiter')} and {option('header_row')}."
     return GramianError(
-        f"{block.place(row)} has {fields} field{'s' * (fields != 1)}, but {expected}.{advice}"
+        f"{block.place(row)} has {counted(fields, 'field')}, but {expected}.{advice}"
     )

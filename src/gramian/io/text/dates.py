@@ -38,6 +38,7 @@ _SHAPES = {
     r"(-?\d+:\d\d:\d\d(\.\d+)?|\d\d?:\d\d)( ?[AaPp][Mm])?": (_CLOCK,),
 }
 _SHAPE_OF = {form: shape for shape, forms in _SHAPES.items() for form in forms}
+_SHAPE_OF |= {"%y/%m/%d": _SHAPE_OF["%d/%m/%y"], "%y.%m.%d": _SHAPE_OF["%d.%m.%y"]}
 _ANY_SHAPE = re.compile("(?:" + "|".join(f"(?:{shape})" for shape in _SHAPES) + r")([ T]\d.*)?")
 _TIMES = (
     *("", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z"),
@@ -58,6 +59,10 @@ def formats_for(values: Sequence[str], stated: str | None, key: bool) -> list[st
         for form in forms
         if not (key and form == _CLOCK)
     ]
+    # Days change more often than years. If the last field does, it may be the day.
+    fields = [value[:8] for value in shaped if re.match(r"\d\d([/.])\d\d\1\d\d(?!\d)", value)]
+    if len({each[:2] for each in fields}) < len({each[6:] for each in fields}):
+        usual.append("%y{0}%m{0}%d".format(fields[0][2]))
     text = pl.Series(values if stated or usual else [], dtype=pl.String)
     for forms in ([stated] if stated else [], usual):
         read = {form: parse_times(text, form).count() for form in forms}
@@ -110,7 +115,10 @@ def parse_times(text: pl.Series, form: str) -> pl.Series:
 
 def _in_doubt(times: pl.Series, form: str) -> pl.Series:
     two_digits = bool(re.search(r"(?<!19)(?<!20)%y", form))
-    return (times.dt.year().is_between(*_DOUBTFUL_YEARS) & two_digits).fill_null(False)
+    years, (first, last) = times.dt.year(), _DOUBTFUL_YEARS
+    if two_digits and (years < 2000).any():  # beside the 1970s, 35 is more likely 1935
+        first = 2030
+    return (years.is_between(first, last) & two_digits).fill_null(False)
 
 
 def as_column(text: pl.Series, times: pl.Series, form: str, field: Field) -> Column:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import islice, pairwise, zip_longest
 from statistics import mode
 from typing import NamedTuple
 
@@ -80,12 +80,15 @@ def _delimiter(header: str, row: str) -> str | None:
     return None
 
 
-def _has_row_names(rows: list[list[str]], fields: int, first_line: str) -> bool:
+def _has_row_names(rows: list[list[str]], fields: int, first_line: str, delimiter: str) -> bool:
     """R's `write.table` starts each row with a name that the header has no field for."""
     if {len(row) for row in rows} != {fields + 1} or not any(row[-1] for row in rows):
         return False
     names = [row[0] for row in rows]
-    numbered = names == [str(number + 1) for number in range(len(names))]
+    numbers = [int(name) for name in names if name.isdecimal()]
+    rising = len(numbers) == len(names) > 2 and all(a < b for a, b in pairwise(numbers))
+    # A subset keeps its old numbers. Only R's own delimiter, the space, makes those a safe sign.
+    numbered = numbers == list(range(1, len(names) + 1)) or (rising and delimiter == " ")
     named = first_line.startswith('"') or not count_values(names)
     return numbered or (named and len(set(names)) == len(names))
 
@@ -116,7 +119,7 @@ def _candidate(
         named == len(names)
         and named > 1
         and options.header_row != 0
-        and _has_row_names(rows, named, below[0])
+        and _has_row_names(rows, named, below[0], delimiter)
     ):
         names, spelled, named = ["row", *names], [None, *spelled], named + 1
     # A second table may follow, so only the rows nearest the header speak for it.

@@ -13,7 +13,10 @@ NO_VALUE = re.compile(
     r"|nil|missing|\\n|[.?*–—-]+)$"
 )
 GAPS = " '’\u00a0\u202f\u2009"
-CURRENCY = "[A-Z]{0,3}[$¢-¥֏৳฿₠-⃀￥]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|Rs|kr|zł|Kč|円|元"
+CURRENCY = (
+    "[A-Z]{0,3}[$¢-¥֏৳฿₠-⃀￥]|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|HKD|SGD|KRW|INR|IDR|THB|SEK|NOK"
+    r"|DKK|PLN|CZK|HUF|RUB|MXN|BRL|ZAR|Rs\.?|kr\.?|руб\.?|zł|Kč|Ft|円|元"
+)
 _SIGN = rf"\s*({CURRENCY})\s*"
 _DRESSING = [
     (rf"^([-+−(]?){_SIGN}", "${1}"),

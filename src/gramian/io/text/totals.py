@@ -8,18 +8,19 @@ from contextlib import suppress
 from itertools import islice, product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gramian.errors import GramianError, warn
 from gramian.io.text.blocks import TextBlock
 from gramian.io.text.numerals import parse_numbers, undressed
+from gramian.linalg.matrices import Floats
+from gramian.options import option
 
-Floats = NDArray[np.float64]
 Blocks = Callable[[], Iterable[TextBlock]]
 
 _LABEL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-_FOOT, _NEIGHBOURS, _LEAST_ROWS, _SHORT = 6, 12, 6, 1000
-_CHANCE = 1e-5
+_TOP, _FOOT, _NEIGHBOURS, _SHORT = 3, 6, 12, 1000
+_LEAST_VALUES = 12
+_CHANCE, _CHANCE_IF_LABELLED = 1e-5, 1e-2
 """A row is a total only if luck would match its sums less often than this."""
 
 
@@ -36,8 +37,23 @@ def _edge(block: TextBlock, count: int, foot: bool) -> dict[int, list[str]]:
     return dict(islice(((row, cells) for row, cells in rows if any(cells)), count))
 
 
-def _is_labelled(cells: list[str]) -> bool:
-    return any(map(_LABEL.fullmatch, cells))
+def _labelled(block: TextBlock, edge: dict[int, list[str]]) -> set[int]:
+    """The rows that say they are totals. A word that several rows have is a level."""
+    words = {row: list(filter(_LABEL.fullmatch, cells)) for row, cells in edge.items()}
+    return {
+        row
+        for row, own in words.items()
+        if any(block.data.count(word.encode()) < 4 for word in own)
+    }
+
+
+def _medians(values: Floats, without: list[Floats]) -> Floats:
+    """Each column's median, but for one copy of each of these rows."""
+    columns = [list(column[~np.isnan(column)]) for column in values.T]
+    for row in without:
+        for at in np.flatnonzero(~np.isnan(row)):
+            columns[at].remove(row[at])
+    return np.array([np.median(column) if column else np.nan for column in columns])
 
 
 def _statistics(values: Floats) -> Floats:
@@ -62,7 +78,9 @@ def _unit(row: Floats) -> Floats:
 def _may_sum(rows: Floats, inner: Floats) -> bool:
     """Whether any number at the edges is some sum of the others, or far above them."""
     running = np.nancumsum(rows, axis=0) + inner[1]
-    sums, size = np.r_[running, running - np.nan_to_num(rows[0])], np.maximum(-inner[3], inner[4])
+    tops = np.nancumsum(rows[:_TOP], axis=0)
+    sums = np.vstack([running, *(running - top for top in tops)])
+    size = np.maximum(-inner[3], inner[4])
     near = np.abs(sums[:, None] - rows) <= 1e-9 * np.abs(rows)
     return bool(near.any() or (np.abs(rows) > 3 * size).any())
 
@@ -72,19 +90,26 @@ def _is_total(row: Floats, others: Floats, labelled: bool) -> bool:
     size, error, unit = np.maximum(-least, greatest), np.abs(row - total), _unit(row)
     # Rounded cells add up only roughly, which convinces only in a number far above them all.
     rounding = np.where(labelled | (np.abs(row) > 3 * size), unit * np.sqrt(count), 0.0)
-    sums = (error <= rounding + 1e-11 * size * count) & (row != 0)
+    rounding = np.fmin(rounding, np.maximum(np.abs(row), size) / 10)
+    sums, filled = (error <= rounding + 1e-11 * size * count) & (row != 0), ~np.isnan(row)
     means = np.abs(row - total / count) <= unit
-    if labelled:
-        return bool(sums.any() or means[~np.isnan(row)].all())
     luck = np.fmin((error + unit) / np.sqrt(squares), 1) * np.fmin(size / np.abs(row), 1) ** 6
-    most = 2 * np.count_nonzero(sums | means) > np.count_nonzero(~np.isnan(row))
-    return bool(most and count.max() >= _LEAST_ROWS and luck[sums].prod() < _CHANCE)
+    if labelled:
+        exact = sums.any() and (sums & (error < unit / 2))[filled].all()
+        averaged = means[filled].all() and (unit / (greatest - least))[filled].prod() < 1e-3
+        return bool(exact or averaged or luck[sums].prod() < _CHANCE_IF_LABELLED)
+    most = 2 * np.count_nonzero(sums | means) > np.count_nonzero(filled) or sums.sum() > 1
+    return bool(most and count[sums].sum() >= _LEAST_VALUES and luck[sums].prod() < _CHANCE)
 
 
-def _is_statistic(row: Floats, others: Floats) -> bool:
+def _is_statistic(row: Floats, others: Floats, medians: Floats | None) -> bool:
+    """Without the `medians`, it is enough that a median lies within a deviation of the mean."""
     count, total, squares, least, greatest = others
-    deviation = np.sqrt((squares - total**2 / count) / (count - 1))
-    misses = np.abs(row - np.array([total, total / count, count, least, greatest, deviation]))
+    mean, spread = total / count, squares - total**2 / count
+    variances = [spread / (count - 1), spread / count]
+    usual = [total, mean, count, least, greatest, greatest - least, *variances, *np.sqrt(variances)]
+    middle = np.clip(row, mean - usual[-1], mean + usual[-1]) if medians is None else medians
+    misses = np.abs(row - np.array([*usual, middle]))
     return bool((np.isnan(row) | (misses <= _unit(row) + 1e-11 * np.abs(row))).all(axis=1).any())
 
 
@@ -100,7 +125,7 @@ class Totals:
 
     def _suspects(self, block: TextBlock, foot: bool, share: float) -> list[int]:
         """Rows with a label, or with this share of numbers far above their neighbours'."""
-        edge, count = _edge(block, _NEIGHBOURS + _FOOT, foot), _FOOT if foot else 1
+        edge, count = _edge(block, _NEIGHBOURS + _FOOT, foot), _FOOT if foot else _TOP
         values = np.array(
             [_rough(c[at], self._mark) for c in edge.values() for at in self._numeric]
         )
@@ -110,7 +135,8 @@ class Totals:
         floor = np.where(least * greatest >= 0, 0.9 * np.abs(total), mixed)
         large, filled = (np.abs(values[:count]) > floor).sum(1), (values == values)[:count].sum(1)
         rows = zip(edge.items(), large >= np.maximum(share * filled, 1), strict=False)
-        return [row for (row, cells), odd in rows if odd or _is_labelled(cells)]
+        labelled = _labelled(block, edge)
+        return [row for (row, _), odd in rows if odd or row in labelled]
 
     def _numbers(self, block: TextBlock) -> Floats:
         columns = block.parse(
@@ -124,25 +150,37 @@ class Totals:
 
     def _search(self, blocks: Iterable[TextBlock]) -> set[int]:
         """The lines of a total at the top, and of the rows at the foot that sum up the rest."""
-        inner = np.zeros((0, 0))
+        inner, whole = np.zeros((0, 0)), None
         edges: list[tuple[int, bool, Floats]] = []
         for block in filter(len, blocks):
             values = self._numbers(block)
-            edge = _edge(block, int(not edges), False) | _edge(block, _FOOT * block.last, True)
-            edges += [
-                (block.line(r), _is_labelled(edge[r]), values[r].copy()) for r in sorted(edge)
-            ]
+            whole = None if edges else values.copy()
+            edge = _edge(block, 0 if edges else _TOP, False) | _edge(
+                block, _FOOT * block.last, True
+            )
+            labelled = _labelled(block, edge)
+            edges += [(block.line(r), r in labelled, values[r].copy()) for r in sorted(edge)]
             values[list(edge)] = np.nan
             inner = _with_rows(inner, values) if inner.size else _statistics(values)
-        lines, rows = [line for line, _, _ in edges], np.array([row for _, _, row in edges])
+        rows = np.array([row for _, _, row in edges])
         if not edges or not (any(labelled for _, labelled, _ in edges) or _may_sum(rows, inner)):
             return set()
-        for foot, top in product(range(1, len(edges) + 1), (1, 0)):
+        for foot, top in product(range(1, len(edges) + 1), range(_TOP, -1, -1)):
             others, summaries = _with_rows(inner, rows[top:foot]), edges[:top] + edges[foot:]
-            totals = [_is_total(row, others, labelled) for _, labelled, row in summaries]
-            rest = (row for (_, _, row), total in zip(summaries, totals, strict=True) if not total)
-            if any(totals) and all(totals[:top]) and all(_is_statistic(r, others) for r in rest):
-                return {*lines[:top], *lines[foot:]}
+            totals = [top < foot and _is_total(row, others, label) for _, label, row in summaries]
+            if not any(totals) or (top and not any(totals[:top])):
+                continue
+            medians = None if whole is None else _medians(whole, [row for _, _, row in summaries])
+            rest = (each for each, total in zip(summaries, totals, strict=True) if not total)
+            odd = [line for line, _, row in rest if not _is_statistic(row, others, medians)]
+            if not odd:
+                return {line for line, _, _ in summaries}
+            if not top and totals[0] and _is_total(rows[foot], others, False):
+                raise GramianError(
+                    f"{block.layout.place(edges[foot][0])} sums up the rows above it, but "
+                    f"{block.layout.unit} {odd[0]} below it is no statistic of them. Delete the "
+                    f"lines that are not data, or skip them with {option('comment')}."
+                )
         for line in (line for line, labelled, _ in edges if labelled):
             warn(
                 f"{block.layout.place(line)} is labelled as a total but holds no sums, and is kept."
@@ -156,8 +194,9 @@ class Totals:
         # In a short table, numbers of both signs may add up to anything.
         short, suspects = first and block.last and len(block) <= _SHORT, []
         with np.errstate(all="ignore"):
-            for foot in [] if short else [False] * first + [True] * block.last:
-                suspects += self._suspects(block, foot, 0.5 if blocks else 1.0)
+            for foot, is_edge in ((False, first), (True, block.last)):
+                if is_edge and not short:
+                    suspects += self._suspects(block, foot, 0.5 if blocks else 1.0)
             if (short or suspects) and blocks and self._lines is None:
                 self._lines = self._search(blocks())
         if suspects and not blocks:
@@ -165,7 +204,7 @@ class Totals:
                 f"{block.place(min(suspects))} looks like a total of the other rows, which cannot "
                 "be checked in so long a pipe. Leave it out, or save the rows as a file."
             )
-        edge = _edge(block, 1, False) | _edge(block, _FOOT, True) if self._lines else {}
+        edge = _edge(block, _TOP, False) | _edge(block, _FOOT, True) if self._lines else {}
         if rows := sorted(row for row in edge if block.line(row) in (self._lines or ())):
             row, words = rows[0], [cell for cell in edge[rows[0]] if cell[:1].isalpha()]
             which = "the last row" if row == max(edge) and block.last else "this row"
