@@ -1,4 +1,4 @@
-"""The pool of threads, and how many processors it may use."""
+"""The pool of threads, and how many processors and how much memory it may use."""
 
 import math
 import os
@@ -37,6 +37,18 @@ def _quotas() -> list[int]:
 def _available() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min([cores or 1, *_quotas()])
+
+
+@cache
+def memory_limit() -> int:
+    """The bytes that this process may use: the machine's, or a container's if that is less."""
+    limits = [2**62]
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int((_GROUPS / name).read_text()))
+    return min(limits)
 
 
 @cache

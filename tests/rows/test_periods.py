@@ -104,3 +104,14 @@ def test_text_keys_of_a_typed_file_stay_text_whatever_its_name(tmp_path, name):
     rows = pl.DataFrame({"g": list("111222"), "x": range(6), "y": [1.0, 3, 2, 5, 4, 7]})
     rows.write_parquet(tmp_path / name)
     assert gr.fit_groups("y ~ x", tmp_path / name, by="g")["g"].to_list() == list("1122")
+
+
+@pytest.mark.parametrize("model", ["y ~ x + C(t)", "y ~ x | t"])
+@pytest.mark.parametrize("spelling", ["{}", "{:02}", "01/15/20{:02}"])
+def test_a_text_files_time_may_also_be_a_factor(tmp_path, model, spelling):
+    x, y = np.random.default_rng(0).normal(size=(2, 24))
+    rows = pl.DataFrame({"x": x, "y": y, "t": np.tile(PERIODS, 3), "u": np.arange(24) // 8})
+    rows.with_columns(t=pl.Series(map(spelling.format, rows["t"]))).write_csv(tmp_path / "a.csv")
+    options = {"se": "hac", "time": "t", "by": "u", "lags": 2}
+    fits = [gr.fit(model, source, **options) for source in (rows, tmp_path / "a.csv")]
+    assert fits[0].test("x").f == pytest.approx(fits[1].test("x").f, rel=1e-12)

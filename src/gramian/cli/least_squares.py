@@ -34,13 +34,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Robustness:
     se: str | None = None
-    """classical; hc0 to hc3 for unequal variance; hac (Newey-West) for serial correlation too."""
+    """classical; hc0 to hc3 for unequal variance; hac (Newey-West) for serial correlation too; dk
+    (Driscoll-Kraay) for shocks that a panel's units share; cr3 for the cluster jackknife."""
     cluster: list[str] | None = None
     """A column whose rows may be correlated. May be given twice."""
     lags: int | None = None
-    """How many periods back --se hac looks; by default it grows with the rows."""
+    """How many periods back --se hac or dk looks; by default it grows with the data."""
     time: str | None = None
-    """The column of times, in whose periods lags are counted, for --se hac and Durbin-Watson."""
+    """The column of times, in whose periods lags are counted, for hac, dk and Durbin-Watson."""
     by: str | None = None
     """The column of a panel's units, which --se hac and Durbin-Watson keep apart."""
     step: str | None = None
@@ -82,9 +83,12 @@ class Checking:
 ROBUSTNESS, TESTING, CHECKING = Robustness(), Testing(), Checking()
 
 
-def _check_outputs(checking: Checking, output: Output, inputs: list[str]) -> None:
-    paths = [p for p in (output.save, checking.report, checking.plot, checking.influence) if p]
-    if "-" in (checking.report, checking.plot, checking.influence):
+def _check_outputs(
+    checking: Checking, output: Output, effects: str | None, inputs: list[str]
+) -> None:
+    files = (checking.report, checking.plot, checking.influence, effects)
+    paths = [path for path in (output.save, *files) if path]
+    if "-" in files:
         raise GramianError("Standard output takes the table, so name a file to write.")
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise GramianError("Two outputs have the same name.")
@@ -144,32 +148,48 @@ def fit(
     robustness: Robustness = ROBUSTNESS,
     testing: Testing = TESTING,
     checking: Checking = CHECKING,
+    effects: str | None = None,
     common: Common = COMMON,
 ) -> None:
     """Fit by least squares, and print the regression table.
 
     Example: gramian fit "price ~ area + district" homes.csv --se hc3 --report homes.html
 
+    Absorbed effects and instruments: "wage ~ tenure | worker + year | union ~ law"
+
     Parameters
     ----------
     style
         How to write the tables.
+    effects
+        Write the absorbed effects' estimates to a CSV or Parquet file.
     """
     selection, output, reading = common.selection, common.output, common.reading
-    _check_outputs(checking, output, names := source_of(files))
+    _check_outputs(checking, output, effects, names := source_of(files))
     errors = given(robustness)
     order = {name: getattr(robustness, name) for name in ("time", "by", "step")}
-    if str(robustness.se).lower() != "hac" and (checking.diagnose or checking.report):
-        errors |= dict.fromkeys(order)
+    kind = str(robustness.se).lower()
+    if kind != "hac" and (checking.diagnose or checking.report):
+        errors |= dict.fromkeys(["by"] if kind == "dk" else order)
+    if kind == "dk" and robustness.by is None:
+        order = {}
     rereads = errors or checking != CHECKING or selection.weight_kind == "sampling"
     with spooled(names) if rereads else nullcontext(names) as source:
         fitted = gr.fit(formula, source, rank_tol=rank_tol, **errors, **given(selection, reading))
-        if not isinstance(fitted, gr.Fit) and (testing != TESTING or checking != CHECKING):
-            raise GramianError("Tests, search and diagnostics take a formula with one response.")
+        if not isinstance(fitted, gr.Fit) and (
+            testing != TESTING or checking != CHECKING or effects
+        ):
+            raise GramianError(
+                "Tests, search, diagnostics and --effects take a formula with one response."
+            )
         fitted = _chosen(fitted, testing, again := {"source": source, **given(reading)})
         tests = [fitted.test(hypothesis) for hypothesis in testing.test or ()]
         parts: dict[str, Sections] = {"anova": fitted.anova(testing.anova)} if testing.anova else {}
         parts |= {"vif": fitted.vif()} if testing.vif else {}
         parts |= _examined(fitted, checking, again, order)
+    if effects:
+        from gramian.io.output import write_frames
+
+        write_frames([fitted.effects()], effects)
     output.write(fitted)
     print(unspooled(_written(fitted, tests, parts, None if output.json else style)))

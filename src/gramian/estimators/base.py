@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import (
     TYPE_CHECKING,
     ClassVar,
@@ -111,6 +111,10 @@ class Result(RowAccount, Sections):
     estimator: ClassVar[str]
     """The name in model files."""
 
+    def __post_init__(self) -> None:
+        if self.gram.formula.effects:
+            vars(self)["gram"] = self.gram.absorbed(self._threads)
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> object:
@@ -135,6 +139,17 @@ class Result(RowAccount, Sections):
     def formula(self) -> str:
         """The model in R's notation."""
         return self.gram.formula.text
+
+    @property
+    def absorbed(self) -> dict[str, int]:
+        """How many levels each absorbed effect has."""
+        levels = self.gram.within.levels if self.gram.within else ()
+        return {e.label: count for e, count in zip(self.gram.formula.effects, levels, strict=True)}
+
+    @property
+    def singletons(self) -> int:
+        """The rows dropped for being alone in a level of an absorbed effect."""
+        return self.gram.singletons
 
     @abstractmethod
     def _outputs(self, interval: str | None, level: float) -> list[Outputs]:
@@ -237,7 +252,8 @@ class Result(RowAccount, Sections):
             The file to write.
         sums
             Whether to keep the Gram's sums and the covariance, which `merge`, `interval` and tests
-            need. By default they are kept unless they would spell out a single row.
+            need. By default they are kept unless they would spell out a single row. The links
+            between absorbed levels, which `merge` needs too, are kept only if this is True.
 
         Examples
         --------
@@ -252,7 +268,7 @@ class Result(RowAccount, Sections):
         keeps = not self.gram.spells_out_a_row if sums is None else bool(sums)
         if sums:
             self.gram.require_rows()
-        write_document(path, self._document(keeps, complete=True))
+        write_document(path, self._document(keeps, complete=True, links=bool(sums)))
         if sums is None and not keeps:
             warn(
                 f"{path} has the table and can predict, but lacks the sums and the covariance, "
@@ -260,12 +276,13 @@ class Result(RowAccount, Sections):
                 "with sums=True (--save-sums)."
             )
 
-    def _document(self, sums: bool, complete: bool) -> Document:
+    def _document(self, sums: bool, complete: bool, links: bool = True) -> Document:
+        gram = self.gram if links else replace(self.gram, by_level=None)
         return {
             "estimator": self.estimator,
             "results": self._results(sums, complete),
             "settings": encoded(self.settings),
-            "gram": encoded(self.gram if sums else self.gram.without_sums()),
+            "gram": encoded(gram if sums else gram.without_sums()),
         }
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 from gramian.errors import GramianError, counted
 from gramian.estimators.inputs import (
     gram_of,
+    refuse_parts,
     require_aligned,
     require_responses,
     rows_of,
@@ -108,6 +109,7 @@ def _read(data: Data, source: Data, assignment: Assignment, options: Options) ->
 
 def folds_of(data: Data, source: Data, folds: Data, seed: Data, options: Options) -> Folds:
     """A Gram for each fold, from one pass over the rows or from a list of Grams."""
+    refuse_parts(data, "Cross-validation (cross_validate, or lasso without a penalty)")
     if isinstance(data, Gram):
         raise GramianError(
             "One Gram cannot be split into folds. Give the rows, or a list of Grams with one for "

@@ -20,9 +20,10 @@ from gramian.execution.open_data import (
     open_table,
 )
 from gramian.execution.rows import Rows
-from gramian.formula.algebra import Formula, mentions, resolve
+from gramian.formula.algebra import Formula, mentions, resolve, without_intercept
 from gramian.formula.layout import MAX_COLUMNS, check_columns
-from gramian.formula.syntax import Node, column, parse
+from gramian.formula.parts import parts_of
+from gramian.formula.syntax import Node, column, parse, shorten
 from gramian.formula.terms import require_row_by_row
 from gramian.gram.gram import Gram
 from gramian.gram.summation.one_pass import summarize_rows
@@ -114,7 +115,7 @@ def _open_formula(
     if not_in_dot is not None:
         left_out = {*not_in_dot, *reserved}
         dot = tuple(name for name in opened.names if name not in left_out)
-    return resolve(text if options.intercept else f"{text} - 1", dot), opened
+    return resolve(text if options.intercept else without_intercept(text), dot), opened
 
 
 def rows_of(data: Data, source: Data, options: Options, reserved: Sequence[str] = ()) -> Rows:
@@ -195,3 +196,18 @@ def require_responses(formula: Formula, several: bool = False) -> None:
             f"This takes one response, but there are {len(formula.responses)}. To read "
             "the rows once, summarize them and pass gram.for_response(0), and so on."
         )
+
+
+def refuse_parts(data: Data, name: str, effects: bool = True) -> None:
+    """Refuse instruments, and perhaps absorbed effects, for the function of this name."""
+    for each in data[:1] if isinstance(data, list | tuple) else [data]:
+        text = each.formula.text if isinstance(each, Gram) else each
+        if not isinstance(text, str) or "|" not in text or "~" not in text:
+            continue
+        if (parts := parts_of(text)).instruments:
+            raise GramianError(f"{name} cannot take instruments. Only fit does.")
+        if effects and parts.effects:
+            raise GramianError(
+                f"{name} cannot take absorbed effects ({shorten(parts.effects.text)}). Write them "
+                "with C(), or use fit, ridge, bayes, or lasso with a given penalty."
+            )

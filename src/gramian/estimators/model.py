@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, Unpack, cast
 
@@ -20,15 +21,23 @@ from gramian.gram.projection.predictor import Predictor, Score
 from gramian.gram.summation.one_pass import summarize_rows
 from gramian.inference import distributions
 from gramian.inference.intervals import Intervals, scale_of
-from gramian.inference.predictions import Outputs, for_each_row, on_host
+from gramian.inference.predictions import Outputs, for_each_row, on_host, score_by_rows
 from gramian.io.chunk import StandIn
 from gramian.io.codec import Document, encoded, plain
 from gramian.io.lazy_polars import pl
 from gramian.linalg.matrices import Floats
-from gramian.options import Data, Keywords, WeightedKeywords, documented, options_of, refuses_alpha
+from gramian.options import (
+    Data,
+    Keywords,
+    Options,
+    WeightedKeywords,
+    documented,
+    options_of,
+    refuses_alpha,
+)
 from gramian.present.printable import Printable
 from gramian.present.summary import Summary, number
-from gramian.present.wording import rows_account
+from gramian.present.wording import effect_notes, rows_account
 
 
 class Model(Result, Printable):
@@ -85,7 +94,7 @@ class Model(Result, Printable):
         notes = list(self._cautions)
         if TIME in self.gram.layout.kinds:
             notes.append("Dates and times are counted in days, from 1970-01-01 UTC.")
-        return (*notes, *self._further_notes())
+        return (*notes, *self._further_notes(), *effect_notes(self.gram))
 
     def _further_notes(self) -> list[str]:
         return []
@@ -126,7 +135,34 @@ class Model(Result, Printable):
                 values[name] = plain(getattr(self, name))
             except WithheldError:
                 values[name] = None
+        if self.gram.formula.effects:
+            values |= {"absorbed": self.absorbed, "singletons": self.singletons}
         return values
+
+    def effects(self) -> pl.DataFrame:
+        """The absorbed effects, as a Polars frame of `factor`, `level`, `estimate` and `component`.
+
+        The first effect holds the constant, and each later one is 0 at its first level in each
+        component. Only estimates of one component can be compared.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
+        >>> rows["g"] = list("aaabbb")
+        >>> gr.fit("y ~ x | g", rows).effects()["estimate"].round(2).to_list()
+        [0.3, 0.95]
+        """
+        if not self.gram.formula.effects:
+            raise GramianError("This model absorbs no effects. They follow a |: y ~ x | firm.")
+        return self._predictor.require_effects().frame(self.gram.formula.effects)
+
+    def _require_no_effects(self) -> None:
+        if effects := self.gram.formula.effects:
+            raise GramianError(
+                "A model with absorbed effects gives no intervals for new rows, since it does not "
+                f"know how uncertain each effect is. For those, fit {effects[0].name} with C()."
+            )
 
     def _state(self, sums: bool) -> dict[str, object]:
         """What a file holds that the Gram and the settings cannot give, by field."""
@@ -149,11 +185,15 @@ class Model(Result, Printable):
         found, names = self._intervals, ["prediction", "low", "high"]
         return [Outputs(names, found.predictor, found.combinations, found.bounds(interval, level))]
 
-    def _gram_of_new(self, new: Data, y: Data, keywords: Mapping[str, object], known: bool) -> Gram:
-        """The Gram of other rows under this model, weighted by the fit's column of weights."""
+    def _options_for_new(self, keywords: Mapping[str, object]) -> Options:
+        """Other rows are weighted by the fit's column of weights."""
         weights, kind = self.gram.recipe.weights, self.gram.recipe.weight_kind
         column = None if isinstance(weights, StandIn) else weights
-        options = options_of({"weights": column, "weight_kind": kind, **keywords})
+        return options_of({"weights": column, "weight_kind": kind, **keywords})
+
+    def _gram_of_new(self, new: Data, y: Data, keywords: Mapping[str, object], known: bool) -> Gram:
+        """The Gram of other rows under this model."""
+        options = self._options_for_new(keywords)
         if isinstance(new, Gram):
             return new
         levels = self._predictor.known() if known else None
@@ -176,14 +216,25 @@ class Model(Result, Printable):
         >>> round(gr.fit("y ~ x", rows).score({"x": [7, 8], "y": [13.6, 16.4]}).rmse, 2)
         0.43
         """
-        other = self._gram_of_new(new, y, {"exact": True, **options}, True)
-        if other.formula.parts != self.gram.formula.parts:
-            other = other.as_given()
-        self.gram.require_same_model(other)
-        score = self._predictor.score(other)
+        if self.gram.formula.effects:
+            if isinstance(new, Gram):
+                raise GramianError("With absorbed effects, score needs the rows and not a Gram.")
+            parsed, known = self._options_for_new(options), self._predictor.known()
+            score = score_by_rows(self._predictor, new_rows(self.gram, known, new, parsed, y, True))
+        else:
+            score = self._score_of(self._gram_of_new(new, y, {"exact": True, **options}, True))
         if score is None:
             warn("The fit cannot determine all these rows, for it has aliased columns.")
         return score or Score(math.nan, math.nan)
+
+    def _score_of(self, other: Gram) -> Score | None:
+        own = replace(self.gram, formula=self.gram.formula.structural)
+        if other.formula.instruments:
+            other = other.reduced_to(other.formula.structural)
+        if other.formula.parts != own.formula.parts:
+            other = other.as_given()
+        own.require_same_model(other)
+        return self._predictor.score(other)
 
 
 class ModelWithIntervals(Model):

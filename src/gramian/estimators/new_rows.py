@@ -76,6 +76,8 @@ def new_rows(
 ) -> Rows:
     """Open rows that a fitted model is applied to. `response` is y, if it is given apart."""
     formula, recipe, beside = gram.formula, gram.recipe, dict[str, Data]()
+    if formula.instruments and known:  # predictions need no instruments
+        formula = known.layout.formula
     if recipe.date_format and options.date_format is None:
         options = replace(options, date_format=recipe.date_format)
     if recipe.na and options.na is None:

@@ -34,7 +34,7 @@ _RESULTS = {
 def _model(kind: type[Model], gram: Gram, settings: Settings, saved: Document) -> Model:
     state, known = dict[str, Any](), {}
     for name, hint in fields_of(kind).items():
-        if name not in ("gram", "settings"):
+        if name not in ("gram", "settings") and name.lstrip("_") in saved:
             state[name] = decoded(hint, saved[name.lstrip("_")])
     for name in kind._stored:
         if (key := name.lstrip("_")) in saved:

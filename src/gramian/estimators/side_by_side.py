@@ -53,7 +53,7 @@ class SideBySide(Printable):
         facts = [
             f"{label}: {model.title.lower()}, {model.formula}"
             + (f"; errors {errors_name(model.settings.errors)}" if isinstance(model, Fit) else "")
-            + ("" if model.gram.formula.intercept else "; R² is uncentred")
+            + ("" if model.gram.formula.has_constant else "; R² is uncentred")
             for label, model in self.models.items()
         ]
         differ = len({(m.nobs, m.gram.formula.responses[0].text) for m in models}) > 1

@@ -126,5 +126,5 @@ class SlopeModel(Model):
     @cached_property
     def r2(self) -> float:
         """1 - SSE over the response's sum of squares: about its mean, if there is an intercept."""
-        total = self._profiled.total_squares
+        total = self.gram.variation if self.gram.within else self._profiled.total_squares
         return 1 - self._scaled_sse / total if total else math.nan

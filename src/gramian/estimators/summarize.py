@@ -8,7 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
-from gramian.estimators.inputs import gram_of, rows_of
+from gramian.estimators.inputs import gram_of, refuse_parts, rows_of
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import model_columns_as_rows, projected
 from gramian.gram.summation.one_pass import summarize_rows
@@ -68,6 +68,7 @@ def design_matrix(formula: str, source: Data, /, **options: Unpack[Keywords]) ->
     >>> gr.design_matrix("~ x + g", rows).columns
     ['Intercept', 'x', 'g[b]']
     """
+    refuse_parts(formula, "design_matrix")
     rows = rows_of(formula, source, options_of(options))
     rows = rows._replace(source=Replay(rows.source))
     gram = summarize_rows(rows, exact=True)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from gramian.errors import GramianError, unknown_name
+from gramian.formula.parts import Effect, effects_of, parts_of
 from gramian.formula.syntax import Node, column, parse, shorten
 from gramian.formula.terms import (
     TERM_FUNCTIONS,
@@ -36,6 +38,11 @@ class Formula:
     terms: tuple[Term, ...]
     offsets: tuple[Node, ...]
     intercept: bool
+    """Whether the intercept is a coefficient, which it is not if effects absorb it."""
+    effects: tuple[Effect, ...] = ()
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
+    """These and the endogenous terms are among `terms` too, since a Gram sums them all."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return resolve, (self.text, self.dot)
@@ -52,12 +59,61 @@ class Formula:
 
     def for_response(self, number: int) -> Formula:
         """The formula with just one of the responses."""
-        right = formula_tree(self.text).children[-1]
-        return resolve(f"{self.responses[number].text} ~ {right.text}", self.dot)
+        return self.with_response(self.responses[number].text)
+
+    def with_response(self, text: str) -> Formula:
+        return resolve(parts_of(self.text).written(text), self.dot)
 
     def without_terms(self) -> Formula:
         """The formula of the responses' means."""
-        return resolve(f"{formula_tree(self.text).children[0].text} ~ 1")
+        return resolve(f"{parse(self.text).children[0].text} ~ 1")
+
+    @cached_property
+    def absorbs_constant(self) -> bool:
+        return any(effect.intercept for effect in self.effects)
+
+    @property
+    def has_constant(self) -> bool:
+        return self.intercept or self.absorbs_constant
+
+    @cached_property
+    def keys(self) -> tuple[Node, ...]:
+        """What tells the absorbed effects' levels apart."""
+        return _distinct(key for effect in self.effects for key in effect.keys)
+
+    @cached_property
+    def slopes(self) -> tuple[Node, ...]:
+        """The variables on which absorbed levels have slopes."""
+        return _distinct(slope for effect in self.effects for slope in effect.slopes)
+
+    @property
+    def exogenous(self) -> tuple[Term, ...]:
+        others = {*self.endogenous, *self.instruments}
+        return tuple(term for term in self.terms if term not in others)
+
+    @cached_property
+    def structural(self) -> Formula:
+        """The equation whose coefficients are wanted: this one, less any instruments."""
+        if not self.instruments:
+            return self
+        parts = parts_of(self.text)
+        assert parts.endogenous is not None
+        terms = f"{parts.terms.text} + {parts.endogenous.text}"
+        return resolve(
+            parts._replace(endogenous=None, instruments=None).written(None, terms), self.dot
+        )
+
+    @cached_property
+    def pooled(self) -> Formula:
+        """The same terms with an intercept in the place of the effects, and no instruments."""
+        parts = parts_of(self.structural.text)._replace(effects=None)
+        terms = f"{parts.terms.text} + 1" if self.has_constant else None
+        return resolve(parts.written(None, terms), self.dot)
+
+    def regression_on(self, terms: Iterable[Term], response: str | None = None) -> Formula:
+        """Least squares on some terms, with the same intercept and effects but no offsets."""
+        parts = parts_of(self.text)._replace(endogenous=None, instruments=None)
+        return resolve(parts.written(response, _spelled(terms, (), self.has_constant)), self.dot)
 
     @cached_property
     def atoms(self) -> tuple[Atom, ...]:
@@ -65,33 +121,34 @@ class Formula:
 
     @cached_property
     def inputs(self) -> tuple[Node, ...]:
-        """Each distinct expression that predictions need."""
-        nodes = [*(atom.input for atom in self.atoms), *self.offsets]
-        return tuple({node.text: node for node in nodes}.values())
+        """Each distinct expression that predictions need, beside the `keys`."""
+        return _distinct((*(atom.input for atom in self.atoms), *self.offsets, *self.slopes))
 
     @cached_property
     def predictor_columns(self) -> tuple[str, ...]:
-        return _columns(self.inputs)
+        return _columns((*self.inputs, *self.keys))
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        return _columns((*self.responses, *self.inputs))
+        return _columns((*self.responses, *self.inputs, *self.keys))
 
     @cached_property
     def categories(self) -> frozenset[str]:
-        """Columns that enter only through C() or factor()."""
+        """Columns that enter only through C() or factor(), or as keys."""
         others = [n for n in self.inputs if n.kind != "name" or n.text not in self.category_inputs]
+        others += [key for key in self.keys if key.kind != "name"]
         return frozenset(self.columns) - set(_columns((*others, *self.responses)))
 
     @cached_property
     def category_inputs(self) -> frozenset[str]:
         """The inputs that enter only through C() or factor()."""
         others = [atom.input for atom in self.atoms if not isinstance(atom, Category)]
-        return frozenset(n.text for n in self.inputs) - {n.text for n in (*others, *self.offsets)}
+        others += [*self.offsets, *self.slopes]
+        return frozenset(n.text for n in self.inputs) - {n.text for n in others}
 
     @cached_property
     def transforms(self) -> bool:
-        return any(node.kind != "name" for node in (*self.responses, *self.inputs))
+        return any(node.kind != "name" for node in (*self.responses, *self.inputs, *self.keys))
 
     @cached_property
     def needs_centres(self) -> bool:
@@ -102,10 +159,22 @@ class Formula:
         """What the model holds, whatever the order it was written in."""
         return frozenset(
             [f"the response {node.label}" for node in self.responses]
-            + [":".join(sorted(atom.label for atom in term)) for term in self.terms]
+            + list(map(term_identity, self.terms))
             + [f"offset({node.text})" for node in self.offsets]
             + (["an intercept"] if self.intercept else [])
+            + [f"{effect.label} as effect {n}" for n, effect in enumerate(self.effects, 1)]
+            + [f"the endogenous {term_identity(term)}" for term in self.endogenous]
+            + [f"the instrument {term_identity(term)}" for term in self.instruments]
         )
+
+
+def term_identity(term: Term) -> str:
+    """A label that does not depend on the order of an interaction."""
+    return ":".join(sorted(atom.label for atom in term))
+
+
+def _distinct(nodes: Iterable[Node]) -> tuple[Node, ...]:
+    return tuple({node.text: node for node in nodes}.values())
 
 
 def _columns(nodes: Iterable[Node]) -> tuple[str, ...]:
@@ -144,12 +213,32 @@ class _Expansion:
             return terms
         if node.kind == "either":
             raise GramianError(
-                f"{shorten(node.text)} uses |, which marks random or absorbed effects; these are "
-                "not supported. Add the group as a term, + C(group), or write I(a | b) for 'or'."
+                f"{shorten(node.text)} uses | within a term, which marks random effects; these are "
+                "not supported. Absorb the group, as in y ~ x | group, or write I(a | b) for 'or'."
+            )
+        if node.kind == "slopes":
+            raise GramianError(
+                f"{shorten(node.text)} is an absorbed effect with slopes, so it goes after a |."
             )
         if node.kind in ("both", "comparison", "unary"):
             raise GramianError(f"Wrap a condition in I(), as in I({shorten(node.text)}).")
         return {self._single(node): None}
+
+    def further(self, node: Node | None) -> dict[frozenset[int], None]:
+        """The endogenous terms, or the instruments."""
+        if node is None:
+            return {}
+        before, terms = self.intercept, self.terms(node)
+        atoms = [self.atoms[number] for term in terms for number in term]
+        if not terms or self.intercept != before or any(isinstance(a, Offset) for a in atoms):
+            raise GramianError(
+                f"{shorten(node.text)} must be one or more terms. The intercept and offsets belong "
+                "before the first |."
+            )
+        return terms
+
+    def term(self, numbers: frozenset[int]) -> Term:
+        return tuple(self.atoms[number] for number in sorted(numbers))
 
     def _single(self, node: Node) -> frozenset[int]:
         if node.text not in self.numbers:
@@ -203,21 +292,18 @@ class _Expansion:
         return result
 
 
-def formula_tree(text: str) -> Node:
-    tree = parse(text)
-    if tree.kind != "formula":
-        raise GramianError(
-            f"The formula {shorten(text)!r} has no ~. It comes first, in quotes: 'y ~ a + b'."
-        )
-    return tree
-
-
 @lru_cache(maxsize=256)
 def mentions(text: str) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
     """The columns that a formula names, and, if it has a `.`, those that the `.` leaves out."""
-    tree = formula_tree(text)
+    parts, tree = parts_of(text), parse(text)
     has_dot = any(node.kind == "dot" for node in tree.walk())
-    return tree.columns(), _columns(tree.children[:-1]) if has_dot else None
+    others = (node for node in parts if node and node is not parts.terms)
+    return tree.columns(), _columns(others) if has_dot else None
+
+
+def without_intercept(text: str) -> str:
+    parts = parts_of(text)
+    return parts.written(None, f"{parts.terms.text} - 1")
 
 
 def _response(node: Node) -> Node:
@@ -231,17 +317,24 @@ def _response(node: Node) -> Node:
 @lru_cache(maxsize=256)
 def resolve(text: str, dot: tuple[str, ...] = ()) -> Formula:
     """The formula that `text` means when `.` stands for the columns `dot`."""
-    tree = formula_tree(text)
-    sides = tree.children[:-1]
+    parts, tree = parts_of(text), parse(text)
+    sides: Sequence[Node] = [parts.response] if parts.response else []
     if sides and sides[0].kind == "call" and sides[0].value == "cbind":
         sides = sides[0].children
     responses = tuple(map(_response, sides))
     if len({node.text for node in responses}) < len(responses):
         raise GramianError(f"{shorten(tree.children[0].text)} names a response twice.")
     expansion = _Expansion(dot)
-    found = sorted(expansion.terms(tree.children[-1]), key=len)
+    exogenous = expansion.terms(parts.terms)
+    endogenous, instruments = (expansion.further(n) for n in (parts.endogenous, parts.instruments))
+    for numbers, count in Counter([*exogenous, *endogenous, *instruments]).items():
+        if count > 1:
+            raise GramianError(
+                f"{term_label(expansion.term(numbers))} is in two parts of {shorten(tree.text)}. "
+                "A term is a control, or endogenous, or an instrument. Name it once."
+            )
     terms, offsets, labels = [], [], set()
-    for term in (tuple(expansion.atoms[number] for number in sorted(term)) for term in found):
+    for term in map(expansion.term, sorted(exogenous | endogenous | instruments, key=len)):
         if any(atom.is_plain and atom.input.text == r.text for atom in term for r in responses):
             raise GramianError(f"The term {term_label(term)} holds the response itself.")
         if any(isinstance(atom, Offset) for atom in term):
@@ -253,14 +346,30 @@ def resolve(text: str, dot: tuple[str, ...] = ()) -> Formula:
         else:
             terms.append(term)
             labels.add(term_label(term))
-    return Formula(tree.text, dot, responses, tuple(terms), tuple(offsets), expansion.intercept)
+    effects = effects_of(parts.effects)
+    return Formula(
+        tree.text,
+        dot,
+        responses,
+        tuple(terms),
+        tuple(offsets),
+        expansion.intercept and not any(effect.intercept for effect in effects),
+        effects,
+        tuple(map(expansion.term, endogenous)),
+        tuple(map(expansion.term, instruments)),
+    )
+
+
+def _spelled(terms: Iterable[Term], offsets: Iterable[Node], intercept: bool) -> str:
+    parts = [":".join(atom.spelling for atom in term) for term in terms]
+    parts += [f"offset({node.text})" for node in offsets]
+    return (" + ".join(parts) or "1") + ("" if intercept else " - 1")
 
 
 def with_terms(formula: Formula, terms: Iterable[Term], intercept: bool) -> Formula:
-    parts = [":".join(atom.spelling for atom in term) for term in terms]
-    parts += [f"offset({node.text})" for node in formula.offsets]
-    right = (" + ".join(parts) or "1") + ("" if intercept else " - 1")
-    return resolve(f"{formula.responses[0].text} ~ {right}", formula.dot)
+    """With these terms before any |."""
+    right = _spelled(terms, formula.offsets, intercept or formula.absorbs_constant)
+    return resolve(parts_of(formula.text).written(formula.responses[0].text, right), formula.dot)
 
 
 def term_numbers(formula: Formula, names: Iterable[str]) -> frozenset[int]:
@@ -283,6 +392,8 @@ def term_numbers(formula: Formula, names: Iterable[str]) -> frozenset[int]:
 def without_terms(formula: Formula, labels: Sequence[str]) -> Formula:
     intercept = formula.intercept and "Intercept" not in labels
     named = [label for label in labels if label != "Intercept" or not formula.intercept]
-    numbers = term_numbers(formula, named)
-    kept = (term for number, term in enumerate(formula.terms) if number not in numbers)
+    numbers, controls = term_numbers(formula, named), set(formula.exogenous)
+    kept = [t for number, t in enumerate(formula.terms) if number not in numbers and t in controls]
+    if len(kept) + len(numbers) > len(controls):
+        raise GramianError("Only controls can be dropped, not endogenous terms or instruments.")
     return with_terms(formula, kept, intercept)

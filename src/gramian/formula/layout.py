@@ -63,7 +63,7 @@ class Layout:
         self.formula, self.kinds, self.max_columns = formula, kinds, max_columns
         self.kind_of = {node.text: kind for node, kind in zip(formula.inputs, kinds, strict=True)}
         numeric = [atom.input for atom in formula.atoms if not self.is_factor(atom)]
-        predictors = {node.text: node for node in (*numeric, *formula.offsets)}
+        predictors = {node.text: node for node in (*numeric, *formula.offsets, *formula.slopes)}
         self.variable_numbers = {text: number for number, text in enumerate(predictors, 1)}
         self.variables: tuple[Node, ...] = (*predictors.values(), *formula.responses)
         """Variables 1, 2, ...; number 0 is the constant."""
@@ -89,7 +89,7 @@ class Layout:
         self.trailing_responses = len(self.monomials) if parents else self.first_response
         """From this monomial on, all are responses. Their products with each other are not kept."""
         self.linear = (
-            formula.intercept
+            formula.has_constant
             and not (formula.offsets or factors or parents)
             and len(predictors) == len(formula.terms)
             and all(len(term) == 1 and term[0].is_plain for term in formula.terms)
@@ -135,6 +135,7 @@ class Layout:
             widest = max(cells, key=lambda group: cells[group] * len(self.groups[group]))
             terms = [term for term in self.formula.terms if self.factors_of(term) == widest]
             hint = f" It has {cells[widest]:,} levels; is it an ID or a number stored as text?"
+            hint += " Effects of any size can be absorbed, as in y ~ x | firm."
             self._check_size(size, term_label(terms[-1]), hint)
         steps, by_cell = [], []
         for (group, monomial), first in firsts.items():

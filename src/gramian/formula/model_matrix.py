@@ -68,7 +68,7 @@ def _contrasts(layout: Layout) -> Iterator[tuple[Term, list[bool]]]:
     Without an intercept, the first factor keeps all its levels whatever that rule says.
     """
     holding: dict[Atom, set[int]] = {}
-    stand_in = not layout.formula.intercept
+    stand_in = not layout.formula.has_constant
     for number, term in enumerate(layout.formula.terms):
         flags = []
         for atom in term:
@@ -90,7 +90,7 @@ def model_columns(
     by_cell: bool = False,
 ) -> Iterator[ModelColumn]:
     """The predictors' columns. Within a term, the first atom varies fastest."""
-    if layout.formula.intercept:
+    if layout.formula.has_constant:
         yield ModelColumn(INTERCEPT, INTERCEPT, (), {(): Fraction(1)}, 0)
     for term, flags in _contrasts(layout):
         choices: list[list[tuple[str, int, int]]] = []

@@ -17,7 +17,7 @@ _MARKS = "\u0300-\u036f\u0483-\u1dff\u200c\u200d\u3099\u309a"
 """The vowel signs and accents of many scripts, which `\\w` does not take."""
 _NAME = rf"(?:[^\W\d]|\.(?!\d))[\w.{_MARKS}]*"
 _GRAMMAR = rf"""
-?start: either | either? TILDE either -> formula
+?start: either | either? TILDE either (TILDE either)? -> formula
 ?either: both (OR both)*
 ?both: negation (AND negation)*
 ?negation: comparison | NOT negation -> unary
@@ -29,6 +29,8 @@ _GRAMMAR = rf"""
 ?power: atom (POWER signed)?
 ?atom: NUMBER -> number | NAME -> name | QUOTED -> quoted | TEXT -> text
     | "(" either ")" -> group | NAME "(" (argument ("," argument)*)? ")" -> call
+    | atom "[" either ("," either)* "]" -> slopes
+    | atom "[" "[" either ("," either)* "]" "]" -> only_slopes
 ?argument: either | NAME "=" either -> keyword
 TILDE: "~"
 OR.2: /\|\|?|or(?![\w.])/
@@ -112,7 +114,16 @@ class _Builder:
     def formula(self, parts: list[Any]) -> Node:
         sides = [part for part in parts if isinstance(part, Node)]
         text = " ".join(part.text if isinstance(part, Node) else "~" for part in parts)
-        return _branch("formula", None, sides, text)
+        has_response = isinstance(parts[0], Node)
+        return _branch("formula", has_response, sides, text)
+
+    def slopes(self, parts: list[Node]) -> Node:
+        inside = ", ".join(part.text for part in parts[1:])
+        return _branch("slopes", True, parts, f"{parts[0].text}[{inside}]")
+
+    def only_slopes(self, parts: list[Node]) -> Node:
+        inside = ", ".join(part.text for part in parts[1:])
+        return _branch("slopes", False, parts, f"{parts[0].text}[[{inside}]]")
 
     def unary(self, parts: list[Any]) -> Node:
         sign = _SPELLINGS.get(parts[0], str(parts[0]))

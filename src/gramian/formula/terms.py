@@ -212,7 +212,7 @@ def require_row_by_row(expression: Node, within: Node | None = None) -> None:
     """Refuse, before any row is read, what cannot be computed row by row."""
     whole = shorten((within or expression).text)
     for node in expression.walk():
-        if node.kind in ("dot", "interaction", "keyword", "formula"):
+        if node.kind in ("dot", "interaction", "keyword", "formula", "slopes"):
             raise GramianError(f"In {whole}, {shorten(node.text)} has no meaning as arithmetic.")
         if node.kind != "call":
             continue

@@ -76,6 +76,39 @@ class Design:
         """The model's columns from the working ones."""
         raise NotImplementedError
 
+    @property
+    def with_constant(self) -> Design:
+        """The same with the intercept, if effects have absorbed it."""
+        return self
+
+
+def _after_first(sparse: Sparse, columns: bool) -> Sparse:
+    """Without the first row, and perhaps without the first column."""
+    starts, indices, values = sparse
+    kept = indices > 0 if columns else np.ones(len(indices), bool)
+    kept[: starts[1]] = False
+    before = np.concatenate([[0], kept.cumsum()])
+    return before[starts[1:]], indices[kept] - columns, np.ascontiguousarray(values[:, kept])
+
+
+class WithinDesign(Design):
+    """A design less its intercept. Nothing is left of a constant within the effects."""
+
+    def __init__(self, whole: Design) -> None:
+        self._whole, count = whole, len(whole.exponents)
+        self.names, self.terms = whole.names[1:], whole.terms[1:]
+        self.exponents, self.back = whole.exponents[1:], _after_first(whole.back, True)
+        identity = np.arange(count + 1), np.arange(count), np.outer([1.0, 0.0], np.ones(count))
+        self.basis = _after_first(whole.basis or identity, False)
+
+    @cached_property
+    def forward(self) -> Sparse:
+        return _after_first(self._whole.forward, True)
+
+    @property
+    def with_constant(self) -> Design:
+        return self._whole
+
 
 @lru_cache(maxsize=64)
 def _linear_parts(layout: Layout) -> tuple[tuple[str, ...], Sparse]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -14,16 +15,29 @@ from gramian.errors import GramianError, listed
 from gramian.formula.algebra import Formula, resolve
 from gramian.formula.layout import NUMBER, Layout, layout_of
 from gramian.formula.syntax import column, parse
-from gramian.gram.basis import Design, GeneralDesign, LinearDesign
+from gramian.gram.absorbed.absorption import Absorption
+from gramian.gram.absorbed.level_sums import LevelSums
+from gramian.gram.absorbed.within import Within, absorb
+from gramian.gram.basis import Design, GeneralDesign, LinearDesign, WithinDesign
 from gramian.gram.counts import Counts, Recipe, RowAccount
 from gramian.gram.model_file import write_document
 from gramian.gram.sums import Sums
 from gramian.io.codec import Document, Json, decoded, encoded, require
 from gramian.io.memory.arrays import predictor_names
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
-from gramian.linalg.matrices import Floats, congruent, frozen
+from gramian.linalg.matrices import (
+    Floats,
+    congruent,
+    frozen,
+    mapped,
+    quadratic,
+    sparse_transposed,
+    transposed,
+    widened,
+)
 from gramian.pickles import VERSION, reduced
 from gramian.rows.encoder import Fitted
+from gramian.threads import Threads
 
 
 class WithheldError(GramianError, AttributeError):
@@ -47,6 +61,10 @@ class Gram(RowAccount):
     serves as the intercept, and is a predictor again if other values are added."""
     pivots: bool = True
     """False for the coordinates of a version 1 model file, which knew no pivots."""
+    by_level: LevelSums | None = None
+    """For absorbed effects, their sums and links. A model file has them only if asked to."""
+    within: Within | None = None
+    """What is left within the effects, once they are solved for. `counts` then lacks singletons."""
 
     @property
     def _account(self) -> tuple[Counts, Recipe]:
@@ -78,16 +96,89 @@ class Gram(RowAccount):
     def design(self) -> Design:
         """The model's columns in terms of the summed functions."""
         sums = self.filled
+        design: Design
         if sums.layout.linear:
-            return LinearDesign(sums.layout, sums.frame)
-        norms = np.sqrt(np.abs(sums.moments[0].diagonal())) * self.pivots
-        powers = (self.unweighted or sums).power_sums
-        return GeneralDesign(sums.layout, sums.levels, sums.frame, norms, powers)
+            design = LinearDesign(sums.layout, sums.frame)
+        else:
+            norms = np.sqrt(np.abs(sums.moments[0].diagonal())) * self.pivots
+            powers = (self.unweighted or sums).power_sums
+            design = GeneralDesign(sums.layout, sums.levels, sums.frame, norms, powers)
+        return WithinDesign(design) if self.formula.absorbs_constant else design
+
+    def absorbed(self, threads: Threads) -> Gram:
+        """With any effects solved for."""
+        if not self.formula.effects or self.within is not None:
+            return self
+        sums, design = self.filled, self.design
+        within, counts = absorb(self._links(), sums, self.counts, design, threads)
+        solved = replace(self, counts=counts, within=within)
+        vars(solved)["design"] = design
+        return solved._with_variation()
+
+    def _with_variation(self) -> Gram:
+        if (within := self.within) is not None and within.used is not None:
+            rows = self.model_columns(range(-len(self.formula.responses), 0))
+            for number, node in enumerate(self.formula.responses):
+                row = rows[:, number : number + 1]
+                within.variation[node.text] = within.variation_of(row, self.formula.has_constant)
+        return self
+
+    def _links(self) -> LevelSums:
+        if self.by_level is None:
+            raise WithheldError(
+                "This needs the links between the absorbed levels, which were left out when the "
+                "model was saved. Save it with sums=True (--save-sums)."
+            )
+        return self.by_level
+
+    @property
+    def absorption(self) -> Absorption:
+        assert self.within is not None and self.within.absorption is not None
+        return self.within.absorption
+
+    @property
+    def absorbed_rank(self) -> int:
+        return 0 if self.within is None else self.within.rank
+
+    @property
+    def singletons(self) -> int:
+        return 0 if self.within is None else self.within.before.rows - self.counts.rows
+
+    @property
+    def variation(self) -> float:
+        """The last response's scaled sum of squares about its mean, before effects are absorbed."""
+        assert self.within is not None
+        return self.within.variation[self.formula.responses[-1].text]
+
+    @property
+    def moments(self) -> Floats:
+        """The functions' cross-products, within any effects."""
+        sums, within = (
+            self.filled,
+            self.absorbed(Threads()).within if self.formula.effects else None,
+        )
+        return sums.moments if within is None else within.moments
 
     @property
     def working(self) -> Floats:
         """The cross-products of the design's working columns, responses last."""
-        return congruent(self.design.basis, self.filled.moments)
+        return congruent(self.design.basis, self.moments)
+
+    def model_columns(self, numbers: Sequence[int]) -> Floats:
+        """Rows that combine the functions into scaled columns of `design.with_constant`."""
+        design = self.design.with_constant
+        picks = np.zeros((2, count := len(design.exponents), len(numbers)))
+        picks[0, numbers, range(len(numbers))] = 1.0
+        columns = mapped(sparse_transposed(design.forward, count), picks)
+        if design.basis is not None:
+            columns = mapped(sparse_transposed(design.basis, self.filled.numbering.size), columns)
+        return transposed(columns)
+
+    def functions_of(self, part: Gram) -> Floats:
+        """The functions of a Gram that was reduced from this one, as rows that combine these."""
+        own, whole = part.filled, self.filled
+        places = own.layout.places(own.levels, whole.layout, whole.levels)
+        return widened(np.eye(whole.numbering.size)[places])
 
     @property
     def weight_exponent(self) -> int:
@@ -147,10 +238,16 @@ class Gram(RowAccount):
             return False
         if self.counts.rows <= 2 or self.sums.isolates_a_row:
             return True
+        if self.formula.effects:
+            pooled = self.formula.pooled
+            return Gram(
+                pooled, self.recipe, self.counts, self.sums.reduced_to(pooled)
+            ).spells_out_a_row
         return self.formula.intercept and _has_a_lone_cell(self._products)
 
     def without_sums(self) -> Gram:
-        return replace(self, sums=None, unweighted=None)
+        within = self.within and replace(self.within, moments=np.zeros((2, 0, 0)))
+        return replace(self, sums=None, unweighted=None, by_level=None, within=within)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -165,6 +262,11 @@ class Gram(RowAccount):
             return frozen(np.ldexp(scaled, np.add.outer(exponents, exponents)))
 
     @property
+    def fingerprint(self) -> Floats:
+        """Each variable's spread, by which other rows show."""
+        return np.array([self.mean_and_spread(v + 1)[1] for v in range(len(self.layout.variables))])
+
+    @property
     def xtx(self) -> Floats:
         """X'WX, rounded to doubles. It is for looking at: solving with it would lose digits."""
         return self._products[: len(self.names), : len(self.names)]
@@ -177,15 +279,42 @@ class Gram(RowAccount):
 
     @property
     def nbytes(self) -> int:
-        """The size of the sums, which does not grow with the rows."""
-        return 0 if self.sums is None else self.sums.moments.nbytes
+        """The size of the sums. Only the links between several effects grow with the rows."""
+        own = 0 if self.sums is None else self.sums.moments.nbytes
+        return own + (self.by_level.nbytes if self.by_level else 0)
 
     def reduced_to(self, formula: Formula) -> Gram:
         """The Gram, on these same rows, of a formula with fewer terms or responses."""
+        if self.within is None and self.by_level is not None:
+            return self.absorbed(Threads()).reduced_to(formula)
         parts = [sums and sums.reduced_to(formula) for sums in (self.sums, self.unweighted)]
-        return Gram(
+        part = Gram(
             formula, self.recipe, self.counts, parts[0] or None, parts[1] or None, None, self.pivots
         )
+        if self.within is None or not formula.effects:
+            return part
+        within = self.within.mapped(self.functions_of(part)) if self.sums else self.within
+        return replace(part, by_level=self.by_level, within=within)
+
+    def with_column_as_response(
+        self, formula: Formula, column: Floats, exponent: int
+    ) -> tuple[Gram, Floats]:
+        """The Gram of a formula with some of these terms, and its functions in terms of these.
+
+        Its response is 2**exponent times `column`, a row that combines these functions.
+        """
+        part = self.reduced_to(formula.with_response(self.formula.responses[0].text))
+        sums, functions = part.filled, self.functions_of(part)
+        frame, at = sums.frame.copy(), sums.layout.first_response
+        frame[:, at] = *np.ldexp(column[:, 0], exponent), exponent, 0.0
+        functions[:, at], functions[:, at, 0] = column, 0.0
+        layout = layout_of(formula, sums.layout.kinds, sums.layout.max_columns)
+        moments = quadratic(functions, self.filled.moments)
+        sums = sums._replace(layout=layout, frame=frame, moments=moments)
+        unweighted = part.unweighted and part.unweighted._replace(layout=layout)
+        within = self.within and self.within.mapped(functions)
+        gram = Gram(formula, self.recipe, self.counts, sums, unweighted or None, within=within)
+        return gram._with_variation(), functions
 
     def for_response(self, number: int) -> Gram:
         """The Gram of one of several responses.
@@ -253,6 +382,8 @@ class Gram(RowAccount):
     def __add__(self, other: Gram) -> Gram:
         if not isinstance(other, Gram):
             return NotImplemented
+        if self.within or other.within:
+            return self._unsolved() + other._unsolved()
         counts = self.counts.plus(other.counts)
         if not (self.counts.rows and other.counts.rows):
             kept = other if other.counts.rows else self
@@ -275,9 +406,16 @@ class Gram(RowAccount):
         unweighted = (
             self.unweighted and other.unweighted and self.unweighted.merged(other.unweighted)
         )
-        return Gram(
-            self.formula, recipe, counts, self.filled.merged(other.filled), unweighted or None
-        )
+        sums, by_level = self.filled.merged(other.filled), None
+        if self.by_level or other.by_level:
+            by_level = LevelSums.merged([self._links(), other._links()], sums)
+            sums = by_level.closed(sums)
+        return Gram(self.formula, recipe, counts, sums, unweighted or None, by_level=by_level)
+
+    def _unsolved(self) -> Gram:
+        if self.within is None:
+            return self
+        return replace(self, counts=self.within.before, by_level=self._links(), within=None)
 
     def __radd__(self, other: int) -> Gram:
         """`sum` starts from 0."""
@@ -347,6 +485,26 @@ def gram_from(saved: Json) -> Gram:
     for sums in filter(None, (gram.sums, gram.unweighted)):
         require(counts.rows and sums.moments.size, "wrong counts")
         require(sums.layout.formula.parts == gram.formula.parts, "the sums are of another model")
+    if gram.within is not None:
+        shape = gram.sums.moments.shape if gram.sums else (2, 0, 0)
+        require(gram.within.moments.shape == shape, "wrong sums within the effects")
+        require(len(gram.within.levels) == len(gram.formula.effects), "wrong effects")
+    if gram.by_level is not None:
+        gram = _with_links_of(gram, gram.by_level)
     if gram.with_ones is not None:
         require(len(gram.with_ones.inputs) == len(gram.formula.inputs) + 1, "wrong columns")
     return gram
+
+
+def _with_links_of(gram: Gram, saved: LevelSums) -> Gram:
+    """The effects are solved for again: their coefficients for each function are not saved."""
+    labels = [[effect.label for effect in each.effects] for each in (saved, gram.formula)]
+    require(labels[0] == labels[1], "the sums by level are of another model")
+    sums = gram.filled
+    if saved.outline.layout is not sums.layout or not np.array_equal(
+        saved.outline.frame, sums.frame
+    ):
+        saved = LevelSums.merged([saved], sums)
+    require(saved.outline.levels == sums.levels, "the sums by level are of another model")
+    unsolved = replace(gram, by_level=saved)._unsolved()
+    return unsolved if gram.within is None else unsolved.absorbed(Threads())

@@ -147,6 +147,27 @@ class Sums(NamedTuple):
         self.add_to(moved := target._replace(frame=frame, cell_rows=None).emptied())
         return moved.moments
 
+    def map_into(self, target: Sums) -> Floats:
+        """The functions of other sums as rows that combine these. Both frames must be shared ones.
+
+        A function of a level that these sums lack is zero.
+        """
+        layout, size = target.layout, target.numbering.size
+        own = [self.levels[self.layout.factor_numbers[text]] for text in layout.factor_numbers]
+        common = tuple(
+            tuple(set(a).intersection(b)) for a, b in zip(own, target.levels, strict=True)
+        )
+        old, new = self.frame[:, layout.variable_places(self.layout)].copy(), target.frame.copy()
+        old[EXPONENT, 0] = new[EXPONENT, 0] = 0
+        # A change of frame T turns the matrix [[I, I], [I, I]] into [[T T', T], [T', I]].
+        blocks, moved = np.zeros((2, 2, 2 * size, 2 * size))
+        blocks[0] = np.tile(np.eye(size), (2, 2))
+        add_reframed(moved, new, np.arange(2 * size), blocks, old, target.steps)
+        change = np.zeros((2, size, self.numbering.size))
+        columns = size + layout.places(common, layout, target.levels)
+        change[:, :, layout.places(common, self.layout, self.levels)] = moved[:, :size, columns]
+        return change
+
     def tidied(self) -> Sums:
         """With the levels that occur, and no others, in their order."""
         layout = self.layout

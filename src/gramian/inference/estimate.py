@@ -72,6 +72,11 @@ class Estimate(ABC):
         """The map from the fit's own rows to residuals and scores."""
 
     @property
+    def summed(self) -> Gram:
+        """The Gram of all that the rows gave, whose functions the whitening combines."""
+        return self.gram
+
+    @property
     def names(self) -> tuple[str, ...]:
         return self.gram.names
 
@@ -99,7 +104,7 @@ class Estimate(ABC):
 
     @property
     def df_resid(self) -> int:
-        return self.gram.nobs - self.rank
+        return self.gram.nobs - self.gram.absorbed_rank - self.rank
 
     @property
     def df_model(self) -> int:
@@ -107,7 +112,7 @@ class Estimate(ABC):
 
     @property
     def degrees(self) -> int:
-        """Of tests and intervals: with G clusters, G - 1."""
+        """Of tests and intervals: with G clusters, or periods, G - 1."""
         clusters = self.errors.counts if self.errors else ()
         return min(clusters) - 1 if clusters else self.df_resid
 

@@ -48,7 +48,7 @@ def require_present(chunk: Chunk, name: str, missing: Mask | None, slab: Slab) -
         )
 
 
-def _times(chunk: Chunk, name: str, rows: slice | Indices) -> Numbers | Times:
+def times_at(chunk: Chunk, name: str, rows: slice | Indices) -> Numbers | Times:
     column = column_at(chunk.columns[name], rows)
     if not isinstance(column, Numbers | Times) or not np.isfinite(column[0]).all():
         raise GramianError(f"The time ({name}) in {chunk.origin} must be finite numbers or dates.")
@@ -61,21 +61,22 @@ def _spacing(name: str, where: Node | None, chunk: Chunk) -> list[Spacing]:
     rows = np.ones(chunk.rows, bool) if missing is None else ~missing
     if where is not None:
         rows &= ~decide(where, chunk.columns, chunk.rows)[1]
-    return [spacing_of(_times(chunk, name, np.flatnonzero(rows)))] if rows.any() else []
+    return [spacing_of(times_at(chunk, name, np.flatnonzero(rows)))] if rows.any() else []
+
+
+def periods_of(rows: Rows, order: Order) -> Periods | None:
+    """Finding the step takes a pass over the times. None if lags count rows."""
+    if order.time is None or order.step == BY_ROW:
+        return None
+    found = rows.reduce(partial(_spacing, order.time, rows.encoder.where), list[Spacing]())
+    step = None if order.step is None else step_of(order.step)
+    return Periods.of(reduce(operator.add, found), step, order.time) if found else None
 
 
 class Panel:
-    """Finding the step takes a pass over the times."""
-
     def __init__(self, rows: Rows, whitening: Whitening, order: Order) -> None:
         self._rows, self._whitening, self._order = rows.in_sequence(), whitening, order
-        self._periods: Periods | None = None
-        self.step_given = order.step is not None
-        if order.time is not None and order.step != BY_ROW:
-            found = rows.reduce(partial(_spacing, order.time, rows.encoder.where), list[Spacing]())
-            step = None if order.step is None else step_of(order.step)
-            if found:
-                self._periods = Periods.of(reduce(operator.add, found), step, order.time)
+        self._periods, self.step_given = periods_of(rows, order), order.step is not None
 
     @property
     def step(self) -> str:
@@ -95,7 +96,7 @@ class Panel:
                     require_present(chunk, str(name), missing, slab)
                 times = None
                 if time is not None:
-                    column = _times(chunk, time, slab.rows)
+                    column = times_at(chunk, time, slab.rows)
                     times = instants(column, self._periods)
                 yield slab, units[slab.rows], times, partial(slab.place, chunk)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ import numpy as np
 from gramian.errors import GramianError, counted, warn
 from gramian.execution.rows import Rows
 from gramian.gram.projection.device_predictor import applies_on_device, device_predictions
-from gramian.gram.projection.predictor import Predictions, Predictor
+from gramian.gram.projection.predictor import Predictions, Predictor, Score
 from gramian.io.chunk import Chunk
 from gramian.io.foreign import from_extra, is_dask, namespace
 from gramian.io.lazy_polars import pl
@@ -159,3 +160,26 @@ def prediction_frames(
         types = dict.fromkeys(keep, pl.String) | dict.fromkeys(names, pl.Float64)
         yield pl.DataFrame(schema=types)
     warn_of_undetermined(undetermined)
+
+
+def _errors_of_chunk(predictor: Predictor, encoder: Encoder, chunk: Chunk) -> Floats:
+    """The undetermined rows, and the weighted sums of 1, y, y² and e², in the model's frame."""
+    block = encoder.encode(chunk, True)
+    if block.layout is None:
+        return np.zeros(5)
+    means = predictor.apply(replace(encoder, with_response=False), predictor.mean, chunk)
+    weights = np.ones(chunk.rows) if block.held[0] is None else block.held[0].astype(float)
+    used = (weights > 0) & ~np.isnan(means.values[0])
+    y, errors = predictor.deviations(block, means.values[0])[:, used]
+    sums = [np.einsum("i,i", weights[used], each) for each in (y**0, y, y * y, errors * errors)]
+    return np.array([means.undetermined, *sums])
+
+
+def score_by_rows(predictor: Predictor, rows: Rows) -> Score | None:
+    """For absorbed effects, which no Gram of the rows holds. None if some are not determined."""
+    sums = rows.reduce(partial(_errors_of_chunk, predictor, rows.encoder), np.zeros(5))
+    if not sums[1]:
+        raise GramianError("There are no rows to score.")
+    _, mean, square, error = (sums[1:] / sums[1]).tolist()
+    variance, rmse = square - mean * mean, math.ldexp(math.sqrt(error), predictor.exponent)
+    return None if sums[0] else Score(rmse, 1 - error / variance if variance > 0 else math.nan)

@@ -21,7 +21,7 @@ _VANISHING = 1e-9
 _LEANING = 1e-6
 """An estimate with this share of its classical error from a row of leverage 1 rests on that row."""
 
-RobustKind = Literal["hc0", "hc1", "hc2", "hc3", "hac", "cluster"]
+RobustKind = Literal["hc0", "hc1", "hc2", "hc3", "hac", "dk", "cluster", "cr3"]
 
 
 class ErrorKind(NamedTuple):
@@ -34,7 +34,7 @@ class ErrorKind(NamedTuple):
     by: str | None = None
     step: str | None = None
     counts: tuple[int, ...] = ()
-    """How many clusters each column of `cluster` proved to have."""
+    """How many clusters each column of `cluster` proved to have; or how many periods, for "dk"."""
 
     @property
     def order(self) -> Order:
@@ -65,7 +65,7 @@ class Sandwich:
         roots, errors = (self.root, self.overlap, self.unknown), self.errors
         require(all(m.ndim == 2 and np.isfinite(m).all() for m in roots), "a wrong covariance")
         require(len({len(m) for m in roots}) == 1, "a wrong covariance")
-        require(len(errors.counts) == len(errors.cluster), "wrong clusters")
+        require(len(errors.counts) == len(errors.cluster) + (errors.kind == "dk"), "wrong clusters")
         require(min(errors.counts, default=2) > 1, "wrong clusters")
 
     def variances(self, rows: Floats) -> Floats:

@@ -20,6 +20,7 @@ from gramian.kernels.solvers.panels import (
     TOLERANCE,
     factor_panels,
 )
+from gramian.kernels.solvers.semidefinite import solve_each
 from gramian.linalg.matrices import Floats
 from gramian.threads import ONE_THREAD, Threads
 
@@ -128,3 +129,11 @@ def _pass_at_own_floor(
     shares = moments[responses, :predictors] ** 2 / np.where(squares > 0, squares, 1)[:predictors]
     rate = 1 + (1 - RESPONSE_FLOOR) ** 2 * squares[responses] / shares.sum(axis=1)
     return bool((pivots + (PREDICTOR_FLOOR - RESPONSE_FLOOR) * rate * squares[responses] > 0).all())
+
+
+def solve_many(matrices: Floats, sides: Floats, least: float) -> tuple[Floats, Floats]:
+    """Solutions for small semidefinite matrices, with the sides as rows; and the sum of their
+    null vectors' cross-products. A pivot under `least` counts as zero."""
+    solutions, nulls = np.array(sides, order="C"), np.zeros(matrices.shape[1:])
+    solve_each(np.array(matrices, order="C"), solutions, least, nulls)
+    return solutions, nulls

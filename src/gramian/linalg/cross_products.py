@@ -10,7 +10,7 @@ from gramian.kernels.arithmetic.lanes import LINE, round_up
 from gramian.kernels.arithmetic.products import SLACK, add_row_products
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.linalg.cholesky import Factor, factorize, rules_of
-from gramian.linalg.matrices import Floats, product, transposed
+from gramian.linalg.matrices import Floats, product, transposed, widened
 from gramian.threads import ONE_THREAD
 
 _BAND = 48
@@ -84,3 +84,12 @@ def orthonormal(
         again = transposed(factor_of(product(basis, transposed(basis))).inverse)
         basis, mapping = product(again, basis), product(again, mapping)
     return basis[0], factor.kept, mapping
+
+
+def complement(inner: Floats, outer: Floats) -> Floats:
+    """An orthonormal basis of what the unit rows of `outer` add to those of `inner`."""
+    rows = np.vstack([inner, outer])
+    if not rows.size:
+        return rows[:0]
+    basis, kept, _ = orthonormal(widened(rows), 1e-8)
+    return basis[np.count_nonzero(kept[: len(inner)]) :]

@@ -18,28 +18,34 @@ from gramian.io.chunk import StandIn
 from gramian.io.skipped import Skip, Skipped
 
 _FEW_CLUSTERS = 30
+_MANY_LEVELS = 100
 
 
 def errors_name(errors: ErrorKind | None) -> str:
     if errors is None:
         return "classical"
     kind, cluster, lags, time, by, step, counts = errors
+    steps = f", in steps of {'one row' if step == 'row' else step} of {time}" if time else ""
+    if kind == "dk":
+        return f"Driscoll-Kraay, {counted(lags or 0, 'lag')}{steps} ({counts[0]:,} periods)"
     if kind == "hac":
-        steps = f", in steps of {'one row' if step == 'row' else step} of {time}" if time else ""
         return (
             f"Newey-West (HAC), {counted(lags or 0, 'lag')}{f' within {by}' if by else ''}{steps}"
         )
     if not cluster:
         return f"{kind.upper()}, robust to unequal variance"
     ways = zip(cluster, counts, strict=True)
-    return "CR1, clustered by " + " and ".join(f"{n} ({count:,} clusters)" for n, count in ways)
+    name = "CR3 (jackknife)" if kind == "cr3" else "CR1"
+    return f"{name}, clustered by " + " and ".join(f"{n} ({count:,} clusters)" for n, count in ways)
 
 
 def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str]:
     notes = []
     if undefined:
         reason = "the residuals say nothing of its variance, as when it rests on one row or cluster"
-        if sandwich.unknown.size:
+        if sandwich.unknown.size and sandwich.errors.cluster:
+            reason = "without one of the clusters, the others do not determine it"
+        elif sandwich.unknown.size:
             reason = "it rests on a row of leverage 1, which has no residual to judge it by"
         elif sandwich.overlap.size:
             reason = "the two-way estimate of its variance is not positive"
@@ -49,7 +55,9 @@ def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str
         cause = too_few if sandwich.errors.counts else ""
         notes.append(f"F is undefined: {cause}the robust covariance is singular.")
     if min(sandwich.errors.counts, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:
-        notes.append(f"With under {_FEW_CLUSTERS} clusters, clustered errors tend to be too small.")
+        few = {"cluster": "clusters, clustered", "dk": "periods, Driscoll-Kraay"}
+        if words := few.get(sandwich.errors.kind):
+            notes.append(f"With under {_FEW_CLUSTERS} {words} errors tend to be too small.")
     return notes
 
 
@@ -65,10 +73,13 @@ def submodel_notes(within: Formula | None, chosen_by: str | None) -> list[str]:
     return notes
 
 
-def aliased_caution(aliased: Mapping[str, Sequence[str]], too_few_rows: int | None) -> str:
+def aliased_caution(
+    aliased: Mapping[str, Sequence[str]], too_few_rows: int | None, absorbed: bool
+) -> str:
+    causes = {n: [*others, *["the absorbed effects"] * absorbed] for n, others in aliased.items()}
     reasons = [
         f"{name} is explained by {listed(others, 50)}" if others else f"{name} is all zero"
-        for name, others in aliased.items()
+        for name, others in causes.items()
     ]
     few = "" if too_few_rows is None else f"only {counted(too_few_rows, 'row')}, so "
     more = f"; and {len(reasons) - 12:,} more" if len(reasons) > 12 else ""
@@ -116,11 +127,18 @@ def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
             text for text, given in (("the condition", where), ("a weight of zero", kind)) if given
         ]
         line += f", {gram.excluded:,} excluded by {' or '.join(causes) or 'a condition'}"
+    if gram.singletons:
+        line += f", {counted(gram.singletons, 'singleton')} dropped"
     lines = [line, *skipped_lines(counts.skipped), *([f"Only rows where {where}"] if where else [])]
     if kind:
         source = "" if isinstance(weights, StandIn) else f": {weights}"
         total = f", standing for {counted(gram.nobs, 'row')}" if kind == "frequency" else ""
         lines.append(f"{kind.capitalize()} weights{source}{total}")
+    if gram.within is not None:
+        pairs = zip(gram.formula.effects, gram.within.levels, strict=True)
+        lines += [
+            f"Absorbed: {effect.label} ({counted(count, 'level')})" for effect, count in pairs
+        ]
     if errors is not None:
         lines.append(f"Standard errors: {errors_name(errors)}")
     return lines
@@ -128,7 +146,7 @@ def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
 
 def heading(estimate: Estimate) -> tuple[str, ...]:
     """The lines above a table of tests."""
-    model = f"Model: {shorten(estimate.gram.formula.text, 200)}"
+    model = f"Model: {shorten(estimate.summed.formula.text, 200)}"
     return (model, *rows_account(estimate.gram, estimate.errors))
 
 
@@ -164,3 +182,21 @@ def inference_notes(estimate: Estimate, r2: float, f: float) -> list[str]:
             "of the clustering column does, its error and test mean nothing."
         )
     return notes
+
+
+def effect_notes(gram: Gram) -> list[str]:
+    """Of absorbed effects, or of a factor that should be one."""
+    if gram.within is not None:
+        note = (
+            f"The effects' rank is at most {gram.within.rank:,}, which is taken as its value. So "
+            "the degrees of freedom may be too few, and the errors a little too large."
+        )
+        return [] if gram.within.exact_rank else [note]
+    layout, levels = gram.fitted()[:2]
+    alone = {term[0].input.text: term[0].label for term in gram.formula.exogenous if len(term) == 1}
+    return [
+        f"{alone[node.text]} has {len(names):,} levels. If you do not need their coefficients, "
+        f"absorb them, which is much faster: y ~ x | {node.text}."
+        for node, names in zip(layout.factors, levels, strict=True)
+        if len(names) >= _MANY_LEVELS and node.text in alone
+    ]

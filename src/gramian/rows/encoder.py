@@ -63,6 +63,10 @@ class Block(NamedTuple):
     levels: Levels = ()
     declared: Levels = ()
     stored_as: Traits = ()
+    keys: tuple[Present, ...] = ()
+    """The values of the formula's `keys`."""
+    located: Any = None
+    """In a later pass, each row's level of each absorbed effect."""
 
     @property
     def functions(self) -> tuple[Layout, Numbering]:
@@ -151,7 +155,7 @@ class Encoder:
             for name in flawed:
                 require_finite(name, columns[name], screening.usable, chunk)
         usable = screening.usable
-        nodes = formula.inputs + (formula.responses if self.with_response else ())
+        nodes = formula.inputs + formula.keys + (formula.responses if self.with_response else ())
         values = {node.text: _value(node, chunk, usable) for node in nodes}
         if self.ones is not None:
             require_ones(self.ones, chunk, usable)
@@ -160,7 +164,7 @@ class Encoder:
         layout = self._layout(values, chunk)
         if not careful and any(
             isinstance(values[node.text], Numbers) and values[node.text][0].dtype.kind == "f"
-            for node in layout.factors
+            for node in (*layout.factors, *formula.keys)
         ):
             return self.encode(chunk, True)
 
@@ -188,9 +192,19 @@ class Encoder:
         )
         table, cells = np.array(rows, np.int64), _cells(layout, factors, chunk.rows)
         screening = screening._replace(usable=usable) if self.known else screening
-        traits = _traits(values)
+        traits, keys = _traits(values), tuple(values[node.text] for node in formula.keys)
         return Block(
-            layout, chunk.rows, screening, careful, table, held, cells, levels, declared, traits
+            layout,
+            chunk.rows,
+            screening,
+            careful,
+            table,
+            held,
+            cells,
+            levels,
+            declared,
+            traits,
+            keys,
         )
 
     def _known_times(self, known: Fitted, values: dict[str, Present]) -> dict[str, Present]:
@@ -211,6 +225,7 @@ class Encoder:
         return (
             formula.predictor_columns == predictor_names(count)
             and self.where is None
+            and not formula.effects
             and len(formula.terms) == len(formula.inputs)
             and self.weights in (None, WEIGHTS)
             and (not layout or not (layout.factors or len(layout.parents) or TIME in layout.kinds))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gramian.io.chunk import Blank, Column, Labels, Times, label_of, missing_rows
 from gramian.io.times import time_labels
-from gramian.kernels.rowwise.group_sums import add_by_code
+from gramian.kernels.rowwise.group_sums import add_by_code, add_products_by_code
 from gramian.linalg.matrices import Floats
 
 Codes = NDArray[np.int32]
@@ -130,3 +130,8 @@ class KeyNumbers:
 def add_by_key(totals: Floats, codes: Codes, values: Floats, factors: Floats | None = None) -> None:
     """Add each column of `values`, times its factor, to the row of `totals` that its code names."""
     add_by_code(values, np.ones(len(codes)) if factors is None else factors, codes, totals)
+
+
+def add_products_by_key(totals: Floats, codes: Codes, values: Floats) -> None:
+    """The same for the lower triangle of each column's cross-products."""
+    add_products_by_code(np.ascontiguousarray(values.T), codes, totals)

@@ -13,6 +13,12 @@ def _value(label: str) -> Decimal | None:
     return None
 
 
+def whole_value(label: str) -> int | None:
+    """The number that a label spells, if it is whole and fits 64 bits."""
+    value = _value(label)
+    return int(value) if value is not None and abs(value) < 2**63 and value == int(value) else None
+
+
 def respellings(
     names: list[str], levels: tuple[str, ...], by_value: bool, date_format: str | None
 ) -> dict[str, int]:

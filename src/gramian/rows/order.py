@@ -41,7 +41,7 @@ def _in_two_doubles(values: np.ndarray) -> Floats:
     return np.stack(np.divmod(wide, 4096)).astype(float)
 
 
-def _instants(column: Numbers | Times) -> np.ndarray:
+def sortable(column: Numbers | Times) -> np.ndarray:
     """Values that sort as the times do, in any unit of ticks."""
     if isinstance(column, Numbers):
         return column.values
@@ -52,7 +52,7 @@ def _instants(column: Numbers | Times) -> np.ndarray:
 
 def instants(column: Numbers | Times, periods: Periods | None = None) -> Floats:
     """Times, or their periods, as two rows of doubles that sort as they do."""
-    return _in_two_doubles(periods.numbers(column) if periods else _instants(column))
+    return _in_two_doubles(periods.numbers(column) if periods else sortable(column))
 
 
 class Clocks:

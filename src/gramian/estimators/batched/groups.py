@@ -17,6 +17,7 @@ from gramian.estimators.batched.checks import (
     require_classical_errors,
     require_distinct,
 )
+from gramian.estimators.inputs import refuse_parts
 from gramian.execution.rows import Rows
 from gramian.gram.batched.by_group import summarize_groups
 from gramian.gram.batched.lane_plan import plan_of
@@ -164,6 +165,7 @@ def fit_groups(
     >>> gr.fit_groups("y ~ x", rows, by="g")["estimate"].round(2).to_list()
     [0.7, 1.65, -0.05, 2.05]
     """
+    refuse_parts(formula, "fit_groups")
     parsed = options_of(options)
     if not (keys := column_names("by", by)):
         raise GramianError("by must name at least one column to group the rows by.")

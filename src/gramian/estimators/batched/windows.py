@@ -17,6 +17,7 @@ from gramian.estimators.batched.checks import (
     require_classical_errors,
     require_distinct,
 )
+from gramian.estimators.inputs import refuse_parts
 from gramian.execution.rows import Rows
 from gramian.gram.batched.lane_plan import plan_of
 from gramian.gram.batched.series import Batch, Series, joined
@@ -230,6 +231,7 @@ def rolling(
     >>> gr.rolling("y ~ x", rows, window=4)["x"].round(2).to_list()
     [None, None, None, 1.98, 1.96, 2.2]
     """
+    refuse_parts(formula, "rolling")
     parsed = options_of(options)
     moving, keys = _window(window, forgetting, min_rows), column_names("by", by)
     if time is not None and not isinstance(time, str):

@@ -13,7 +13,7 @@ from gramian.errors import GramianError, counted, listed, warn
 from gramian.estimators.base import Settings, immutable
 from gramian.estimators.bayes.posterior import Conjugate, Noise, conjugate_posterior, flat_posterior
 from gramian.estimators.bayes.priors import GaussianPrior, NormalInverseGamma, Prior
-from gramian.estimators.inputs import gram_of
+from gramian.estimators.inputs import gram_of, refuse_parts
 from gramian.estimators.model import ModelWithIntervals
 from gramian.estimators.ridge.criteria import penalty_by_evidence
 from gramian.execution.open_data import executor_of
@@ -111,7 +111,7 @@ class Posterior(ModelWithIntervals):
         gram, prior, threads = self.gram, self.prior, self._threads
         if isinstance(prior, str):
             solution = solve(gram, None, False, threads)
-            _require_rows(gram, solution.rank)
+            _require_rows(gram, solution.rank + gram.absorbed_rank)
             return flat_posterior(solution)
         if prior is None:
             penalties = scaled_penalties(self._centred, self.chosen_penalty or 0.0, True)
@@ -119,7 +119,7 @@ class Posterior(ModelWithIntervals):
         else:
             mode, noise = prior._mode(gram, threads), prior._noise
         if noise == Noise():
-            _require_rows(gram, mode.centred.first)
+            _require_rows(gram, mode.centred.free)
         if mode.undetermined:
             raise GramianError(
                 f"Earlier columns explain {listed(mode.undetermined)}, and the prior is too wide "
@@ -232,6 +232,7 @@ class Posterior(ModelWithIntervals):
 
     @cached_property
     def _intervals(self) -> Intervals:
+        self._require_no_effects()
         return Intervals.of(self._predictor, self._solution.whitener, self.sigma, self.df)
 
     @cached_property
@@ -298,5 +299,6 @@ def bayes(
     >>> gr.bayes("y ~ x", rows).conf_int()[1].round(2)
     array([1.76, 2.27])
     """
+    refuse_parts(data, "bayes", effects=False)
     settings, parsed = BayesSettings(prior), options_of(options)
     return settings.solve(gram_of(data, source, parsed), executor_of(parsed))

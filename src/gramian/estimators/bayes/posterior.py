@@ -70,7 +70,7 @@ def _log_determinant(penalty: Floats) -> float:
 def _log_evidence(mode: RidgeSolution, noise: Noise, sigma: float, root_minimum: float) -> float:
     """log p(y | X). A free intercept, and σ² under 1/σ², each count with the constant 1."""
     centred, pivots = mode.centred, mode.factor.pivots[:-1]
-    rows = centred.gram.nobs - centred.first
+    rows = centred.gram.nobs - centred.free
     log_weight = math.log(centred.weight) + centred.gram.weight_exponent * math.log(4)
     twice = centred.gram.log_weights - rows * math.log(2 * math.pi) - centred.first * log_weight
     twice += _log_determinant(mode.penalty) - _log_determinant(pivots)
@@ -90,7 +90,7 @@ def _working_root(mode: RidgeSolution) -> Floats:
     centred = mode.centred
     root = centred.in_working(mode.root)
     level = np.zeros((2, root.shape[1], centred.first))
-    level[0, 0] = 1 / math.sqrt(centred.weight)
+    level[0, 0] = 1 / math.sqrt(centred.intercept_squares) if centred.first else 0.0
     return np.concatenate([level, root], axis=2)
 
 
@@ -106,7 +106,7 @@ def conjugate_posterior(mode: RidgeSolution, noise: Noise) -> Conjugate:
     root_minimum = float(rescaled(math.sqrt(mode.minimum), centred.exponent))
     sigma, degrees = noise.sigma, math.inf
     if sigma is None:
-        degrees = 2 * noise.shape + gram.nobs - centred.first
+        degrees = 2 * noise.shape + gram.nobs - centred.free
         sigma = math.hypot(math.sqrt(2 * noise.scale), root_minimum) / math.sqrt(degrees)
     predictor = predictor_of(gram, centred.dependency(mode.slopes), True)
     inflation = np.einsum("ij,ij,i", root[0], root[0], centred.working_squares)
@@ -126,7 +126,7 @@ def conjugate_posterior(mode: RidgeSolution, noise: Noise) -> Conjugate:
 def flat_posterior(solution: Solution) -> Conjugate:
     """Under p(θ, σ²) ∝ 1/σ², whose evidence is undefined. Aliased columns are left out."""
     gram = solution.gram
-    degrees, root = gram.nobs - solution.rank, solution.root[0][:, solution.factor.kept]
+    degrees, root = solution.df_resid, solution.root[0][:, solution.factor.kept]
     root[solution.aliased] = np.nan
     sigma = float(rescaled(math.sqrt(solution.sse / degrees), gram.exponent))
     rows = least_squares_predictor(solution), whitener(solution)

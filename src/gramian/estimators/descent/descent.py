@@ -24,7 +24,7 @@ from gramian.estimators.descent.epochs import store_of, visits
 from gramian.estimators.descent.objective import coefficient_rows
 from gramian.estimators.descent.stochastic import descend_on_rows, steps_per_epoch
 from gramian.estimators.descent.walk import MOST_STEPS, History, Outcome, StepRule
-from gramian.estimators.inputs import gram_of, require_responses, rows_of, summarized
+from gramian.estimators.inputs import gram_of, refuse_parts, require_responses, rows_of, summarized
 from gramian.estimators.model import Model
 from gramian.estimators.slopes import as_json
 from gramian.execution.open_data import executor_of
@@ -381,6 +381,7 @@ def descend(
     >>> descent.converged, descent.coef.round(2)
     (True, array([0.04, 2.02]))
     """
+    refuse_parts(data, "descend")
     settings = DescentSettings(
         method, rate, steps, epochs, batch_size, start, seed, momentum, standardize, tol, shuffle
     )

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from gramian.errors import GramianError, listed, warn
 from gramian.estimators.descent.convexity import Convexity, convexity_of
-from gramian.estimators.inputs import gram_of
+from gramian.estimators.inputs import gram_of, refuse_parts
 from gramian.estimators.new_rows import new_rows
 from gramian.estimators.slopes import numbers
 from gramian.execution.open_data import executor_of
@@ -315,6 +315,7 @@ def objective(data: Data, source: Data = None, /, **options: Unpack[Keywords]) -
     """
     # Near the minimum the gradient is a small difference, which only exact sums keep.
     parsed = options_of({"exact": True, **options})
+    refuse_parts(data, "objective")
     gram = gram_of(data, source, parsed)
     gram.require_rows()
     return Objective(gram, executor_of(parsed).count)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gramian.errors import GramianError, listed
 from gramian.estimators.base import Settings, immutable
-from gramian.estimators.inputs import gram_of
+from gramian.estimators.inputs import gram_of, refuse_parts
 from gramian.estimators.lasso.elastic_net import minimize, undetermined
 from gramian.estimators.slopes import PerSlope, SlopeModel, Slopes, by_name, in_order_of
 from gramian.execution.open_data import executor_of
@@ -194,4 +194,5 @@ def bounded(
     if lower is None and upper is None:
         raise GramianError("Give lower, upper or both. lower=0 is non-negative least squares.")
     settings, parsed = BoundedSettings(lower, upper, penalty), options_of(options)
+    refuse_parts(data, "bounded", effects=False)
     return settings.solve(gram_of(data, source, parsed), executor_of(parsed))

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from gramian.errors import listed
 from gramian.estimators.base import Settings, immutable
 from gramian.estimators.folds import Scores, are_grams, folds_of
-from gramian.estimators.inputs import gram_of
+from gramian.estimators.inputs import gram_of, refuse_parts
 from gramian.estimators.lasso.elastic_net import NetPenalty, undetermined
 from gramian.estimators.penalties import PenaltyPath, given_or_counted, not_negative
 from gramian.estimators.slopes import PerSlope, SlopeModel, Slopes, as_json, by_name, per_slope
@@ -172,6 +172,7 @@ def lasso(
     if penalty is not None:
         settings = LassoSettings(penalty, *net)
         if folds is None and seed is None and not are_grams(data):
+            refuse_parts(data, "lasso", effects=False)
             return settings.solve(gram_of(data, source, parsed), threads)
         return settings.solve(folds_of(data, source, folds, seed, parsed).total, threads)
     parts = folds_of(data, source, folds, seed, parsed)
@@ -257,7 +258,9 @@ def lasso_path(
     """
     net = NetPenalty.checked(l1_ratio, standardize, positive)
     grid, count = given_or_counted(penalties, count)
-    gram = gram_of(data, source, options_of(options))
+    refuse_parts(data, "lasso_path", effects=False)
+    parsed = options_of(options)
+    gram = gram_of(data, source, parsed).absorbed(executor_of(parsed))
     centred = centred_of(gram)
     grid = net.grid(centred, count) if grid is None else grid
     slopes = net.slopes(centred, grid[:, None])

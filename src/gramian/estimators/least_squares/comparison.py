@@ -109,6 +109,8 @@ def _hypothesis(small: Fit, large: Fit, source: Data, options: Options) -> tuple
     solution = _within(small, large)
     if solution is not None and (found := nested(solution, large._solution.solution)) is not None:
         return found, False
+    if large.absorbed:
+        raise _not_nested(small, large, True)
     if source is None:
         basis, inferred = by_span(small._solution.solution, large._solution.solution) or (
             None,
@@ -150,6 +152,13 @@ def compare(
     """
     if not isinstance(small, Fit) or not isinstance(large, Fit):
         raise GramianError("compare takes two least-squares fits, each of one response.")
+    for fit in (small, large):
+        fit._require_no_instruments("compare")
+    if len({tuple(sorted(fit.absorbed)) for fit in (small, large)}) > 1:
+        raise GramianError(
+            "compare cannot test absorbed effects, so both fits must have the same ones. Compare "
+            "their AIC or BIC, or write the effect to be tested with C()."
+        )
     if small.rank > large.rank:
         small, large = large, small
     if small.se != "classical" and small.se != large.se:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from gramian.estimators.least_squares.error_options import ErrorRequest
-from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.least_squares.second_pass import influence_of
 from gramian.estimators.least_squares.term_tables import inflation_table
+from gramian.estimators.ols import LeastSquares
 from gramian.execution.rows import Rows
 from gramian.gram.projection.probes import probed_variables
 from gramian.inference.diagnostics import findings, residual_tests
@@ -34,15 +34,22 @@ def _serial(estimate: LeastSquares, rows: Rows, order: ErrorRequest) -> tuple[Se
         note = "Durbin-Watson needs a pass of its own, and these rows can be read only once."
         return Serial(), [note]
     ordered, influence = influence_of(estimate, rows, order)
-    serial = durbin_watson(ordered, influence.whitening, order.errors.order)
-    note = f"Durbin-Watson compares rows that are one step ({serial.step}) apart."
-    return serial, [] if serial.step == BY_ROW else [note]
+    formula, notes = estimate.summed.formula, []
+    with_p = not (formula.effects or formula.instruments)
+    serial = durbin_watson(ordered, influence.whitening, order.errors.order, with_p)
+    if serial.step != BY_ROW:
+        notes.append(f"Durbin-Watson compares rows that are one step ({serial.step}) apart.")
+    if not with_p:
+        notes.append("With absorbed effects or instruments, Durbin-Watson has no p-value.")
+    return serial, notes
 
 
 def examined(
-    estimate: LeastSquares, rows: Rows, order: ErrorRequest
+    estimate: LeastSquares, rows: Rows, order: ErrorRequest, known: list[Finding]
 ) -> tuple[Diagnostics, Evidence]:
-    evidence, gram = gather_evidence(estimate, *influence_of(estimate, rows)), estimate.gram
+    """`known` are the findings that need no rows."""
+    gram, (prepared, influence) = estimate.summed, influence_of(estimate, rows)
+    evidence = gather_evidence(estimate, prepared, influence)
     if not estimate.sse:
         note = "The fit passes through every row, so there are no residuals to check."
         return Diagnostics(heading(estimate), (note,), tuple(_column_findings(estimate))), evidence
@@ -51,12 +58,22 @@ def examined(
     unequal = list(findings.unequal_variance(evidence, rank, variables, errors is not None))
     uneven = bool(unequal) or gram.recipe.weight_kind == "sampling"
     bend = findings.surest_bend(evidence, rank, df, variables, uneven)
-    allowed_for = errors is not None and errors.kind in ("hac", "cluster")
-    found = [*findings.curvature(bend), *findings.unusual_rows(evidence, rank, df), *unequal]
+    allowed_for = errors is not None and not errors.kind.startswith("hc")
+    found = [*known, *findings.curvature(bend), *unequal]
+    found += findings.unusual_rows(evidence, rank + gram.absorbed_rank, df)
     found += findings.serial_correlation(serial, bend, allowed_for)
     found += [*_column_findings(estimate), *findings.non_normality(evidence)]
     press = float(evidence.sums[5])
-    if math.isnan(press):
+    if gram.within is not None:
+        notes.append("The tests and findings speak of what is left within the absorbed effects.")
+    if not influence.exact:
+        notes.append(
+            "With so many levels, leverage counts only the largest effect, and is too small. "
+            "So there is no leave-one-out error."
+        )
+    if gram.formula.instruments or not influence.exact:
+        press = math.nan
+    elif math.isnan(press):
         notes.append(
             "A row of leverage 1 cannot be predicted from the others: no leave-one-out error."
         )

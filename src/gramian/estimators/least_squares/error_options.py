@@ -64,18 +64,24 @@ def requested_errors(
     if se is not None:
         spelling = se.lower() if isinstance(se, str) else se
         se = choice("se", spelling, ("classical", *get_args(RobustKind)))
-    if se != "hac":
-        for name, value in (("lags", lags), ("time", time), ("by", by), ("step", step)):
-            if value is not None:
-                raise GramianError(
-                    f'{name}= is for Newey-West errors, so it needs se="hac" (--se hac).'
-                )
+    for name, value in (("lags", lags), ("time", time), ("by", by), ("step", step)):
+        if value is not None and se != "hac" and (se != "dk" or name == "by"):
+            others = "" if name == "by" else ' Driscoll-Kraay errors (se="dk") take it too.'
+            raise GramianError(
+                f'{name}= is for Newey-West errors, so it needs se="hac" (--se hac).{others}'
+            )
     if cluster is not None:
-        if se not in (None, "cluster", "hc1"):
-            raise GramianError(f"Clustered errors are CR1, so cluster= cannot go with se={se!r}.")
-        return _named(cluster, None, None)
-    if se == "cluster":
-        raise GramianError('se="cluster" needs the column that names the clusters, in cluster=.')
+        if se not in (None, "cluster", "hc1", "cr3"):
+            raise GramianError(
+                f"Clustered errors are CR1, or with se='cr3' the jackknife, so cluster= cannot go "
+                f"with se={se!r}."
+            )
+        errors, vectors = _named(cluster, None, None)
+        return ErrorRequest(errors._replace(kind="cr3" if se == "cr3" else "cluster"), vectors)
+    if se in ("cluster", "cr3"):
+        raise GramianError(f'se="{se}" needs the column that names the clusters, in cluster=.')
+    if se == "dk" and time is None:
+        raise GramianError('se="dk" needs the column of times, in time= (--time).')
     if se == "classical" or (se is None and not sampled):
         return None
     errors, vectors = _named(None, time, by)
@@ -100,7 +106,7 @@ def errors_again(errors: ErrorKind, cluster: Data, time: Data, by: Data) -> Erro
 
 def requested_order(fitted: ErrorKind | None, time: Data, by: Data, step: object) -> ErrorRequest:
     """The time and the units that were given, or else the columns that the fit's errors used."""
-    if fitted is not None:
+    if fitted is not None and fitted.kind != "dk":  # its periods have many rows, and no units
         if time is None and not isinstance(fitted.time, StandIn):
             time = fitted.time
         if by is None and not isinstance(fitted.by, StandIn):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Literal, Protocol, Unpack, overload
 
 import numpy as np
@@ -17,19 +16,18 @@ from gramian.estimators.inputs import (
 )
 from gramian.estimators.least_squares.error_options import ErrorRequest, requested_errors
 from gramian.estimators.least_squares.responses import Fits
-from gramian.estimators.least_squares.result import Fit, FitSettings, fit_of
+from gramian.estimators.least_squares.result import Fit, FitSettings
 from gramian.estimators.least_squares.second_pass import (
     file_states,
     require_repeatable,
     require_unchanged,
-    robust_covariance,
     without_ones,
 )
 from gramian.execution.open_data import executor_of
 from gramian.gram.gram import Gram
-from gramian.gram.solutions.solution import solve
 from gramian.inference.sandwich import RobustKind
 from gramian.options import Data, Keywords, Options, documented, options_of
+from gramian.threads import Threads
 
 _Vector = np.ndarray[tuple[int], np.dtype[np.generic]]
 _Columns = np.ndarray[tuple[int, int], np.dtype[np.generic]]
@@ -73,19 +71,15 @@ def _robust_fit(
     require_repeatable(rows.source)
     files = file_states(rows.source.paths)
     gram, threads = summarized(rows, data, options), executor_of(options)
-    whole = solve(gram, settings.rank_tol, settings.exact, threads)
-    count, rows = len(gram.formula.responses), without_ones(rows, gram)
+    classical, rows = _unsolved(gram, settings, threads), without_ones(rows, gram)
     try:
-        solutions = map(whole.for_response, range(count)) if count > 1 else [whole]
-        sandwiches = tuple(
-            robust_covariance(each, rows, request, settings.exact) for each in solutions
-        )
+        return classical._with_errors(rows, request)._warned()
     finally:
         require_unchanged(files)
-    if count == 1:
-        return fit_of(whole, settings, sandwiches[0])._warned()
-    settings = replace(settings, errors=sandwiches[0].errors)
-    return Fits(gram, settings, threads, sandwiches)._with(_solution=whole)._solved()
+
+
+def _unsolved(gram: Gram, settings: FitSettings, threads: Threads) -> Fit | Fits:
+    return (Fits if len(gram.formula.responses) > 1 else Fit)(gram, settings, threads)
 
 
 @overload
@@ -109,7 +103,8 @@ def fit(
     /,
     *,
     rank_tol: float | None = None,
-    se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac", "cluster"] | None = None,
+    se: Literal["classical", "hc0", "hc1", "hc2", "hc3", "hac", "dk", "cluster", "cr3"]
+    | None = None,
     cluster: Data = None,
     lags: int | None = None,
     time: Data = None,
@@ -122,19 +117,21 @@ def fit(
     Parameters
     ----------
     data, source
-        A formula and a source, arrays X and y, or a Gram alone.
+        A formula and a source, arrays X and y, or a Gram alone. A formula may go on to absorbed
+        effects and to instruments: "y ~ x | firm + year | d ~ z".
     rank_tol
         Leave out a column if earlier ones explain all but this share of its spread. By default,
         only if they explain it but for rounding.
     se
         The standard errors: "hc0" to "hc3" allow for unequal variance, and "hac" (Newey-West) for
-        serial correlation too. Robust errors take a second pass over the rows.
+        serial correlation too. "dk" (Driscoll-Kraay) also allows for shocks that a panel's units
+        share, and "cr3" is the jackknife over `cluster`. Robust errors take a second pass.
     cluster
         One or two columns, within whose values the rows may be correlated.
     lags
-        How many periods back "hac" looks; by default it grows with the rows.
+        How many periods back "hac" or "dk" looks; by default it grows with the data.
     time, by
-        For "hac": the rows' times, and a panel's units.
+        For "hac" and "dk", the rows' times; for "hac", also a panel's units.
     step
         The length of a period, such as 2 or "1 month"; "row" closes up gaps in time.
 
@@ -151,7 +148,5 @@ def fit(
     weight_kind = data.recipe.weight_kind if isinstance(data, Gram) else parsed.weight_kind
     if request := requested_errors(se, cluster, lags, time, by, step, weight_kind == "sampling"):
         return _robust_fit(data, source, settings, request, parsed)
-    gram, threads = gram_of(data, source, parsed, several=True), executor_of(parsed)
-    if len(gram.formula.responses) > 1:
-        return Fits(gram, settings, threads)._solved()
-    return settings.solve(gram, threads)
+    gram = gram_of(data, source, parsed, several=True)
+    return _unsolved(gram, settings, executor_of(parsed))._solved()

@@ -11,7 +11,9 @@ import numpy as np
 
 from gramian.errors import unknown_name
 from gramian.estimators.base import Result, immutable
+from gramian.estimators.least_squares.error_options import ErrorRequest
 from gramian.estimators.least_squares.result import Fit, FitSettings, fit_of
+from gramian.execution.rows import Rows
 from gramian.gram.solutions.solution import Solution, solve
 from gramian.inference.predictions import Outputs
 from gramian.inference.sandwich import Sandwich
@@ -62,14 +64,25 @@ class Fits(Result, Mapping[str, Fit]):
     clusters = _OfEachFit[dict[str, int]](stacked=False)
     t, p, sse, sigma, sigma2_ml, r2 = (_OfEachFit[Floats](stacked=True) for _ in range(6))
     r2_adj, f, f_p, loglik, aic, bic = (_OfEachFit[Floats](stacked=True) for _ in range(6))
+    r2_within = _OfEachFit[Floats](stacked=True)
 
     @cached_property
     def _solution(self) -> Solution:
         return solve(self.gram, self.settings.rank_tol, self.settings.exact, self._threads)
 
-    def _solved(self) -> Fits:
+    def _warned(self) -> Fits:
         self[self.responses[0]]._warned()
         return self
+
+    _solved = _warned
+
+    def _with_errors(self, rows: Rows, request: ErrorRequest) -> Fits:
+        fits = [fit._with_errors(rows, request) for fit in self.values()]
+        return Fits(self.gram, fits[0].settings, self._threads, _made=dict(enumerate(fits)))
+
+    @property
+    def _share_a_solution(self) -> bool:
+        return len(self._made) < len(self) and not self.gram.formula.instruments
 
     def _lacking(self, name: str) -> str:
         return f"Several fits have no {name}; pick one response, as in fits['y1']."
@@ -82,14 +95,14 @@ class Fits(Result, Mapping[str, Fit]):
     @cached_property
     def coef(self) -> Floats:
         """A row for each of `names`, and a column for each response."""
-        if len(self._made) < len(self):
+        if self._share_a_solution:
             return self._solution.every_response[0]
         return frozen(np.stack([fit.coef for fit in self.values()], axis=1))
 
     @cached_property
     def stderr(self) -> Floats:
         """The standard errors, in the shape of `coef`."""
-        if len(self._made) < len(self) and self.settings.errors is None:
+        if self._share_a_solution and self.settings.errors is None:
             return self._solution.every_response[1]
         return frozen(np.stack([fit.stderr for fit in self.values()], axis=1))
 
@@ -97,7 +110,9 @@ class Fits(Result, Mapping[str, Fit]):
         if response not in self.responses:
             raise KeyError(str(unknown_name("response", str(response), self.responses, "this fit")))
         number = self.responses.index(response)
-        if number not in self._made:
+        if number not in self._made and self.gram.formula.instruments:
+            self._made[number] = Fit(self.gram.for_response(number), self.settings, self._threads)
+        elif number not in self._made:
             sandwich = self._sandwiches[number] if self._sandwiches else None
             self._made[number] = fit_of(
                 self._solution.for_response(number), self.settings, sandwich

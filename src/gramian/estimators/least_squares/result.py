@@ -7,32 +7,51 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Unpack, overload
+from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 
 import numpy as np
 
 from gramian.errors import GramianError
 from gramian.estimators.base import Settings, immutable
-from gramian.estimators.least_squares.error_options import errors_again, requested_order
-from gramian.estimators.least_squares.ols import LeastSquares
+from gramian.estimators.instruments.checks import (
+    InstrumentChecks,
+    SecondPass,
+    check_instruments,
+    first_sandwiches,
+)
+from gramian.estimators.instruments.two_stage import TwoStage, two_stage
+from gramian.estimators.least_squares.error_options import (
+    ErrorRequest,
+    errors_again,
+    requested_order,
+)
 from gramian.estimators.least_squares.search import best_formula, stepwise_formula
-from gramian.estimators.least_squares.second_pass import influence_of, reopened, robust_covariance
+from gramian.estimators.least_squares.second_pass import (
+    for_second_pass,
+    influence_of,
+    reopened,
+    summed_again,
+)
 from gramian.estimators.least_squares.term_tables import anova_table, inflation_table, linear_test
 from gramian.estimators.model import ModelWithIntervals
 from gramian.estimators.new_rows import own_rows
+from gramian.estimators.ols import LeastSquares
 from gramian.execution.open_data import executor_of
+from gramian.execution.rows import Rows
 from gramian.formula.algebra import Formula, without_terms
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import Predictor, least_squares_predictor
 from gramian.gram.solutions.collinearity import condition_number
 from gramian.gram.solutions.solution import Solution, solve
 from gramian.inference import distributions
+from gramian.inference.diagnostics.findings import Finding
 from gramian.inference.diagnostics.influence import COLUMNS, influence_frames
+from gramian.inference.diagnostics.residual_tests import Statistic
 from gramian.inference.hypotheses.hypothesis import all_slopes
 from gramian.inference.intervals import Intervals
 from gramian.inference.predictions import require_apart
 from gramian.inference.sandwich import ErrorKind, Sandwich
-from gramian.io.codec import Document, decoded_fields
+from gramian.io.codec import Document, decoded_fields, plain
 from gramian.io.lazy_polars import pl
 from gramian.io.output import StrPath, write_frames
 from gramian.linalg.matrices import Floats, frozen
@@ -108,18 +127,23 @@ class Fit(ModelWithIntervals):
 
     settings: FitSettings
     _sandwich: Sandwich | None = None
-    _within: Formula | None = None
+    _cut_from: Formula | None = None
     """The larger model whose rows these are, if this one was cut from its Gram."""
     _chosen_by: str | None = None
+    _first_sandwiches: tuple[Sandwich, ...] = ()
 
     estimator, title = "least_squares", "Least squares"
-    _stored = (*ModelWithIntervals._stored, *_STATISTICS)
+    _stored = (*ModelWithIntervals._stored, *_STATISTICS, "r2_within", "_checks")
     _reported = (*_STATISTICS, "vcov", "aic", "bic", "se", "clusters")
 
     @cached_property
     def _solution(self) -> LeastSquares:
-        rank_tol, exact = self.settings.rank_tol, self.settings.exact
-        return self._estimate_of(solve(self.gram, rank_tol, exact, self._threads))
+        gram, rank_tol, exact = self.gram, self.settings.rank_tol, self.settings.exact
+        if gram.formula.instruments:
+            found = two_stage(gram, self._sandwich, rank_tol, exact, self._threads)
+            self._estimate_of(found.solution)  # checks the covariance
+            return found
+        return self._estimate_of(solve(gram, rank_tol, exact, self._threads))
 
     def _estimate_of(self, solution: Solution) -> LeastSquares:
         if self._sandwich is not None and len(self._sandwich.root) != solution.rank:
@@ -128,8 +152,39 @@ class Fit(ModelWithIntervals):
         return LeastSquares(self.gram, self._sandwich, solution, rank_tol, exact)
 
     def _state(self, sums: bool) -> dict[str, object]:
-        sandwich = self._sandwich if sums else None
-        return {"sandwich": sandwich, "within": self._within, "chosen_by": self._chosen_by}
+        state: dict[str, object] = {"cut_from": self._cut_from, "chosen_by": self._chosen_by}
+        covariances = {"sandwich": self._sandwich, "first_sandwiches": self._first_sandwiches}
+        return state | covariances if sums else state
+
+    def _with_errors(self, rows: Rows, request: ErrorRequest) -> Fit:
+        """The same fit with robust errors, from a further pass over its rows."""
+        estimate, rows = self._solution, for_second_pass(self.gram, rows, request)
+        sandwich = estimate.robust(rows, request.errors)
+        fit = replace(
+            self, settings=replace(self.settings, errors=sandwich.errors), _sandwich=sandwich
+        )
+        if isinstance(estimate, TwoStage):
+            firsts = first_sandwiches(estimate, second := SecondPass(rows, request.errors))
+            checks = check_instruments(estimate, second, firsts)
+            fit = replace(fit, _first_sandwiches=firsts)._with(_checks=checks)
+        return fit._with(_solution=replace(estimate, sandwich=sandwich))
+
+    def _solution_for(self, rows: Rows) -> LeastSquares:
+        """The solution, with all that a further pass over these rows needs."""
+        if self.gram.within is None or self.gram.within.absorption is not None:
+            return self._solution
+        return self._solution.on(summed_again(self.gram, rows), self._threads)
+
+    def _require_no_instruments(self, name: str) -> None:
+        if self.gram.formula.instruments:
+            raise GramianError(
+                f"{name} goes by sums of squares, which mean nothing with instruments. Use test."
+            )
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients' names."""
+        return self._solution.names if self.gram.formula.instruments else self.gram.names
 
     def _is_costly(self, name: str) -> bool:
         return name == "condition" and len(self.names) > _CONDITION_STORED_UP_TO
@@ -144,6 +199,7 @@ class Fit(ModelWithIntervals):
 
     @cached_property
     def _intervals(self) -> Intervals:
+        self._require_no_effects()
         return self._solution.intervals()
 
     @cached_property
@@ -181,7 +237,7 @@ class Fit(ModelWithIntervals):
 
     @property
     def se(self) -> str:
-        """The kind of standard errors: "classical", "hc0" to "hc3", "cluster" or "hac"."""
+        """The standard errors: "classical", "hc0" to "hc3", "cluster", "cr3", "hac" or "dk"."""
         return self.settings.errors.kind if self.settings.errors else "classical"
 
     @property
@@ -192,7 +248,7 @@ class Fit(ModelWithIntervals):
 
     @cached_property
     def rank(self) -> int:
-        """The number of coefficients that are not aliased."""
+        """The number of coefficients that are not aliased, without any absorbed effects."""
         return self._solution.rank
 
     @cached_property
@@ -228,20 +284,33 @@ class Fit(ModelWithIntervals):
     @cached_property
     def r2(self) -> float:
         """The share of variation explained: about the mean, or without an intercept about zero."""
-        explained = self._solution.solution.explained
-        total = explained + self._solution.sse
+        explained, total = self._solution.explained, self._variation
+        if self.gram.within is not None:
+            explained = total - self._solution.sse
         return explained / total if total else math.nan
+
+    @property
+    def _variation(self) -> float:
+        estimate = self._solution
+        return self.gram.variation if self.gram.within else estimate.explained + estimate.sse
 
     @cached_property
     def r2_adj(self) -> float:
         """R² adjusted for the degrees of freedom."""
-        total = self._solution.solution.explained + self._solution.sse
-        df_total = self.nobs - self.gram.formula.intercept
+        total, df_total = self._variation, self.nobs - self.gram.formula.has_constant
         return 1 - self._solution.variance * df_total / total if total else math.nan
 
     @cached_property
+    def r2_within(self) -> float:
+        """The share explained of what the absorbed effects leave; NaN if there are none."""
+        if not self.gram.formula.effects:
+            return math.nan
+        total = self._solution.explained + self._solution.sse
+        return self._solution.explained / total if total > 1e-26 * self._variation else math.nan
+
+    @cached_property
     def f(self) -> float:
-        """The F statistic against the model with only the intercept, or with nothing."""
+        """The F statistic against the model with only its intercept or effects, or with nothing."""
         estimate = self._solution
         if estimate.sandwich is not None:
             return all_slopes(estimate).f(estimate)
@@ -256,8 +325,8 @@ class Fit(ModelWithIntervals):
 
     @cached_property
     def loglik(self) -> float:
-        """The maximum of the log-likelihood; NaN for a perfect fit, where it has none."""
-        if not self._solution.sse:
+        """The maximum of the log-likelihood; NaN for a perfect fit, and with instruments."""
+        if not self._solution.sse or self.gram.formula.instruments:
             return math.nan
         log_variance = math.log(self._solution.sse / self.nobs) + self.gram.exponent * math.log(4)
         return (self.gram.log_weights - self.nobs * (math.log(2 * math.pi) + 1 + log_variance)) / 2
@@ -265,21 +334,70 @@ class Fit(ModelWithIntervals):
     @property
     def aic(self) -> float:
         """Akaike's criterion, which counts the noise variance as a parameter."""
-        return 2 * (self.rank + 1) - 2 * self.loglik
+        return 2 * (self.gram.absorbed_rank + self.rank + 1) - 2 * self.loglik
 
     @property
     def bic(self) -> float:
         """Schwarz's criterion."""
-        return math.log(max(self.nobs, 1)) * (self.rank + 1) - 2 * self.loglik
+        parameters = self.gram.absorbed_rank + self.rank + 1
+        return math.log(max(self.nobs, 1)) * parameters - 2 * self.loglik
+
+    @cached_property
+    def _checks(self) -> InstrumentChecks | None:
+        if not self.gram.formula.instruments:
+            return None
+        return check_instruments(cast(TwoStage, self._solution))
+
+    @cached_property
+    def first_stage(self) -> dict[str, Fit]:
+        """Each endogenous column's fit on the controls and instruments, with these errors."""
+        if not self.gram.formula.instruments:
+            return {}
+        stages = cast(TwoStage, self._solution).first_stages
+        sandwiches = self._first_sandwiches or (None,) * len(stages)
+        return {
+            name: fit_of(stage.solution, self.settings, sandwich)
+            for (name, stage), sandwich in zip(stages.items(), sandwiches, strict=True)
+        }
+
+    @property
+    def weak_instruments(self) -> dict[str, Test]:
+        """For each endogenous column, the test of the instruments in its first stage."""
+        return dict(self._checks.weak) if self._checks else {}
+
+    @property
+    def wu_hausman(self) -> Statistic:
+        """The F test that the endogenous columns need no instruments; NaN without any."""
+        return self._checks.wu_hausman if self._checks else Statistic()
+
+    @property
+    def sargan(self) -> Statistic:
+        """The χ² test that the instruments agree; NaN unless there are more than are needed."""
+        return self._checks.sargan if self._checks else Statistic()
+
+    @property
+    def _findings(self) -> list[Finding]:
+        """Those that need no rows."""
+        return self._checks.findings() if self._checks else []
+
+    def to_dict(self) -> Document:
+        values = super().to_dict()
+        if self.gram.formula.effects:
+            values["r2_within"] = plain(self.r2_within)
+        if self._checks:
+            weak = {name: test.to_dict() for name, test in self.weak_instruments.items()}
+            tests = plain({"wu_hausman": self.wu_hausman, "sargan": self.sargan})
+            values |= {"weak_instruments": weak, **tests}
+        return values
 
     def _further_notes(self) -> list[str]:
-        notes = []
+        notes = [f"{each.title}. {each.detail} {each.advice}" for each in self._findings]
         if any(self.aliased.values()):
             notes.append("A coefficient marked * depends on which columns were left out.")
         notes += inference_notes(
             self._solution, self.r2, self.f if self._solution.df_model else 0.0
         )
-        return notes + submodel_notes(self._within, self._chosen_by)
+        return notes + submodel_notes(self._cut_from, self._chosen_by)
 
     def _columns(self, level: float) -> dict[str, Floats]:
         low, high = self.conf_int(level=level).T
@@ -302,7 +420,7 @@ class Fit(ModelWithIntervals):
                 cells = ["aliased", "", "", "", "", ""]
             rows.append([f"{name} *" if name in marked else name, *cells])
         intercept, errors = self.gram.formula.intercept, self.settings.errors
-        centred = "" if intercept else " (uncentred)"
+        centred = "" if self.gram.formula.has_constant else " (uncentred)"
         facts = [
             f"Residual standard error {number(self.sigma)} on {self.df_resid:,} degrees of freedom",
             f"R²{centred} {number(self.r2)}, adjusted {number(self.r2_adj)}",
@@ -310,12 +428,17 @@ class Fit(ModelWithIntervals):
             f"{self._degrees:,.0f} degrees of freedom, p {probability(self.f_p)}",
             f"Log-likelihood {number(self.loglik)}, AIC {number(self.aic)}, BIC {number(self.bic)}",
         ]
+        if self.gram.formula.effects:
+            facts[1] += f", within {number(self.r2_within)}"
+        if self._checks:
+            facts[3:] = self._checks.facts(errors is not None)
         if (weight := self.gram.usual_weight) != 1:
             scaled = number(self.sigma / math.sqrt(weight))
             facts[0] += f" ({scaled} with the weights scaled to a mean of 1)"
         header = ("term", "estimate", "std. error", "t", "p", "2.5%", "97.5%")
+        title = f"{'Two-stage least squares' if self._checks else self.title}: {self.formula}"
         return self._summary(facts)._replace(
-            lead=rows_account(self.gram, errors), header=header, rows=rows
+            title=title, lead=rows_account(self.gram, errors), header=header, rows=rows
         )
 
     def test(self, hypothesis: str | Sequence[str]) -> Test:
@@ -356,6 +479,7 @@ class Fit(ModelWithIntervals):
         >>> fit.anova(2).f.round(1)
         array([642. ,   4.6,   nan])
         """
+        self._require_no_instruments("anova")
         return anova_table(self._solution, type)
 
     def vif(self) -> Inflation:
@@ -382,20 +506,27 @@ class Fit(ModelWithIntervals):
     ) -> Fit:
         others: dict[str, object] = dict(keywords)
         cluster, time, by = (others.pop(name, None) for name in ("cluster", "time", "by"))
-        options, settings, sandwich = options_of(others, WeightedKeywords), self.settings, None
-        gram = self.gram.reduced_to(formula)
-        solution = solve(gram, settings.rank_tol, settings.exact, executor_of(options))
-        if settings.errors is not None:
-            if source is None:
-                raise GramianError(
-                    "A smaller model's robust standard errors need its own residuals, so pass the "
-                    "rows again, as source=. To test terms without them, use test or anova."
-                )
-            request = errors_again(settings.errors, cluster, time, by)
-            rows = reopened(gram, source, y, options, request)
-            sandwich = robust_covariance(solution, rows, request, settings.exact)
-        within = self._within or self.gram.formula
-        return fit_of(solution, settings, sandwich, within, chosen_by)._warned()
+        options, errors = options_of(others, WeightedKeywords), self.settings.errors
+        gram, settings = self.gram.reduced_to(formula), replace(self.settings, errors=None)
+        fit = Fit(
+            gram,
+            settings,
+            executor_of(options),
+            None,
+            self._cut_from or self.gram.formula,
+            chosen_by,
+        )
+        if errors is None:
+            return fit._solved()
+        if source is None:
+            raise GramianError(
+                "A smaller model's robust standard errors need its own residuals, so pass the "
+                "rows again, as source=. To test terms without them, use test or anova."
+            )
+        request = errors_again(errors, cluster, time, by)
+        rows = reopened(gram, source, y, options, request)
+        fit = replace(fit, gram=fit._solution_for(rows).summed)
+        return fit._with_errors(rows, request)._warned()
 
     @documented
     def drop(
@@ -456,6 +587,7 @@ class Fit(ModelWithIntervals):
         >>> fit.stepwise("bic").names
         ('Intercept', 'x', 'z')
         """
+        self._require_no_instruments("stepwise")
         formula = stepwise_formula(self._solution, criterion, direction, keep)
         return self._submodel(
             formula, f"stepwise search on {criterion.upper()}", source, y, options
@@ -491,6 +623,7 @@ class Fit(ModelWithIntervals):
         >>> fit.best_subset().names
         ('Intercept', 'x', 'z')
         """
+        self._require_no_instruments("best_subset")
         formula = best_formula(self._solution, criterion, keep)
         return self._submodel(
             formula, f"best-subset search on {criterion.upper()}", source, y, options
@@ -524,7 +657,8 @@ class Fit(ModelWithIntervals):
     ) -> pl.DataFrame | None:
         """Each row's fitted, residual, leverage, studentized and cooks_distance, as a Polars frame.
 
-        A value is null where the fit dropped the row, or where it is undefined.
+        A value is null where the fit dropped the row, or where it is undefined. The last three are
+        null throughout if several absorbed effects have too many levels for exact leverage.
 
         Parameters
         ----------
@@ -547,7 +681,7 @@ class Fit(ModelWithIntervals):
         kept = column_names("keep", keep)
         require_apart(kept, COLUMNS)
         rows = own_rows(self.gram, source, y, options_of(options, WeightedKeywords), kept)
-        frames = influence_frames(*influence_of(self._solution, rows), kept)
+        frames = influence_frames(*influence_of(self._solution_for(rows), rows), kept)
         if out is None:
             return pl.concat(list(frames), how="vertical_relaxed", rechunk=False)
         write_frames(frames, _output_path(out), rows.source)
@@ -586,7 +720,7 @@ class Fit(ModelWithIntervals):
 
         order = requested_order(self.settings.errors, time, by, step)
         rows = reopened(self.gram, source, y, options_of(options, WeightedKeywords), order)
-        return examined(self._solution, rows, order)[0]
+        return examined(self._solution_for(rows), rows, order, self._findings)[0]
 
     @documented
     def plot(
@@ -635,8 +769,8 @@ class Fit(ModelWithIntervals):
             return report.coefficient_plot(self, level)
         rows = own_rows(self.gram, source, y, parsed)
         if kind == "line":
-            return report.line_plot(self, self._solution, rows, x, at, level)
-        return report.diagnostic_plot(self._solution, rows)
+            return report.line_plot(self._solution_for(rows), rows, x, at, level)
+        return report.diagnostic_plot(self._solution_for(rows), rows)
 
     @documented
     def report(
@@ -674,18 +808,11 @@ class Fit(ModelWithIntervals):
 
         path, order = _output_path(out), requested_order(self.settings.errors, time, by, step)
         rows = reopened(self.gram, source, y, options_of(options, WeightedKeywords), order)
-        return write_report(self, self._solution, rows, order, path)
+        return write_report(self, self._solution_for(rows), rows, order, self._findings, path)
 
 
-def fit_of(
-    solution: Solution,
-    settings: FitSettings,
-    sandwich: Sandwich | None = None,
-    within: Formula | None = None,
-    chosen_by: str | None = None,
-) -> Fit:
+def fit_of(solution: Solution, settings: FitSettings, sandwich: Sandwich | None = None) -> Fit:
     """The fit for a solution that is made already."""
-    if sandwich is not None:
-        settings = replace(settings, errors=sandwich.errors)
-    fit = Fit(solution.gram, settings, ONE_THREAD, sandwich, within, chosen_by)
+    settings = replace(settings, errors=sandwich.errors if sandwich else None)
+    fit = Fit(solution.gram, settings, ONE_THREAD, sandwich)
     return fit._with(_solution=fit._estimate_of(solution))

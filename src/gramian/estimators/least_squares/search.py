@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.least_squares.submodels import relatives, submodel
+from gramian.estimators.ols import LeastSquares
 from gramian.formula.algebra import Formula, term_numbers, with_terms
 from gramian.formula.terms import term_label
 from gramian.gram.solutions.collinearity import condition_number
@@ -37,7 +37,7 @@ def _recodes(formula: Formula) -> bool:
     """Whether leaving out a term could change the columns that a factor gives another."""
     terms = {frozenset(atom.label for atom in term) for term in formula.terms}
     margins = {term - {atom} for term in terms for atom in term} - {frozenset()}
-    return not formula.intercept or not margins <= terms
+    return not formula.has_constant or not margins <= terms
 
 
 class _Parts:

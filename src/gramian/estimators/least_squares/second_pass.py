@@ -7,22 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gramian.errors import GramianError, listed
 from gramian.estimators.inputs import require_aligned
 from gramian.estimators.least_squares.error_options import ErrorRequest
-from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.new_rows import own_rows
 from gramian.execution.rows import Rows
 from gramian.gram.gram import Gram
 from gramian.gram.projection.whitening import Rereader
-from gramian.gram.solutions.solution import Solution
-from gramian.inference.covariance.robust import sandwich_of
+from gramian.gram.projection.within_rows import WithinWhitening, can_whiten, space_of
+from gramian.gram.summation.one_pass import summarize_rows
 from gramian.inference.diagnostics.influence import Influence
 from gramian.inference.estimate import Estimate
-from gramian.inference.sandwich import Sandwich
 from gramian.io.chunk import Source
 from gramian.io.memory.arrays import WithVectors, is_bare
 from gramian.options import Data, Options
+from gramian.threads import Threads
 
 
 def require_repeatable(source: Source) -> None:
@@ -72,18 +73,34 @@ def reopened(gram: Gram, source: Data, y: Data, options: Options, request: Error
     return own_rows(gram, source, y, options, request.in_source)
 
 
-def robust_covariance(
-    solution: Solution, rows: Rows, request: ErrorRequest, exact: bool
-) -> Sandwich:
-    classical = LeastSquares(solution.gram, None, solution, exact=exact)
-    return sandwich_of(
-        classical, for_second_pass(solution.gram, rows, request), request.errors, exact
+def summed_again(gram: Gram, rows: Rows) -> Gram:
+    """A loaded model lacks the links between its absorbed levels, which its rows have."""
+    rows = for_second_pass(gram, rows)
+    again = summarize_rows(rows._replace(encoder=replace(rows.encoder, known=None)), True)
+    again = again.absorbed(Threads(rows.executor.count))
+    same = (again.nobs, again.absorbed_rank, again.names) == (
+        gram.nobs,
+        gram.absorbed_rank,
+        gram.names,
     )
+    if not (same and np.allclose(again.fingerprint, gram.fingerprint, rtol=1e-9, atol=0)):
+        raise GramianError(
+            "These are not the rows that were fitted. The data have changed since, or this is "
+            "another source. For other rows, use predict or score."
+        )
+    return again
 
 
 def influence_of(
     estimate: Estimate, rows: Rows, request: ErrorRequest | None = None
 ) -> tuple[Rows, Influence]:
-    rows = for_second_pass(estimate.gram, rows, request)
+    gram, exact = estimate.summed, True
+    rows = for_second_pass(gram, rows, request)
     whitening = estimate.whitening(rows.encoder)
-    return rows._replace(encoder=whitening.encoder), Influence(whitening, estimate.df_resid)
+    if isinstance(whitening, WithinWhitening):
+        absorption = gram.absorption
+        exact = can_whiten(absorption, absorption.leading)
+        if request is None:  # a pass in order of time needs no leverage
+            whitening = replace(whitening, space=space_of(absorption, absorption.leading, exact))
+    influence = Influence(whitening, estimate.df_resid, gram.absorbed_rank, exact)
+    return rows._replace(encoder=whitening.encoder), influence

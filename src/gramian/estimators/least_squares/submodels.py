@@ -12,8 +12,8 @@ from gramian.gram.projection.predictor import located
 from gramian.gram.solutions.collinearity import explaining
 from gramian.gram.solutions.solution import Solution, solve
 from gramian.inference.hypotheses.hypothesis import Hypothesis, along
-from gramian.linalg.cross_products import orthonormal
-from gramian.linalg.matrices import Floats, squares_of, times, widened
+from gramian.linalg.cross_products import complement, orthonormal
+from gramian.linalg.matrices import Floats, squares_of, times
 from gramian.threads import Threads
 
 _OUTSIDE = 1e-5
@@ -33,15 +33,6 @@ def relatives(terms: Sequence[Term]) -> list[set[int]]:
     return [{other for other in higher if own < atoms[other]} for own in atoms]
 
 
-def _beyond(inner: Floats, outer: Floats) -> Floats:
-    """An orthonormal basis of what the rows of `outer` add to those of `inner`."""
-    rows = np.vstack([inner, outer])
-    if not rows.size:
-        return rows[:0]
-    basis, kept, _ = orthonormal(widened(rows), _OUTSIDE * 1e-3)
-    return basis[np.count_nonzero(kept[: len(inner)]) :]
-
-
 def nested(small: Solution, large: Solution) -> Hypothesis | None:
     """That the sub-model is enough; None if the large model does not contain it."""
     own = set(small.gram.names)
@@ -54,13 +45,13 @@ def nested(small: Solution, large: Solution) -> Hypothesis | None:
     left_over = small.sse - large.sse - float((residual * residual).sum())
     if (squares_of(basis) < 1 - _OUTSIDE**2).any() or abs(left_over) > 1e-9 * small.sse + 1e-26:
         return None
-    rest = _beyond(basis, np.eye(large.rank))
+    rest = complement(basis, np.eye(large.rank))
     return Hypothesis(rest, times(rest, residual))
 
 
 def beyond(basis: Floats, large: Solution) -> Hypothesis:
     """That a model with these whitened columns, in terms of the large one's, is enough."""
-    return along(large.effects, _beyond(basis, np.eye(large.rank)))
+    return along(large.effects, complement(basis, np.eye(large.rank)))
 
 
 def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str, Hypothesis]]:
@@ -83,8 +74,8 @@ def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str,
                 for out in (higher | {number}, higher)
             )
             span = located(outer, solution)[0]
-            basis = _beyond(located(inner, solution)[0], span)
-            assumed = _beyond(span, np.eye(solution.rank)) if higher else span[:0]
+            basis = complement(located(inner, solution)[0], span)
+            assumed = complement(span, np.eye(solution.rank)) if higher else span[:0]
         yield (
             label,
             along(solution.effects, basis)._replace(assumed=along(solution.effects, assumed)),

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramian.errors import GramianError, listed
-from gramian.estimators.least_squares.ols import LeastSquares
 from gramian.estimators.least_squares.submodels import each_last
+from gramian.estimators.ols import LeastSquares
 from gramian.gram.solutions.solution import Solution
 from gramian.inference.estimate import Estimate
 from gramian.inference.hypotheses.hypothesis import in_sequence, restricted

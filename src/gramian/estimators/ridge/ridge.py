@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from gramian.errors import listed
 from gramian.estimators.base import Settings, immutable
-from gramian.estimators.inputs import gram_of
+from gramian.estimators.inputs import gram_of, refuse_parts
 from gramian.estimators.penalties import PenaltyPath, given_or_counted, not_negative
 from gramian.estimators.ridge.criteria import gcv_of, penalty_by_gcv
 from gramian.estimators.slopes import PerSlope, SlopeModel, as_json, by_name, per_slope
@@ -171,6 +171,7 @@ def ridge(
     >>> gr.ridge("y ~ x + z", rows, penalty=10).coef.round(2)
     array([1.93, 1.2 , 0.21])
     """
+    refuse_parts(data, "ridge", effects=False)
     settings, parsed = RidgeSettings(penalty, prior_mean, standardize), options_of(options)
     return settings.solve(gram_of(data, source, parsed), executor_of(parsed))
 
@@ -229,10 +230,11 @@ def ridge_path(
     >>> gr.ridge_path("y ~ x", rows, penalties=[10, 0]).coef[:, 1].round(2)
     array([1.28, 2.02])
     """
+    refuse_parts(data, "ridge_path", effects=False)
     parsed = options_of(options)
     standardize = penalties is None if standardize is None else bool(standardize)
     grid, count = given_or_counted(penalties, count)
-    centred = centred_of(gram_of(data, source, parsed))
+    centred = centred_of(gram_of(data, source, parsed).absorbed(executor_of(parsed)))
     mean = _scaled_mean(by_name(prior_mean), centred)
     spectrum = spectrum_of(centred, standardize, mean, executor_of(parsed))
     if grid is None:

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.errors import GramianError
+from gramian.gram.absorbed.level_effects import LevelEffects
 from gramian.gram.cell_frames import packing_of, rows_of_block
-from gramian.gram.gram import Gram
+from gramian.gram.gram import Gram, WithheldError
 from gramian.gram.solutions.solution import Solution
 from gramian.gram.sums import Sums
 from gramian.io.chunk import Chunk, Mask, Numbers
@@ -35,7 +36,6 @@ from gramian.linalg.matrices import (
     rescaled,
     sparse_transposed,
     transposed,
-    widened,
 )
 from gramian.pickles import portable
 from gramian.rows.encoder import Block, Encoder, Fitted
@@ -108,10 +108,26 @@ class Predictor:
     exact: bool
     nulls: Floats | None = None
     """Rows that are zero for any row of data that the fit determines, over their tolerances."""
+    effects: LevelEffects | None = None
+    """None if the formula has none, or if they are not known."""
 
     @property
     def response(self) -> int:
         return self.sums.layout.first_response
+
+    @property
+    def exponent(self) -> int:
+        """The response is 2 to this power times its scaled value."""
+        return int(self.sums.frame[EXPONENT, self.response])
+
+    def deviations(self, block: Block, means: Floats) -> Floats:
+        """The scaled response less its origin, and less these means."""
+        row, values = np.zeros_like(self.residual), np.empty((2, block.rows))
+        row[0, 0, self.response] = 1.0
+        combine(block, self.sums.frame, row, 1, True, values)
+        origin = self.sums.frame[:EXPONENT, self.response].sum()
+        values[1] = values[0] - np.ldexp(means - origin, -self.exponent)
+        return values
 
     def known(self, refuse_unseen: bool = True) -> Fitted:
         return self.sums.known(refuse_unseen)
@@ -161,13 +177,33 @@ class Predictor:
                 return bool(finite)
         return combine(block, self.sums.frame, rows, 1, self.exact, out, at)
 
-    def undetermined(self, block: Block) -> Mask | None:
+    def undetermined(self, block: Block, effects: Floats | None = None) -> Mask | None:
+        """`effects` has minus the absorbed effects' part of each of the `nulls`."""
         if self.nulls is None:
             return None
+        if effects is not None:
+            combine(block, self.sums.frame, self.nulls, len(effects), True, own := effects.copy())
+            return np.asarray(((own + effects) ** 2).sum(axis=0) > 1)
         excess = np.empty((1, block.rows))
         combine(block, self.sums.frame, self.nulls, 0, True, excess)
         beyond: Mask = excess[0] > 1
         return beyond
+
+    def require_effects(self) -> LevelEffects:
+        if self.effects is None:
+            raise WithheldError(
+                "This model was made from one that was saved without its links, so its absorbed "
+                "effects are not known. Save that one with sums=True (--save-sums)."
+            )
+        return self.effects
+
+    def _add_effects(
+        self, block: Block, chunk: Chunk, refuse: bool, means: Floats
+    ) -> tuple[Mask | None, Mask | None]:
+        """Returns the rows that have a mean, and those that aliased columns leave undetermined."""
+        found, usable = self.require_effects().in_rows(block, chunk, refuse)
+        means += found[0]
+        return usable, self.undetermined(block, found[1:])
 
     def apply(
         self, encoder: Encoder, rows: Floats, chunk: Chunk, out: Floats | None = None, at: int = 0
@@ -183,7 +219,11 @@ class Predictor:
                 return Predictions(values, 0, values[0] if encoder.weights else None)
             if self._fill(block, rows, out, at) or block.screened:
                 break
-        usable, undetermined = block.screening.usable, self.undetermined(block)
+        if encoder.formula.effects:
+            refuse = bool(encoder.known and encoder.known.refuse_unseen)
+            usable, undetermined = self._add_effects(block, chunk, refuse, values[0])
+        else:
+            usable, undetermined = block.screening.usable, self.undetermined(block)
         if usable is not None:
             values[:, ~usable] = np.nan
         weights = None
@@ -216,9 +256,7 @@ class Predictor:
         if self.nulls is not None and quadratic(self.nulls, moments)[0].trace() > weight:
             return None
         squares = max(quadratic(self.residual, moments)[0, 0, 0], 0.0)
-        rmse = math.ldexp(
-            math.sqrt(squares / weight), int(self.sums.frame[EXPONENT, self.response])
-        )
+        rmse = math.ldexp(math.sqrt(squares / weight), self.exponent)
         mean, spread = other.mean_and_spread(theirs.layout.first_response)
         spread = spread if layout.formula.intercept else math.hypot(mean, spread)
         return Score(rmse, 1 - (rmse / spread) ** 2 if spread else math.nan)
@@ -241,7 +279,8 @@ class Predictor:
 
         nulls = None if self.nulls is None else moved(self.nulls)
         exact = self.exact or bool(shifts[:, constant].any())
-        return Predictor(self.sums._replace(frame=frame), moved(self.residual), exact, nulls)
+        sums = self.sums._replace(frame=frame)
+        return Predictor(sums, moved(self.residual), exact, nulls, self.effects)
 
     def __post_init__(self) -> None:
         """Kernels will index by these shapes, which a damaged file could change."""
@@ -249,6 +288,9 @@ class Predictor:
         require(self.residual.shape == (2, 1, size), "the predictor does not fit")
         require(self.nulls is None or self.nulls.shape[::2] == (2, size), "wrong dependencies")
         require(self.sums.layout.formula.responses, "the formula has no response")
+        if self.effects is not None:
+            aliased = 0 if self.nulls is None else self.nulls.shape[1]
+            self.effects.require_fit(self.sums.layout.formula.effects, aliased)
 
 
 def predictor_of(
@@ -256,7 +298,15 @@ def predictor_of(
 ) -> Predictor:
     """`dependency` combines the working columns into the residual, with 1 on the response."""
     residual = on_functions(gram, dependency[:, :, None])
-    return Predictor(gram.filled.outline(), residual, exact, nulls)
+    if gram.within is None:
+        return Predictor(gram.filled.outline(), residual, exact, nulls)
+    exponent, constant = int(gram.design.exponents[-1]), 0.0
+    if gram.formula.absorbs_constant:
+        with_constant = np.insert(dependency, 0, 0.0, axis=1)[:, :, None]
+        constant = -float(mapped(gram.design.with_constant.back, with_constant)[0, 0, 0])
+    rows = np.concatenate([np.ldexp(-residual, exponent), *([] if nulls is None else [nulls])], 1)
+    effects = LevelEffects.of(gram.within, rows, math.ldexp(constant, exponent))
+    return Predictor(gram.filled.outline(), residual, exact, nulls, effects)
 
 
 def least_squares_predictor(solution: Solution) -> Predictor:
@@ -285,13 +335,12 @@ def whitener(solution: Solution) -> Floats:
 
 def model_columns_as_rows(gram: Gram) -> Floats:
     """Combinations of the functions that give the model's own columns."""
-    design, size = gram.design, len(gram.names)
-    in_working = mapped(design.forward, widened(np.eye(len(design.exponents))))[:, :size]
-    rows = on_functions(gram, transposed(in_working))
-    return rescaled(rows, design.exponents[:size, None].astype(int))
+    size = len(gram.names)
+    return rescaled(gram.model_columns(range(size)), gram.design.exponents[:size, None].astype(int))
 
 
-def _directions(solution: Solution, columns: list[int]) -> Floats:
+def directions(solution: Solution, columns: list[int] | Mask) -> Floats:
+    """Columns of the inverse factor, as rows that combine the functions."""
     return on_functions(solution.gram, solution.factor.inverse[:, :, columns])
 
 
@@ -299,7 +348,7 @@ def located(small: Solution, large: Solution) -> tuple[Floats, Floats]:
     """A sub-model's whitened columns and its residual, in terms of the large one's."""
     own, whole = small.gram.filled, large.gram.filled
     places = own.layout.places(own.levels, whole.layout, whole.levels)
-    theirs = _directions(large, np.flatnonzero(large.factor.kept).tolist())
-    ours = _directions(small, [*np.flatnonzero(small.factor.kept).tolist(), small.response])
-    rows = product(product(ours, whole.moments[:, places]), transposed(theirs))[0]
+    theirs = directions(large, np.flatnonzero(large.factor.kept).tolist())
+    ours = directions(small, [*np.flatnonzero(small.factor.kept).tolist(), small.response])
+    rows = product(product(ours, large.gram.moments[:, places]), transposed(theirs))[0]
     return rows[:-1], rows[-1]

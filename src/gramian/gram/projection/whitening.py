@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramian.errors import GramianError
 from gramian.formula.layout import Indices
+from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import EXACT_FROM_INFLATION, combine, on_functions
 from gramian.gram.solutions.solution import PERFECT_FIT, Solution
 from gramian.gram.summation.dense_rows import sums_of
@@ -21,7 +23,7 @@ from gramian.io.chunk import Chunk, Mask, Request
 from gramian.kernels.rowwise import scores
 from gramian.kernels.rowwise.addresses import entry
 from gramian.kernels.rowwise.frame import EXPONENT
-from gramian.linalg.matrices import Floats
+from gramian.linalg.matrices import Floats, product
 from gramian.rows.encoder import Block, Encoder
 from gramian.threads import ONE_THREAD
 
@@ -53,7 +55,9 @@ class Rereader(Encoder):
         own = Encoder.request(self, verbatim)
         taken = {*self.formula.columns, self.weights}
         columns = tuple(dict.fromkeys((*own.columns, *self.beside)))
-        return replace(own, columns=columns, categories=own.categories | (self.categories - taken))
+        times = set(self.beside) - self.categories  # a time is a number, though it be a factor too
+        categories = (own.categories - times) | (self.categories - taken)
+        return replace(own, columns=columns, categories=categories)
 
 
 class Slab(NamedTuple):
@@ -64,6 +68,8 @@ class Slab(NamedTuple):
     values: Floats
     """The residuals, and under them the whitened rows."""
     weights: Floats | None
+    further: Floats | None = None
+    """What each row's leverage has beyond |q|², at a weight of 1."""
 
     @property
     def pulls(self) -> Floats:
@@ -107,6 +113,12 @@ class Whitening:
     tolerance: float
     by_levels: bool = False
     """Whether it pays to whiten a sum and not each row. That squares the condition number."""
+    regressors: Floats | None = None
+    """With instruments, q is these rows' projection, and they stand in the residual."""
+    instruments: Floats | None = None
+    """The whitened instruments, with the controls."""
+    fitted_at: int | None = None
+    """Which of the combinations is the fitted mean."""
 
     @property
     def counted(self) -> bool:
@@ -140,11 +152,35 @@ class Whitening:
     def origin(self) -> float:
         return float(self.sums.frame[:EXPONENT, self.sums.layout.first_response].sum())
 
-    def with_fitted(self) -> Whitening:
-        """With the fitted mean, less the response's origin, as a first combination."""
+    def _fitted(self) -> Floats:
+        """The fitted mean, less the response's origin."""
         mean = -self.combinations[:, :1]
         mean[:, 0, self.sums.layout.first_response] = 0.0
-        return replace(self, combinations=np.concatenate([mean, self.combinations], axis=1))
+        return mean
+
+    @cached_property
+    def with_fitted(self) -> Whitening:
+        """With the fitted mean as a first combination."""
+        combinations = np.concatenate([self._fitted(), self.combinations], axis=1)
+        return replace(self, combinations=combinations, fitted_at=0)
+
+    def with_probes(self, probes: Floats) -> Whitening:
+        """With the fitted mean, and then these rows, as last combinations."""
+        combinations = np.concatenate([self.combinations, self._fitted(), probes], axis=1)
+        return replace(self, combinations=combinations, fitted_at=self.combinations.shape[1])
+
+    def along(self, *rows: Floats) -> Whitening:
+        """With these rows after the residual."""
+        return replace(self, combinations=np.concatenate([self.combinations[:, :1], *rows], axis=1))
+
+    @cached_property
+    def with_regressors(self) -> Whitening:
+        assert self.regressors is not None
+        return self.along(self.combinations[:, 1:], self.regressors)
+
+    def further_leverage(self, block: Block, rows: slice) -> Floats | None:
+        """What absorbed effects add to the rows' leverage, at a weight of 1."""
+        return None
 
     def pulls(self, residuals: Floats, weights: Floats | None) -> Floats:
         """w e. With frequency weights, each of a row's copies has a score of its own."""
@@ -156,7 +192,8 @@ class Whitening:
         """Write w e q / (1 - leverage)**power, and mark the rows of leverage 1."""
         own = np.atleast_1d(self.row_weights(slab.weights))
         pulls = self.pulls(slab.values[0], slab.weights)
-        return np.asarray(scores.fill_scores(slab.values[1:], pulls, own, power, out))
+        further = np.zeros(0) if slab.further is None else slab.further
+        return np.asarray(scores.fill_scores(slab.values[1:], pulls, own, further, power, out))
 
     def moments(self, block: Block, weights: Floats) -> Floats | None:
         """The products of the block's functions under other weights, in the fit's frame."""
@@ -170,7 +207,9 @@ class Whitening:
         return moved.moments
 
     def slabs(self, chunk: Chunk) -> Iterator[Slab]:
-        block, weights = self.encode(chunk)
+        return self.slabs_of(*self.encode(chunk))
+
+    def slabs_of(self, block: Block, weights: Floats | None) -> Iterator[Slab]:
         if block.layout is None:
             return
         count = self.combinations.shape[1]
@@ -183,13 +222,15 @@ class Whitening:
                 values = np.empty((count, rows.stop - start))
             span = (start, rows.stop)
             self.project(block, count, values, 0, span)
+            further = self.further_leverage(block, rows)
             if weights is None:
-                yield Slab(rows, values, None)
+                yield Slab(rows, values, None, further)
             elif (used := weights[rows] > 0).all():
-                yield Slab(rows, values, weights[rows])
+                yield Slab(rows, values, weights[rows], further)
             elif used.any():
                 positions = np.flatnonzero(used) + start
-                yield Slab(positions, values.compress(used, axis=1), weights[positions])
+                further = None if further is None else further[used]
+                yield Slab(positions, values.compress(used, axis=1), weights[positions], further)
 
     def row_weights(self, weights: Floats | None) -> Floats | float:
         """The weight of one observation: with frequency weights, of one of a row's copies."""
@@ -203,6 +244,8 @@ class Whitening:
     def leverage(self, slab: Slab) -> Floats:
         whitened = slab.values[1 : 1 + self.rank]
         leverage: Floats = np.einsum("ij,ij->j", whitened, whitened)
+        if slab.further is not None:
+            leverage += slab.further
         leverage *= self.row_weights(slab.weights)
         return leverage
 
@@ -242,4 +285,16 @@ def whitening_of(solution: Solution, encoder: Encoder, exact: bool) -> Whitening
         RowsSeen(gram.counts.rows, solution.sse),
         1e-9 * solution.sse + (3 * PERFECT_FIT * scale) ** 2 + 1e-28 * solution.squares[-1],
         many_levels and solution.inflation < EXACT_FROM_INFLATION,
+    )
+
+
+def on_rows_of(gram: Gram, functions: Floats, own: Whitening) -> Whitening:
+    """The same for a larger Gram's rows. `functions` has the whitening's in terms of that one's."""
+    known = gram.fitted(refuse_unseen=False)
+    return replace(
+        own,
+        encoder=replace(own.encoder, formula=gram.formula, known=known),
+        sums=gram.filled.outline(),
+        combinations=product(own.combinations, functions),
+        by_levels=False,
     )

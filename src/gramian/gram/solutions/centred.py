@@ -8,6 +8,7 @@ Arguments called `slopes` are doubles (p,), double-doubles (2, p), or columns of
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,7 +65,19 @@ class Centred:
     @property
     def weight(self) -> float:
         """The total weight; without weights, the number of rows."""
+        if self.gram.singletons:
+            return math.ldexp(self.gram.counts.weight, -2 * self.gram.weight_exponent)
         return float(self.gram.filled.moments[0, 0, 0])
+
+    @property
+    def free(self) -> int:
+        """The coefficients that were profiled out: any intercept, and any absorbed effects."""
+        return self.first + self.gram.absorbed_rank
+
+    @property
+    def intercept_squares(self) -> float:
+        """The weight, or what absorbed slopes leave of it."""
+        return float(self.gram.moments[0, 0, 0])
 
     @property
     def total_squares(self) -> float:

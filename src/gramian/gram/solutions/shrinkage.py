@@ -84,7 +84,7 @@ class RidgeSolution:
             held = np.einsum("ij,i,ij", root, self.penalty, root)
         else:
             held = (np.einsum("ik,kj->ij", self.penalty, root) * root).sum()
-        return self.centred.first + max(float(root.shape[1] - held), 0.0)
+        return self.centred.free + max(float(root.shape[1] - held), 0.0)
 
 
 def _in_working_columns(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,7 @@ from gramian.linalg.matrices import (
     frozen,
     mapped,
     product,
+    quadratic,
     sparse_rows,
     transposed,
     widened,
@@ -53,6 +54,10 @@ class Solution:
         """The response's working column."""
         return self.size
 
+    @property
+    def df_resid(self) -> int:
+        return self.gram.nobs - self.gram.absorbed_rank - self.rank
+
     def for_response(self, number: int) -> Solution:
         """The solution for one of several responses, cut from the factor that they share."""
         rows, half, verdict = self.factor
@@ -84,7 +89,7 @@ class Solution:
     @cached_property
     def every_response(self) -> tuple[Floats, Floats]:
         """Coefficients and classical standard errors, with a column for each response."""
-        responses, df = range(self.size, len(self.squares)), self.gram.nobs - self.rank
+        responses, df = range(self.size, len(self.squares)), self.df_resid
         coef, unit_errors = np.stack([self._estimates(column) for column in responses], axis=2)
         sse = [_assessed(self.gram, self.factor, self.squares, column)[1] for column in responses]
         stderr = unit_errors * np.sqrt(np.array(sse) / df if df > 0 else np.nan)
@@ -146,7 +151,12 @@ def _assessed(
     gram: Gram, factor: Factor, squares: Floats, response: int
 ) -> tuple[int, float, float]:
     rank, left, scale, least_share = assess(*factor, squares, gram.formula.intercept, response)
-    perfect = left <= (PERFECT_FIT * scale) ** 2 or rank == gram.counts.rows
+    if gram.within is not None:  # rounding is in proportion to what the effects took
+        totals = gram.filled.moments[0].diagonal()
+        scale += math.sqrt(totals[gram.layout.first_response + response - len(gram.names)])
+    spare_rows = gram.counts.rows - gram.absorbed_rank - rank
+    is_exact = gram.within is None or gram.within.exact_rank
+    perfect = left <= (PERFECT_FIT * scale) ** 2 or (is_exact and not spare_rows)
     return rank, 0.0 if perfect else left, least_share
 
 
@@ -202,6 +212,21 @@ def factored(matrix: Floats, rules: Floats, size: int, exact: bool, threads: Thr
             return factor
         del factor
     return factorize(matrix, rules, threads)
+
+
+def solve_projected(plain: Solution, projected: Floats, threads: Threads) -> Solution:
+    """Two-stage least squares, from the working columns' products once projected on instruments.
+
+    The columns that `plain` left out stay out. The SSE is that of the columns themselves.
+    """
+    gram, working = plain.gram, plain.gram.working
+    rules = rank_rules(gram, working, None)
+    rules[NOISE, plain.aliased] = -rules[NOISE, plain.aliased] - 1e-300  # out, at its own threshold
+    factor = factorize(projected, rules, threads)
+    found = _solution(gram, factor, projected[0].diagonal().copy())
+    sse = float(quadratic(found.dependency[:, None], working)[0, 0, 0])
+    is_perfect = not plain.sse and sse <= PERFECT_FIT**2 * plain.squares[-1] / plain.least_share
+    return replace(found, sse=0.0 if is_perfect else max(sse, 0.0))
 
 
 def solve(gram: Gram, rank_tol: float | None, exact: bool, threads: Threads) -> Solution:

@@ -45,7 +45,7 @@ class Spectrum:
 
     @property
     def spare_rows(self) -> int:
-        return self.centred.gram.nobs - self.centred.first - len(self.squares)
+        return self.centred.gram.nobs - self.centred.free - len(self.squares)
 
     def slopes(self, penalties: Floats) -> Floats:
         """Double-double columns, one for each penalty."""
@@ -54,7 +54,7 @@ class Spectrum:
         return np.array(add(self.mean[:, None], 0.0, *steps))
 
     def effective_df(self, penalties: Floats) -> Floats:
-        df: Floats = self.centred.first + self.shares(penalties)[1].sum(axis=1)
+        df: Floats = self.centred.free + self.shares(penalties)[1].sum(axis=1)
         return df
 
     def sse(self, penalties: Floats) -> Floats:
@@ -106,7 +106,7 @@ def spectrum_of(
     """The singular values of the double-double Cholesky factor, so that none is squared away."""
     mean = np.zeros(centred.size) if mean is None else mean
     roots = np.sqrt(np.maximum(scaled_penalties(centred, 1.0, standardize), 1e-303))
-    size, free_rows = centred.size, centred.gram.counts.rows - centred.first
+    size, free_rows = centred.size, centred.gram.counts.rows - centred.free
     by_eigenvalues = partial(_by_eigenvalues, centred, mean, roots)
     if _ROTATE_UP_TO < size < free_rows and (quick := interruptibly(by_eigenvalues, size)):
         return quick

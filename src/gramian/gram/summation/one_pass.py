@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -10,7 +10,9 @@ from operator import add
 import numpy as np
 
 from gramian.errors import listed, warn
+from gramian.execution.executor import Executor
 from gramian.execution.rows import Rows
+from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.counts import Counts, Recipe
 from gramian.gram.gram import Gram
 from gramian.gram.summation.dense_rows import sums_of
@@ -18,7 +20,7 @@ from gramian.gram.summation.device_rows import device_sums
 from gramian.gram.summation.driver import UnscreenedError
 from gramian.gram.summation.sparse_rows import sparse_sums
 from gramian.gram.sums import Sums
-from gramian.io.chunk import Chunk
+from gramian.io.chunk import Chunk, Partition
 from gramian.io.memory.arrays import ArraySource
 from gramian.io.memory.cuts import WIDE
 from gramian.io.memory.device import DeviceColumns, DeviceSource
@@ -81,10 +83,16 @@ def gram_of_chunk(encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk)
         return _gram_of_sparse(encoder, exact, threads, chunk.columns)
     if type(chunk.columns) is DeviceColumns:
         return _gram_on_device(encoder, exact, threads, chunk.columns)
+    return _gram_and_block(encoder, exact, threads, chunk)[0]
+
+
+def _gram_and_block(
+    encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk
+) -> tuple[Gram, Block]:
     try:
-        return _gram_of_block(encoder, encoder.encode(chunk, False), exact, threads)
+        return _gram_of_block(encoder, block := encoder.encode(chunk, False), exact, threads), block
     except UnscreenedError:
-        return _gram_of_block(encoder, encoder.encode(chunk, True), exact, threads)
+        return _gram_of_block(encoder, block := encoder.encode(chunk, True), exact, threads), block
 
 
 @dataclass(slots=True)
@@ -112,10 +120,36 @@ class _FileGrams:
 
 
 def _part(summarize: Callable[[Chunk], Gram], chunk: Chunk) -> _FileGrams:
-    gram = summarize(chunk)
+    return _of_file(summarize(chunk), chunk)
+
+
+def _of_file(gram: Gram, chunk: Chunk) -> _FileGrams:
     if any(chunk.skipped):
         gram = replace(gram, counts=gram.counts._replace(skipped=chunk.skipped))
     return _FileGrams(gram, {chunk.origin: (gram.sums is not None, gram.counts.dropped > 0)})
+
+
+def _part_and_block(encoder: Encoder, chunk: Chunk) -> tuple[_FileGrams, Block, float | None]:
+    gram, block = _gram_and_block(encoder, True, ONE_THREAD, chunk)
+    return _of_file(gram, chunk), block, chunk.share
+
+
+def _with_level_sums(
+    encoder: Encoder, executor: Executor, partitions: Iterable[Partition]
+) -> _FileGrams:
+    """Threads read the chunks and sum their totals, while this one adds them to their levels."""
+    total, by_level = _FileGrams(Gram(encoder.formula, recipe_of(encoder)), {}), None
+    read = 0.0
+    for part, block, share in executor.map(partial(_part_and_block, encoder), partitions):
+        total, read = total + part, read + (share or 0.0)
+        if part.gram.sums is not None:
+            counts_rows = encoder.weight_kind not in (None, "frequency")
+            by_level = by_level or LevelSums(total.gram.filled, counts_rows)
+            by_level.add_rows(block, total.gram.filled, min(read, 1.0))
+    if by_level is not None:
+        sums = by_level.closed(total.gram.filled)
+        total.gram = replace(total.gram, sums=sums, by_level=by_level)
+    return total
 
 
 def describe_dropped(gram: Gram) -> str:
@@ -148,9 +182,12 @@ def gram_step(rows: Rows, exact: bool) -> tuple[Rows, Callable[[Chunk], Gram], b
 def summarize_rows(rows: Rows, exact: bool) -> Gram:
     if rows.encoder.refuse_missing and type(rows.source) is ArraySource and rows.source.is_small:
         return gram_of_chunk(rows.encoder, exact, ONE_THREAD, rows.source.whole())  # nothing to add
-    rows, step, sparse = gram_step(rows, exact)
-    nothing = _FileGrams(Gram(rows.encoder.formula, recipe_of(rows.encoder)), {})
-    total = rows.executor.reduce(partial(_part, step), rows.partitions(sparse=sparse), nothing)
+    if rows.encoder.formula.effects:
+        total = rows.executor.in_parts(partial(_with_level_sums, rows.encoder), rows.partitions())
+    else:
+        rows, step, sparse = gram_step(rows, exact)
+        nothing = _FileGrams(Gram(rows.encoder.formula, recipe_of(rows.encoder)), {})
+        total = rows.executor.reduce(partial(_part, step), rows.partitions(sparse=sparse), nothing)
     lost = [name for name, (used, dropped) in total.origins.items() if dropped and not used]
     warn_of_dropped(total.gram, lost)
     return total.gram

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from gramian.execution.rows import Rows
-from gramian.gram.projection.whitening import LEVERAGE_ONE, RowsSeen, Whitening
+from gramian.gram.projection.whitening import LEVERAGE_ONE, RowsSeen, Slab, Whitening
 from gramian.io.chunk import Chunk
 from gramian.linalg.cross_products import CrossProducts
 from gramian.linalg.matrices import Floats, plus, quadratic
@@ -39,9 +40,21 @@ class Meat:
         return Meat(self.seen.plus(other.seen), products, unknown)
 
 
+def _slabs(whitening: Whitening, power: float, chunk: Chunk) -> Iterator[Slab]:
+    """With instruments, a row's leverage is its whitened regressors times their projection."""
+    if not power or whitening.regressors is None:
+        yield from whitening.slabs(chunk)
+        return
+    for slab in whitening.with_regressors.slabs(chunk):
+        values, regressors = np.split(slab.values, [1 + whitening.rank])
+        further = np.einsum("ij,ij->j", values[1:], regressors - values[1:])
+        further += 0.0 if slab.further is None else slab.further
+        yield slab._replace(values=values, further=further)
+
+
 def _meat_of_whitened(whitening: Whitening, power: float, exact: bool, chunk: Chunk) -> Meat:
     seen, products, unknown = RowsSeen(), CrossProducts(whitening.rank, exact), None
-    for slab in whitening.slabs(chunk):
+    for slab in _slabs(whitening, power, chunk):
         values, count = slab.values, slab.values.shape[1]
         seen, alone = (
             seen.with_rows(values[0], slab.weights),

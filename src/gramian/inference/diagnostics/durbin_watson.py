@@ -32,6 +32,8 @@ class Serial(NamedTuple):
     correlation: float = math.nan
     """Of successive residuals. Unlike the statistic, it is not moved by rows with no neighbour."""
     step: str = BY_ROW
+    chance: float = math.nan
+    """The p-value; where that is unknown, a rough one from the correlation alone."""
 
 
 class _Differences:
@@ -115,13 +117,18 @@ def _exact_p(statistic: float, state: _Differences, df: int) -> float:
     return _chance_of_negative(np.linalg.eigvalsh(steps.T @ steps) - statistic)
 
 
-def durbin_watson(rows: Rows, whitening: Whitening, order: Order) -> Serial:
+def durbin_watson(rows: Rows, whitening: Whitening, order: Order, with_p: bool) -> Serial:
+    """The p-value holds only where the whitened rows span all that was fitted."""
     panel = Panel(rows, whitening, order)
     state = panel.read(partial(_Differences, whitening))
     whitening.require(state.seen)
     if not state.paired_squares:
         return Serial()
     squares, df = float(state.products.total[0, 0, 0]), state.seen.rows - whitening.rank
-    statistic, chance = squares / state.seen.sse, _exact_p if state.kept else _approximate_p
-    test = Statistic(statistic, chance(statistic, state, df) if df > 1 else math.nan)
-    return Serial(test, 1 - squares / state.paired_squares, panel.step)
+    statistic, correlation = squares / state.seen.sse, 1 - squares / state.paired_squares
+    if not with_p:
+        rough = math.erfc(correlation * math.sqrt(state.steps / 2)) / 2
+        return Serial(Statistic(statistic), correlation, panel.step, rough)
+    chance = _exact_p if state.kept else _approximate_p
+    p = chance(statistic, state, df) if df > 1 else math.nan
+    return Serial(Statistic(statistic, p), correlation, panel.step, p)

@@ -164,10 +164,8 @@ def _evidence_of_chunk(influence: Influence, exact: bool, chunk: Chunk | None) -
 
 def gather_evidence(estimate: Estimate, rows: Rows, influence: Influence) -> Evidence:
     whitening = influence.whitening
-    own, fitted = whitening.combinations, whitening.with_fitted().combinations[:, :1]
-    along = probes(estimate.gram, estimate.effects, own[:, 1:])
-    combinations = np.concatenate([own, fitted, along], axis=1)
-    probing = replace(influence, whitening=replace(whitening, combinations=combinations))
+    along = probes(estimate.summed, estimate.effects, whitening.combinations[:, 1:])
+    probing = replace(influence, whitening=whitening.with_probes(along))
     step = partial(_evidence_of_chunk, probing, estimate.gram.counts.rows < SMALL_ROWS)
     evidence = rows.reduce(step, step(None))
     whitening.require(evidence.seen)

@@ -31,7 +31,14 @@ from gramian.pickles import portable
 SURE = 1e-3
 """The chance of a false alarm that each kind of finding allows itself."""
 ORDER = (
-    *("influential_rows", "curvature", "unequal_variance", "serial_correlation", "outliers"),
+    *(
+        "weak_instruments",
+        "influential_rows",
+        "curvature",
+        "unequal_variance",
+        "serial_correlation",
+        "outliers",
+    ),
     *("non_normal", "aliased", "collinearity", "leverage_one"),
 )
 """The kinds of finding. A fault can show as the later kinds too, so it comes before them."""
@@ -120,10 +127,11 @@ def collinearity(
 ) -> Iterator[Finding]:
     """`factors` has each term's variance inflation for one of its columns."""
     if aliased:
+        others = "the absorbed effects or other columns" if formula.effects else "other columns"
         yield Finding(
             "aliased",
             "Redundant columns",
-            f"These are left out, as other columns fully explain them: {listed(aliased)}.",
+            f"These are left out, as {others} fully explain them: {listed(aliased)}.",
             "Take them out of the formula. Until then, each coefficient marked * depends on which "
             "column was left out.",
         )
@@ -134,7 +142,7 @@ def collinearity(
     high = [
         (factor, term)
         for term, factor in factors.items()
-        if factor > (1e4 if term in expected else 10 if formula.intercept else 100)
+        if factor > (1e4 if term in expected else 10 if formula.has_constant else 100)
     ]
     if high:
         high.sort(reverse=True)
@@ -150,6 +158,7 @@ def collinearity(
 
 
 def unusual_rows(evidence: Evidence, rank: int, df: int) -> Iterator[Finding]:
+    """`rank` counts any absorbed effects."""
     rows = float(evidence.sums[0])
 
     def chance(row: NotedRow) -> float:
@@ -192,14 +201,14 @@ def unusual_rows(evidence: Evidence, rank: int, df: int) -> Iterator[Finding]:
 
 def serial_correlation(serial: Serial, bend: Along | None, robust: bool) -> Iterator[Finding]:
     # Sorted rows show a curve as a run, with about the curve's share of the SSE as correlation.
-    if serial.test.p < SURE and serial.correlation > (0.3 + 0.7 * bend[1].size if bend else 0.1):
+    if serial.chance < SURE and serial.correlation > (0.3 + 0.7 * bend[1].size if bend else 0.1):
         advice = 'Use se="hac" (--se hac) if the rows are a time series, or cluster= (--cluster) '
         advice += "if they come in groups. If they are only sorted, a term may be missing."
         yield Finding(
             "serial_correlation",
             "Neighbouring rows are alike",
             f"Each residual has a correlation of {serial.correlation:.2f} with the one before it "
-            f"(Durbin-Watson {_chance(serial.test.p)}), so the rows hold less information than "
+            f"(Durbin-Watson {_chance(serial.chance)}), so the rows hold less information than "
             "their number suggests.",
             "The standard errors allow for this, if the lags or clusters cover it."
             if robust

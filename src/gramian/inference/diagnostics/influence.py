@@ -23,6 +23,10 @@ _STRETCH = 2**15
 class Influence:
     whitening: Whitening
     df: int
+    absorbed: int = 0
+    """The rank of any absorbed effects."""
+    exact: bool = True
+    """If not, the leverage lacks the part of some effects, which would cost too much."""
 
     @property
     def variance(self) -> float:
@@ -53,22 +57,24 @@ class Influence:
         studentized *= standardized if self.df > 1 else np.nan
         cook *= leverage
         cook /= rest
-        cook *= 1 / self.whitening.rank if self.whitening.rank else np.nan
+        cook *= 1 / rank if (rank := self.whitening.rank + self.absorbed) else np.nan
         return standardized
 
     def of_chunk(self, chunk: Chunk) -> tuple[RowsSeen, Floats, bool, pl.DataFrame | None]:
         """A column for each of the chunk's rows, NaN where dropped; if any is; the kept columns."""
-        whitening, seen = self.whitening.with_fitted(), RowsSeen()
+        whitening, seen = self.whitening.with_fitted, RowsSeen()
         block, weights = whitening.encode(chunk)
         if block.layout is None:
             return seen, np.full((len(COLUMNS), chunk.rows), np.nan), True, chunk.verbatim
         values = np.empty((len(COLUMNS), chunk.rows))
-        if not whitening.rank:
-            values[LEVERAGE] = 0.0
         for start in range(0, chunk.rows, _STRETCH):
             span = (start, min(start + _STRETCH, chunk.rows))
             whitening.project(block, LEVERAGE, values, start, span)
             part = values[:, slice(*span)]
+            if not whitening.rank:
+                part[LEVERAGE] = 0.0
+            if (further := whitening.further_leverage(block, slice(*span))) is not None:
+                part[LEVERAGE] += further
             if weights is None:
                 seen = seen.with_rows(part[RESIDUAL], None)
                 self.complete(part, None)
@@ -80,6 +86,8 @@ class Influence:
                 self.complete(part, np.where(used, own, np.nan))
                 part[STUDENTIZED:, ~used] = np.nan
             self.in_units(part)
+        if not self.exact:
+            values[LEVERAGE:] = np.nan
         if block.screening.usable is not None:
             values[:, ~block.screening.usable] = np.nan
         return seen, values, bool(np.isnan(values[STUDENTIZED:].sum())), chunk.verbatim

@@ -80,6 +80,8 @@ def _require_estimable(estimate: Estimate, rows: Floats) -> None:
         parts = rows[:, [*others, column]] * estimate.root[0, [*others, column], column]
         if (np.abs(parts.sum(axis=1)) > 1e-6 * np.abs(parts).sum(axis=1)).any():
             reason = f"explained by {listed(names[i] for i in others)}" if others else "all zero"
+            if estimate.gram.formula.effects and not others:
+                reason = "explained by the absorbed effects"
             raise GramianError(
                 f"This fit cannot test that hypothesis: {names[column]} is aliased ({reason}), so "
                 "the data do not determine what it speaks of. Take the aliased column out of the "

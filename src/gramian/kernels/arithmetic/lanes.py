@@ -19,6 +19,8 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 WIDTH = 8 if "+avx512f" in _FEATURES.split(",") else 4
 LINE = 8
 """Doubles in a cache line; a multiple of every `WIDTH`."""
+QUAD = 4
+"""The lanes of a *quad*, which runs along a short row of a table and not down a column."""
 
 DOUBLE = ir.DoubleType()
 VECTOR = ir.VectorType(DOUBLE, WIDTH)
@@ -26,22 +28,27 @@ INDEX = ir.IntType(32)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    """`WIDTH` doubles in one register, with `+`, `-`, `*` and `/`."""
+    """Some doubles in one register, with `+`, `-`, `*` and `/`."""
+
+    def __init__(self, name: str, count: int) -> None:
+        super().__init__(name)
+        self.count = count
 
 
-lanes = _LanesType("Lanes")
+lanes, quad = _LanesType("Lanes", WIDTH), _LanesType("Quad", QUAD)
 doubles = types.CPointer(types.float64)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: object, numba_type: types.Type) -> None:
-        super().__init__(manager, numba_type, VECTOR)
+    def __init__(self, manager: object, numba_type: _LanesType) -> None:
+        super().__init__(manager, numba_type, ir.VectorType(DOUBLE, numba_type.count))
 
 
 def _define_operator(function: Compiled, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: lanes if a == b == lanes else None)
-    lower_builtin(function, lanes, lanes)(lambda c, b, s, args: getattr(b, instruction)(*args))
+    type_callable(function)(lambda _: lambda a, b: a if a == b and a in (lanes, quad) else None)
+    for kind in (lanes, quad):
+        lower_builtin(function, kind, kind)(lambda c, b, s, args: getattr(b, instruction)(*args))
 
 
 _define_operator(operator.add, "fadd")
@@ -65,9 +72,9 @@ def emit_shuffle(
     return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(picks))(picks))
 
 
-def emit_splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+def emit_splat(builder: ir.IRBuilder, value: ir.Value, count: int = WIDTH) -> ir.Value:
     first = builder.insert_element(ir.Constant(VECTOR, None), value, INDEX(0))
-    return emit_shuffle(builder, first, first, [0] * WIDTH)
+    return emit_shuffle(builder, first, first, [0] * count)
 
 
 def emit_slot(
@@ -110,37 +117,43 @@ def aligned(_: object, pointer: types.Type) -> Intrinsic:
     return pointer(pointer), emit
 
 
-@intrinsic
-def load(_: object, pointer: types.Type, index: types.Type) -> Intrinsic:
-    return lanes(doubles, types.intp), lambda c, b, s, args: b.load(emit_slot(b, *args), align=8)
+def _memory_operations(kind: _LanesType) -> tuple[Compiled, Compiled, Compiled]:
+    """load(pointer, index), store(pointer, index, value) and splat(value)."""
+    vector = ir.VectorType(DOUBLE, kind.count)
+
+    def emit_load(c: BaseContext, builder: ir.IRBuilder, s: Signature, args: Values) -> ir.Value:
+        return builder.load(emit_slot(builder, args[0], args[1], vector), align=8)
+
+    def emit_store(c: BaseContext, builder: ir.IRBuilder, s: Signature, args: Values) -> None:
+        builder.store(args[2], emit_slot(builder, args[0], args[1], vector), align=8)
+
+    def emit_copies(c: BaseContext, builder: ir.IRBuilder, s: Signature, args: Values) -> ir.Value:
+        return emit_splat(builder, args[0], kind.count)
+
+    return (
+        intrinsic(lambda _, base, index: (kind(doubles, types.intp), emit_load)),
+        intrinsic(
+            lambda _, base, index, value: (types.void(doubles, types.intp, kind), emit_store)
+        ),
+        intrinsic(lambda _, value: (kind(types.float64), emit_copies)),
+    )
 
 
-@intrinsic
-def store(_: object, pointer: types.Type, index: types.Type, value: types.Type) -> Intrinsic:
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values
-    ) -> None:
-        builder.store(args[2], emit_slot(builder, *args[:2]), align=8)
-
-    return types.void(doubles, types.intp, lanes), emit
-
-
-@intrinsic
-def splat(_: object, value: types.Type) -> Intrinsic:
-    return lanes(types.float64), lambda c, builder, s, args: emit_splat(builder, args[0])
+load, store, splat = _memory_operations(lanes)
+load_quad, store_quad, splat_quad = _memory_operations(quad)
 
 
 @intrinsic
 def fma(_: object, a: types.Type, b: types.Type, c: types.Type) -> Intrinsic:
     """a * b + c with one rounding, for doubles or lanes. Exact, but slow, on a CPU without it."""
-    kind = lanes if a == lanes else types.float64
+    kind = a if a in (lanes, quad) else types.float64
     return kind(kind, kind, kind), lambda _, builder, s, args: emit_call(builder, "fma", *args)
 
 
 @intrinsic
 def multiply_add(_: object, a: types.Type, b: types.Type, c: types.Type) -> Intrinsic:
     """a * b + c, fused only where that is fast."""
-    return lanes(lanes, lanes, lanes), lambda _, b, s, args: emit_call(b, "fmuladd", *args)
+    return a(a, a, a), lambda _, builder, s, args: emit_call(builder, "fmuladd", *args)
 
 
 @intrinsic

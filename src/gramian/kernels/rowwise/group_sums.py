@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import add
+from gramian.kernels.arithmetic.lanes import at
 from gramian.kernels.compiler import kernel
 
 
@@ -59,3 +60,16 @@ def sum_windows(
             windows[code, place, j], values[j, r] = values[j, r], high
             sums[code, 0, j], sums[code, 1, j] = high, low
         places[code] = (places[code] + 1) % windows.shape[1]
+
+
+@kernel
+def add_products_by_code(
+    values: NDArray[np.float64], codes: NDArray[np.int32], totals: NDArray[np.float64]
+) -> None:
+    """Add the lower triangle of each *row* of values times itself to the totals for its code."""
+    for r in range(len(codes)):
+        row, out = at(values, r * values.shape[1]), at(totals, codes[r] * totals.shape[1])
+        for i in range(values.shape[1]):
+            target = at(out, i * (i + 1) // 2)
+            for j in range(i + 1):
+                target[j] += row[i] * row[j]

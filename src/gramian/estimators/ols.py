@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gramian.execution.rows import Rows
+from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import Predictor, least_squares_predictor, whitener
 from gramian.gram.projection.whitening import Whitening, whitening_of
+from gramian.gram.projection.within_rows import at_mean_effect, within_effects
 from gramian.gram.solutions.collinearity import explaining, nearly_explained
-from gramian.gram.solutions.solution import Solution
+from gramian.gram.solutions.solution import Solution, solve
+from gramian.inference.covariance.robust import sandwich_of
 from gramian.inference.estimate import Estimate
+from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.linalg.matrices import Floats
 from gramian.present.wording import aliased_caution, near_caution
 from gramian.rows.encoder import Encoder
+from gramian.threads import Threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +53,30 @@ class LeastSquares(Estimate):
         return self.solution.rank
 
     @property
+    def explained(self) -> float:
+        """The response's sum of squares, about its mean or within any effects, less the SSE."""
+        return self.solution.explained
+
+    @property
     def dependencies(self) -> dict[int, list[int]]:
         aliased = self.solution.aliased.tolist()
         return explaining(self.solution, aliased) if aliased else {}
 
     def classical_predictor(self) -> tuple[Predictor, Floats]:
+        if self.gram.within is not None:
+            return at_mean_effect(self.solution)
         return least_squares_predictor(self.solution), whitener(self.solution)
 
     def whitening(self, encoder: Encoder) -> Whitening:
-        return whitening_of(self.solution, encoder, self.exact)
+        return within_effects(whitening_of(self.solution, encoder, self.exact), self.gram)
+
+    def on(self, gram: Gram, threads: Threads) -> LeastSquares:
+        """The same estimator, on another Gram of the same rows."""
+        return replace(self, gram=gram, solution=solve(gram, self.rank_tol, self.exact, threads))
+
+    def robust(self, rows: Rows, errors: ErrorKind) -> Sandwich:
+        """`rows` are prepared for a second pass."""
+        return sandwich_of(self.summed, self.whitening(rows.encoder), rows, errors, self.exact)
 
     def by_name(self, columns: dict[int, list[int]]) -> dict[str, tuple[str, ...]]:
         names = self.names
@@ -65,7 +86,8 @@ class LeastSquares(Estimate):
         solution, cautions = self.solution, []
         if solution.rank < solution.size:
             too_few = self.gram.counts.rows if self.df_resid <= 0 else None
-            cautions.append(aliased_caution(self.by_name(self.dependencies), too_few))
+            absorbed = self.gram.within is not None
+            cautions.append(aliased_caution(self.by_name(self.dependencies), too_few, absorbed))
         if near := nearly_explained(solution):
             cautions.append(near_caution(self.by_name(explaining(solution, near))))
         return cautions

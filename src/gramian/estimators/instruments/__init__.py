@@ -1,0 +1,1 @@
+"""Instrumental variables: two-stage least squares, and the checks of its instruments."""

@@ -1,0 +1,199 @@
+"""The normal equations of the other effects, once the leading one is eliminated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.gram.absorbed.level_sums import LevelSums
+from gramian.gram.absorbed.links import count_of, weights_of
+from gramian.gram.absorbed.terms import EffectTerms
+from gramian.kernels.absorbed import elimination
+from gramian.kernels.absorbed.elimination import Grouped
+from gramian.kernels.absorbed.tables import add_paired, paired_products
+from gramian.kernels.arithmetic.double_double import two_sum
+from gramian.kernels.arithmetic.lanes import QUAD, round_up
+from gramian.kernels.rowwise.frame import EXPONENT
+from gramian.linalg.cholesky import ALWAYS_OUT, factorize, rules_of
+from gramian.linalg.matrices import Floats, aligned_zeros, plus
+from gramian.linalg.tall import multiplied, padded
+from gramian.threads import Threads
+
+_SHARED_FROM = 50_000
+_ROUNDING = 1e-13
+"""What rounding can leave of a redundant level's pivot, as a share of its weight."""
+_PLAIN_FROM = 128
+_NO_TABLE = np.zeros((0, QUAD))
+
+
+def _part_count(work: int, size: int) -> int:
+    """It depends on the problem alone, as the bits do on it. Each part has a table of `size`."""
+    return 1 if work < _SHARED_FROM else 2 * min(max(work // (2 * size + 500_000), 1), 4)
+
+
+def cross_sums(left: Floats, right: Floats, threads: Threads) -> Floats:
+    """left' right for paired tables, in double-double; right on and above the diagonal."""
+    count = _part_count(len(left) * left.shape[2], 0)
+    cuts = [len(left) * part // count for part in range(count + 1)]
+    rows = (slice(*pair) for pair in pairwise(cuts))
+    total, *others = threads.each(lambda own: paired_products(left[own], right[own]), rows)
+    for part in others:
+        add_paired(total, part, 1.0)
+    return np.asarray(total.swapaxes(0, 1))
+
+
+def _grouped(summary: LevelSums, terms: Sequence[EffectTerms], order: list[int]) -> Grouped:
+    """The links, sorted by the level of the first effect in `order`."""
+    leading, links, formula = order[0], summary.links, summary.outline.layout.formula
+    starts, rising, last = np.zeros(terms[leading].levels + 1, np.int64), True, 0
+    for part in links:
+        own = part.codes[leading]
+        rising &= elimination.count_codes(own, starts[1:]) and own[0] >= last
+        last = own[-1]
+    np.cumsum(starts, out=starts)
+    rows, sloped, first = [], list[tuple[int, int]](), 0
+    for place, effect in enumerate(order):
+        count, intercept = terms[effect].effect.terms, terms[effect].effect.intercept
+        for term in range(count):
+            plain = (intercept and not term) or not links
+            rows.append((place - 1, first + term, count, -1 if plain else len(sloped)))
+            sloped += [] if plain else [(effect, term)]
+        first += len(terms[effect].norms) if place else 0
+    total, free, done = count_of(links), starts.copy(), 0
+    codes, multipliers = (
+        np.empty((len(order) - 1, total), np.int32),
+        np.empty((len(sloped), 2, total)),
+    )
+    unsorted = np.ldexp(weights_of(links), -2 * int(summary.outline.frame[EXPONENT, 0]))
+    weights = unsorted if rising else np.empty_like(unsorted)
+    for part in links:
+        span = slice(done, done := done + part.codes.shape[1])
+        places = span if rising else elimination.take_places(part.codes[leading], free)
+        for row, effect in zip(codes, order[1:], strict=True):
+            row[places] = part.codes[effect]
+        if len(weights) and not rising:
+            weights[places] = unsorted[span]
+        for values, (effect, term) in zip(multipliers, sloped, strict=True):
+            slopes, texts = terms[effect].slopes, [node.text for node in formula.slopes]
+            assert slopes is not None
+            variables = [texts.index(node.text) for node in terms[effect].effect.slopes]
+            values[:, places] = slopes.evaluate(term, part.codes[effect], part.slopes[variables])
+    table = np.array(rows, np.int64)
+    own, others = np.split(table, [terms[leading].effect.terms])
+    leading_slopes = own[:, elimination.SLOPE].copy()
+    return Grouped(
+        starts, codes, weights, multipliers, leading_slopes, terms[leading].norms, others
+    )
+
+
+class DenseBlock(NamedTuple):
+    """The first unknowns of the Schur complement, factored."""
+
+    root: Floats
+    """K, with K K' a generalised inverse of their block."""
+    coupling: Floats
+    """The later unknowns' block with them, times K."""
+    dependencies: Floats
+    """A column for each direction in which their block is singular."""
+
+
+class Schur:
+    """The unknowns are those of the effects after the leading one, the smallest effect's first."""
+
+    def __init__(
+        self, summary: LevelSums, terms: Sequence[EffectTerms], leading: int, threads: Threads
+    ) -> None:
+        others = sorted(set(range(len(terms))) - {leading}, key=lambda e: (len(terms[e].norms), e))
+        self.terms, self.leading, self.others, self.threads = terms, leading, others, threads
+        self.firsts = np.cumsum([0, *(len(terms[effect].norms) for effect in others)]).tolist()
+        self.size: int = self.firsts[-1]
+        self.links = _grouped(summary, terms, [leading, *others])
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        """Each unknown's sum of squares, before the leading effect is eliminated."""
+        return np.concatenate([np.zeros(0), *(self.terms[e].norms[:, 0] for e in self.others)])
+
+    @cached_property
+    def sums(self) -> Floats:
+        """Paired: the unknowns' products with the functions."""
+        tables = [self.terms[self.leading].sums[:0], *(self.terms[e].sums for e in self.others)]
+        return np.concatenate(tables)
+
+    def _in_parts(self, work: Callable[[int, int, Floats], None], *shape: int) -> Floats:
+        """Share out the leading levels. Each part adds to a table of its own, plain or paired."""
+        starts, size = self.links.starts, int(np.prod(shape))
+        levels, links = len(starts) - 1, int(starts[-1])
+        count = _part_count(links or 8 * levels, size)
+        cuts = [levels * part // count for part in range(count + 1)]
+        if links:
+            cuts[1:-1] = np.searchsorted(starts, np.arange(1, count) * links // count).tolist()
+
+        def run(span: tuple[int, int]) -> Floats:
+            work(*span, out := aligned_zeros(1, size).reshape(shape))
+            return out
+
+        total, *others = self.threads.each(run, pairwise(cuts))
+        for part in others:
+            if len(shape) == 3:
+                add_paired(total, part, 1.0)
+            else:
+                total += part
+        return total
+
+    def times(self, x: Floats) -> Floats:
+        def work(start: int, stop: int, out: Floats) -> None:
+            elimination.multiply_schur(self.links, start, stop, x, out, _NO_TABLE)
+
+        return self._in_parts(work, *x.shape)
+
+    def by_effect(self, x: Floats, leading: Floats | None = None) -> list[Floats]:
+        """Each effect's table (levels, terms, width). The leading one's is less its part of D x."""
+        if leading is None:
+            leading = np.zeros((len(self.links.norms), x.shape[1]))
+
+        def work(start: int, stop: int, _: Floats) -> None:
+            elimination.multiply_schur(self.links, start, stop, x, _NO_TABLE, leading)
+
+        if self.size:
+            self._in_parts(work, 0, 0)
+        tables = dict(zip(self.others, np.split(x, self.firsts[1:-1]), strict=False))
+        tables[self.leading] = leading
+        return [tables[e].reshape(t.levels, t.effect.terms, -1) for e, t in enumerate(self.terms)]
+
+    def fit_leading(self, x: Floats | None) -> tuple[Floats, Floats, Floats]:
+        """Given the others' coefficients: the leading effect's best ones, what is then left of the
+        normal equations, and what all of them take from the functions' products."""
+        sums = self.terms[self.leading].sums
+        coef, given = np.empty_like(sums), sums[:0] if x is None else x
+
+        def work(start: int, stop: int, out: Floats) -> None:
+            elimination.fit_leading(self.links, start, stop, sums, given, coef, out)
+
+        left = self.sums.copy()
+        add_paired(left, self._in_parts(work, *left.shape), -1.0)
+        explained = cross_sums(coef, sums, self.threads)
+        if x is not None:
+            explained = plus(explained, cross_sums(x, self.sums, self.threads))
+            explained = plus(explained, cross_sums(left, x, self.threads))
+        return coef, left, explained
+
+    def dense_block(self, count: int) -> DenseBlock:
+        if not count:
+            return DenseBlock(np.zeros((0, 0)), np.zeros((self.size, 0)), np.zeros((0, 0)))
+
+        def work(start: int, stop: int, out: Floats) -> None:
+            elimination.add_schur_columns(self.links, start, stop, count, out)
+
+        columns = self._in_parts(work, self.size, 2, round_up(count, QUAD))
+        matrix = np.stack(two_sum(columns[:count, 0, :count], columns[:count, 1, :count]))
+        diagonal = self.diagonal[:count]
+        rules = rules_of(count, np.where(diagonal > 0, np.sqrt(_ROUNDING * diagonal), ALWAYS_OUT))
+        factor = factorize(matrix, rules, self.threads, exact=count < _PLAIN_FROM)
+        root = padded(factor.inverse[0][:, factor.kept])
+        coupling = multiplied(columns[count:, 0] + columns[count:, 1], root)
+        return DenseBlock(root, coupling, factor.inverse[0][:, ~factor.kept])

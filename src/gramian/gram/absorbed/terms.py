@@ -1,0 +1,72 @@
+"""An effect's terms: the level and the slopes, made orthogonal within each level."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.formula.parts import Effect
+from gramian.gram.absorbed.level_sums import variables_of
+from gramian.gram.sums import Sums
+from gramian.kernels.absorbed.level_sums import evaluate_term, orthogonalize, sums_in_bases
+from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ROUNDING
+from gramian.kernels.rowwise.maps import GRAM_ROUNDING
+from gramian.linalg.matrices import Floats
+from gramian.rows.keys import Codes
+
+
+class Slopes(NamedTuple):
+    """How a row's values give its level's terms."""
+
+    bases: Floats
+    """Shaped (levels, terms, 2, 1 + slopes): each term from 1 and the shifted variables."""
+    frame: Floats
+    """Each variable's origin, in two parts, and its scale."""
+
+    def evaluate(self, term: int, codes: Codes, values: Floats) -> Floats:
+        """A term in double-double, from the variables' values, shaped (slopes, 2, rows)."""
+        out = np.empty((2, len(codes)))
+        evaluate_term(self.bases, term, codes, np.ascontiguousarray(values), self.frame, out)
+        return out
+
+
+class EffectTerms(NamedTuple):
+    """Its tables have a row for each term of each level."""
+
+    effect: Effect
+    sums: Floats
+    """Paired: each term's products with the functions."""
+    norms: Floats
+    """Each term's sum of squares in two parts; 0 where a level's rows do not determine it."""
+    slopes: Slopes | None
+
+    @property
+    def levels(self) -> int:
+        return len(self.norms) // self.effect.terms
+
+    @property
+    def determined(self) -> np.ndarray:
+        """Shaped (levels, terms)."""
+        return np.asarray(self.norms[:, 0] > 0).reshape(self.levels, -1)
+
+
+def terms_of(effect: Effect, table: Floats, outline: Sums) -> EffectTerms:
+    if not effect.slopes:
+        return EffectTerms(effect, table[:, 0], table[:, 0, :, 0].copy(), None)
+    variables = variables_of(outline.layout, effect)
+    frame = outline.frame[:, variables].copy()
+    frame[EXPONENT] = np.exp2(-frame[EXPONENT])
+    origins = frame[:EXPONENT] * frame[EXPONENT]
+    first = np.zeros((len(variables), 2, len(variables)))
+    first[:, 0] = np.eye(len(variables))
+    if not effect.intercept:  # with no level to take it up, a slope keeps its origin
+        first[:, :, 0] = origins.T
+    rounding = frame[ROUNDING] * (variables > 0)
+    noise = np.stack([GRAM_ROUNDING + rounding, rounding * np.abs(origins[ORIGIN])])
+    bases = np.tile(first[-effect.terms :], (len(table), 1, 1, 1))
+    norms = np.zeros((len(table), effect.terms, 2))
+    orthogonalize(table, variables, noise, bases, norms)
+    sums = sums_in_bases(table, bases).reshape(-1, *table.shape[2:])
+    slopes = Slopes(bases, frame[:ROUNDING, 1:].copy())
+    return EffectTerms(effect, sums, norms.reshape(-1, 2), slopes)

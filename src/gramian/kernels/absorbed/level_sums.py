@@ -1,0 +1,213 @@
+"""Each level's sums of a row's functions, in double-double, and each level's own slopes."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.kernels.absorbed.tables import (
+    Table,
+    add_by_level,
+    add_pair,
+    load_pair,
+    scaled_pair,
+    store_pair,
+)
+from gramian.kernels.arithmetic.double_double import add, add_product, divide
+from gramian.kernels.arithmetic.lanes import LINE, QUAD, aligned, at, keep_alive
+from gramian.kernels.arithmetic.prefetch import prefetch
+from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.rowwise.addresses import doubles_at, value_at
+from gramian.kernels.rowwise.moments import COLUMN, FIRST, TABLE, scales_of
+from gramian.kernels.rowwise.packing import pack
+
+Whole = NDArray[np.int64]
+EFFECT, VARIABLE, ADDRESS, STRIDE = range(4)
+"""A *target* is a paired table at `ADDRESS`, with `STRIDE` doubles between the levels of `EFFECT`.
+It sums the functions times the weight and `VARIABLE`, of which number 0 is the constant."""
+_BLOCK = 128
+_STRIDE = _BLOCK + LINE
+
+
+@helper
+def _scale_rows(
+    source: Pointer, target: Pointer, rows: int, width: int, factors: Pointer, lows: Pointer
+) -> None:
+    for r in range(rows):
+        for c in range(2 * width * r, 2 * width * r + width, QUAD):
+            value = scaled_pair(load_pair(at(source, c), width), factors[r], lows[r])
+            store_pair(at(target, c), width, value)
+
+
+@kernel
+def sum_by_level(
+    table: Whole,
+    frame: Table,
+    parents: Whole,
+    entries: Whole,
+    cells: NDArray[np.int32],
+    places: Whole,
+    weights: Table,
+    codes: NDArray[np.int32],
+    targets: Whole,
+    width: int,
+) -> None:
+    """Add a block's rows to the targets, with each function in the column that `places` gives."""
+    variables, columns, count = len(table), len(table) + len(parents), codes.shape[1]
+    low, size = columns * _STRIDE, 2 * width * _BLOCK
+    buffer, small = np.zeros(2 * low + 2 * size + _BLOCK + LINE), np.zeros(variables + 3)
+    ahead, packed = np.empty(2 * variables, np.int64), aligned(at(buffer, 0))
+    plain, sloped, zeros = (
+        at(packed, 2 * low),
+        at(packed, 2 * low + size),
+        at(packed, 2 * low + 2 * size),
+    )
+    scales_of(frame, at(small, 3))
+    for first in range(0, count, _BLOCK):
+        rows = min(_BLOCK, count - first)
+        for t in range(len(targets)):
+            own = at(codes, targets[t, EFFECT] * count + first)
+            if abs(own[rows - 1] - own[0]) > _BLOCK:  # the levels are out of order
+                for r in range(rows):
+                    prefetch(at(doubles_at(targets[t, ADDRESS]), own[r] * targets[t, STRIDE]), 1)
+        pack(
+            at(table, 0),
+            variables,
+            at(frame, 0),
+            at(small, 3),
+            at(parents, 0),
+            columns,
+            first,
+            rows,
+            packed,
+            _STRIDE,
+            low,
+            True,
+            at(small, 0),
+            at(ahead, 0),
+        )
+        if len(entries) or len(weights):  # else the padding is still zero
+            for i in range(size):
+                plain[i] = 0.0
+        for j in range(columns):
+            values, to = at(packed, j * _STRIDE), at(plain, places[j])
+            for r in range(rows):
+                to[2 * width * r], to[2 * width * r + width] = values[r], values[low + r]
+        for e in range(len(entries)):
+            values = at(packed, entries[e, COLUMN] * _STRIDE)
+            for r in range(rows):
+                function = entries[e, FIRST] + cells[entries[e, TABLE], first + r]
+                to = at(plain, 2 * width * r + places[function])
+                to[0], to[width] = values[r], values[low + r]
+        if len(weights):
+            _scale_rows(plain, plain, rows, width, at(weights, first), zeros)
+        for t in range(len(targets)):
+            source, values = plain, at(packed, targets[t, VARIABLE] * _STRIDE)
+            if targets[t, VARIABLE]:
+                _scale_rows(plain, sloped, rows, width, values, at(values, low))
+                source = sloped
+            own = at(codes, targets[t, EFFECT] * count + first)
+            for c in range(0, width, QUAD):
+                to = at(doubles_at(targets[t, ADDRESS]), c)
+                add_by_level(at(source, c), rows, width, own, to, targets[t, STRIDE], width)
+    keep_alive((buffer, small, ahead))
+
+
+@kernel
+def sum_weights(cells: Whole, weights: Table, totals: Table) -> None:
+    """Add each link's weight, or 1 if there are none, to its cell's double-double."""
+    for link in range(len(cells)):
+        cell, weight = cells[link], weights[link] if len(weights) else 1.0
+        totals[0, cell], totals[1, cell] = add(totals[0, cell], totals[1, cell], weight, 0.0)
+
+
+@kernel
+def read_column(column: Whole, out: Table) -> None:
+    """A column's high and low parts."""
+    for r in range(out.shape[1]):
+        out[0, r], out[1, r] = value_at(at(column, 0), r)
+
+
+@helper
+def _inner(sums: Table, variables: Whole, first: Table, second: Table) -> tuple[float, float]:
+    """The weighted inner product, within a level, of two combinations of its variables."""
+    total = total_low = 0.0
+    for a in range(len(variables)):
+        high = low = 0.0
+        for b in range(len(variables)):
+            v = variables[b]
+            high, low = add_product(
+                high, low, sums[a, 0, v], sums[a, 1, v], second[0, b], second[1, b]
+            )
+        total, total_low = add_product(total, total_low, high, low, first[0, a], first[1, a])
+    return total, total_low
+
+
+@kernel
+def orthogonalize(sums: Table, variables: Whole, noise: Table, bases: Table, norms: Table) -> None:
+    """Gram-Schmidt on each level's `bases`, which combine its variables, in place.
+
+    A term that is only rounding gets the norm 0. Each variable's rounding is `noise[0]` times its
+    own norm plus `noise[1]` times the constant's.
+    """
+    for level in range(len(sums)):
+        own, basis = sums[level], bases[level]
+        for a in range(len(basis)):
+            for b in range(a):
+                if norms[level, b, 0]:
+                    high, low = _inner(own, variables, basis[a], basis[b])
+                    high, low = divide(-high, -low, norms[level, b, 0], norms[level, b, 1])
+                    for i in range(len(variables)):
+                        basis[a, 0, i], basis[a, 1, i] = add_product(
+                            basis[a, 0, i],
+                            basis[a, 1, i],
+                            high,
+                            low,
+                            basis[b, 0, i],
+                            basis[b, 1, i],
+                        )
+            rounding = 0.0
+            for i in range(len(variables)):
+                size = noise[0, i] * math.sqrt(abs(own[i, 0, variables[i]]))
+                rounding += abs(basis[a, 0, i]) * (size + noise[1, i] * math.sqrt(own[0, 0, 0]))
+            high, low = _inner(own, variables, basis[a], basis[a])
+            if high > rounding * rounding:
+                norms[level, a, 0], norms[level, a, 1] = high, low
+
+
+@kernel
+def sums_in_bases(sums: Table, bases: Table) -> Table:
+    """Each level's sums for its orthogonal terms."""
+    terms, width = bases.shape[1], sums.shape[3]
+    out = np.zeros((len(sums), terms, 2, width))
+    for level in range(len(sums)):
+        for a in range(terms):
+            for b in range(sums.shape[1]):
+                source = at(sums, (level * sums.shape[1] + b) * 2 * width)
+                target = at(out, (level * terms + a) * 2 * width)
+                for c in range(0, width, QUAD):
+                    value = load_pair(at(source, c), width)
+                    value = scaled_pair(value, bases[level, a, 0, b], bases[level, a, 1, b])
+                    add_pair(at(target, c), width, value)
+    return out
+
+
+@kernel
+def evaluate_term(
+    bases: Table, term: int, codes: NDArray[np.int32], slopes: Table, frame: Table, out: Table
+) -> None:
+    """An orthogonal term in each row. `frame` has each slope's origin, in two parts, and scale."""
+    for r in range(len(codes)):
+        level = max(codes[r], 0)
+        high, low = bases[level, term, 0, 0], bases[level, term, 1, 0]
+        for b in range(len(slopes)):
+            value, value_low = add(slopes[b, 0, r], slopes[b, 1, r], -frame[0, b], -frame[1, b])
+            high, low = add_product(
+                high,
+                low,
+                bases[level, term, 0, b + 1],
+                bases[level, term, 1, b + 1],
+                value * frame[2, b],
+                value_low * frame[2, b],
+            )
+        out[0, r], out[1, r] = high, low

@@ -1,0 +1,175 @@
+"""Tall tables with a short row for each level, which is handled a quad at a time.
+
+A table's width is a multiple of `QUAD`. A *paired* table is shaped (rows, 2, width), so that a
+row's high and low parts share a cache line.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.kernels.arithmetic.double_double import Pair, add, divide, multiply, two_sum
+from gramian.kernels.arithmetic.lanes import (
+    QUAD,
+    at,
+    load_quad,
+    multiply_add,
+    splat_quad,
+    store_quad,
+)
+from gramian.kernels.compiler import Pointer, helper, kernel
+
+Table = NDArray[np.float64]
+_RUN = 64
+"""Rows whose low parts may add up before the sum is renormalised."""
+
+
+@helper
+def load_pair(row: Pointer, width: int) -> Pair:
+    return load_quad(row, 0), load_quad(row, width)
+
+
+@helper
+def store_pair(row: Pointer, width: int, value: Pair) -> None:
+    store_quad(row, 0, value[0])
+    store_quad(row, width, value[1])
+
+
+@helper
+def add_pair(row: Pointer, width: int, value: Pair) -> None:
+    store_pair(row, width, add(load_quad(row, 0), load_quad(row, width), value[0], value[1]))
+
+
+@helper
+def scaled_pair(value: Pair, factor: float, factor_low: float) -> Pair:
+    return multiply(value[0], value[1], splat_quad(factor), splat_quad(factor_low))
+
+
+@helper
+def accumulated(total: Pair, value: Pair) -> Pair:
+    """The sum, not renormalised, so that each addition waits for only one before it."""
+    high, error = two_sum(total[0], value[0])
+    return high, total[1] + (error + value[1])
+
+
+@helper
+def add_by_level(
+    rows: Pointer, count: int, width: int, codes: Pointer, table: Pointer, stride: int, low: int
+) -> None:
+    """Add a quad of each paired row to the table's row for its code, unless that is negative."""
+    r = 0
+    while r < count:
+        code, total, stop = (
+            codes[r],
+            load_pair(at(rows, 2 * width * r), width),
+            min(r + _RUN, count),
+        )
+        r += 1
+        while r < stop and codes[r] == code:
+            total = accumulated(total, load_pair(at(rows, 2 * width * r), width))
+            r += 1
+        if code >= 0:
+            add_pair(at(table, code * stride), low, total)
+
+
+@kernel
+def paired_products(left: Table, right: Table) -> Table:
+    """left' right for paired tables, as a paired table; right on and above the diagonal."""
+    width = left.shape[2]
+    out = np.zeros((width, 2, width))
+    for start in range(0, len(left), _RUN):
+        for j in range(width):
+            for c in range(j - j % QUAD, width, QUAD):
+                total = splat_quad(0.0), splat_quad(0.0)
+                for i in range(start, min(start + _RUN, len(left))):
+                    factor, row = at(left, 2 * width * i + j), at(right, 2 * width * i + c)
+                    term = scaled_pair(load_pair(row, width), factor[0], factor[width])
+                    total = accumulated(total, term)
+                add_pair(at(out, 2 * width * j + c), width, total)
+    return out
+
+
+@kernel
+def products(left: Table, right: Table) -> Table:
+    """left' right in doubles. `left` may have any width."""
+    count, width = left.shape[1], right.shape[1]
+    out = np.zeros((count, width))
+    for start in range(0, len(left), _RUN):
+        for j in range(count):
+            for c in range(0, width, QUAD):
+                total = splat_quad(0.0)
+                for i in range(start, min(start + _RUN, len(left))):
+                    row = load_quad(at(right, width * i), c)
+                    total = multiply_add(splat_quad(left[i, j]), row, total)
+                target = at(out, width * j)
+                store_quad(target, c, load_quad(target, c) + total)
+    return out
+
+
+@kernel
+def add_product(out: Table, left: Table, right: Table) -> None:
+    """out += left[:, :len(right)] @ right in doubles."""
+    width = out.shape[1]
+    for i in range(len(out)):
+        for c in range(0, width, QUAD):
+            total = splat_quad(0.0)
+            for j in range(len(right)):
+                row = load_quad(at(right, width * j), c)
+                total = multiply_add(splat_quad(left[i, j]), row, total)
+            target = at(out, width * i)
+            store_quad(target, c, load_quad(target, c) + total)
+
+
+@kernel
+def add_scaled(out: Table, table: Table, factors: Table) -> None:
+    """out += table * factors, which has one for each column."""
+    width = out.shape[1]
+    for c in range(0, width, QUAD):
+        factor = load_quad(at(factors, 0), c)
+        for i in range(c, width * len(out), width):
+            value = multiply_add(factor, load_quad(at(table, 0), i), load_quad(at(out, 0), i))
+            store_quad(at(out, 0), i, value)
+
+
+@kernel
+def column_dots(left: Table, right: Table) -> Table:
+    width = left.shape[1]
+    out = np.zeros(width)
+    for c in range(0, width, QUAD):
+        total = splat_quad(0.0)
+        for i in range(c, width * len(left), width):
+            total = multiply_add(load_quad(at(left, 0), i), load_quad(at(right, 0), i), total)
+        store_quad(at(out, 0), c, total)
+    return out
+
+
+@kernel
+def subtract_by_level(
+    values: Table, codes: NDArray[np.int32], multipliers: Table, table: Table, term: int
+) -> None:
+    """values[j, r] -= multipliers[r] * table[codes[r], term, j]; 1 if there are none."""
+    stride, first = table.shape[1] * table.shape[2], term * table.shape[2]
+    for start in range(0, len(codes), 512):
+        for j in range(len(values)):
+            row, column = at(values, j * values.shape[1]), at(table, first + j)
+            for r in range(start, min(start + 512, len(codes))):
+                effect = column[max(codes[r], 0) * stride]
+                row[r] -= effect * multipliers[r] if len(multipliers) else effect
+
+
+@kernel
+def add_paired(out: Table, table: Table, sign: float) -> None:
+    width = out.shape[2]
+    for i in range(0, 2 * width * len(out), 2 * width):
+        for c in range(i, i + width, QUAD):
+            add_pair(at(out, c), width, scaled_pair(load_pair(at(table, c), width), sign, 0.0))
+
+
+@kernel
+def over_first_column(table: Table) -> Table:
+    """Each row of a paired table, divided by its first entry."""
+    out, width = np.empty_like(table), table.shape[2]
+    for i in range(len(table)):
+        by, by_low = divide(1.0, 0.0, table[i, 0, 0], table[i, 1, 0])
+        for c in range(2 * width * i, 2 * width * i + width, QUAD):
+            store_pair(at(out, c), width, scaled_pair(load_pair(at(table, c), width), by, by_low))
+    return out

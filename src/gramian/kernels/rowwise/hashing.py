@@ -1,0 +1,42 @@
+"""Numbers for 64-bit keys, in order of first appearance, by open addressing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gramian.kernels.compiler import kernel
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def number_keys(
+    keys: NDArray[np.int64],
+    start: int,
+    slots: NDArray[np.int32],
+    known: NDArray[np.int64],
+    count: int,
+    insert: bool,
+    out: NDArray[np.int32],
+) -> tuple[int, int]:
+    """Write each key's position in `known`, or -1. Returns the row reached and the count of keys.
+
+    It stops at a new key for which `known` has no room. A slot holds a position plus 1, and at most
+    half of them are taken. Consecutive keys take consecutive slots, which spares the cache.
+    """
+    mask, bits = np.uint64(len(slots) - 1), np.uint64(0)
+    while mask >> bits:
+        bits += np.uint64(1)
+    for r in range(start, len(keys)):
+        key = keys[r]
+        slot = (np.uint64(key) + ((np.uint64(key) >> bits) * _GOLDEN >> np.uint64(32))) & mask
+        taken = slots[slot]
+        while taken and known[np.uintp(taken - 1)] != key:
+            slot = (slot + (np.uint64(key) * _GOLDEN >> np.uint64(32) | np.uint64(1))) & mask
+            taken = slots[slot]
+        if not taken and insert:
+            if count == len(known):
+                return r, count
+            known[count], count = key, count + 1
+            slots[slot] = taken = np.int32(count)
+        out[r] = taken - 1
+    return len(keys), count
