@@ -3,11 +3,11 @@
 import math
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from gramian.errors import GramianError
 
@@ -89,3 +89,30 @@ class Threads:
 
 
 ONE_THREAD = Threads(1)
+
+
+class Behind:
+    """One piece of work at a time on a thread of its own, while the caller prepares the next."""
+
+    def __init__(self, threaded: bool) -> None:
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="gramian") if threaded else None
+        self._pending: Future[None] | None = None
+
+    def start(self, work: Callable[[], None], rows: int) -> None:
+        """Few rows are not worth handing over."""
+        if self._thread is None or rows < 20_000:
+            work()
+        else:
+            self._pending = self._thread.submit(work)
+
+    def wait(self) -> None:
+        if self._pending is not None:
+            self._pending.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._thread is not None:
+            self._thread.shutdown()
+        self.wait()

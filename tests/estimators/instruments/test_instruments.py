@@ -86,7 +86,9 @@ def test_units_and_origins_change_nothing():
     fit, other = (gr.fit(MODEL, each, se="hc3") for each in (rows, moved))
     assert_allclose(other.t[1:], fit.t[1:], rtol=1e-11)
     assert other.weak_instruments["d1"].f == pytest.approx(fit.weak_instruments["d1"].f, 1e-11)
-    assert (other.sargan.p, other.wu_hausman.p) == pytest.approx((fit.sargan.p, fit.wu_hausman.p), 1e-9)
+    assert (other.sargan.p, other.wu_hausman.p) == pytest.approx(
+        (fit.sargan.p, fit.wu_hausman.p), 1e-9
+    )
 
 
 def test_predictions_and_residuals_use_the_regressors_alone():

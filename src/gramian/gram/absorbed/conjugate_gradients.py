@@ -105,28 +105,24 @@ class Solver:
             self._unfactored.remove(place)
         return len(self._unfactored) < before
 
-    def _preconditioned(self, residual: Floats) -> Floats:
-        laplacian.substitute(self._steps, self._shares, self._inverse, z := residual.copy())
-        return z
-
-    def _times(self, direction: Floats) -> Floats:
+    def _multiply(self, direction: Floats, product: Floats) -> None:
         if self._explicit is None:
-            whole = np.concatenate([np.zeros((self.dense, direction.shape[1])), direction])
-            product = self.schur.times(whole)[self.dense :]
+            sparse = range(self.dense, self.schur.size)
+            product[:] = self.schur.times(direction, sparse, sparse)
         else:
-            product = np.zeros_like(direction)
+            product[:] = 0.0
             laplacian.multiply_laplacian(*self._explicit, direction, product)
         add_product(product, self.block.coupling, -products(self.block.coupling, direction))
-        return product
 
     def _iterate(
         self, residual: Floats, squares: Floats, share: float, floor: Floats
     ) -> tuple[Floats, Floats]:
         """The solution and the last r'z. It overwrites the residual."""
-        x, direction, effort = np.zeros_like(residual), np.zeros_like(residual), 1
+        (x, z, direction, product), effort = np.zeros((4, *residual.shape)), 1
         last, stalled = np.full(len(floor), np.inf), np.zeros(len(floor), bool)
         for step in range(_MOST_STEPS):
-            z = self._preconditioned(residual)
+            z[:] = residual
+            laplacian.substitute(self._steps, self._shares, self._inverse, z)
             energy = column_dots(residual, z)
             live = (energy > np.maximum(share * squares / self._thinness, floor)) & ~stalled
             if not live.any():
@@ -137,7 +133,8 @@ class Solver:
                     last[:] = np.inf
                     continue
             add_scaled(z, direction, live * energy / last)
-            direction, last, product = z, np.where(live, energy, np.inf), self._times(z)
+            direction, z, last = z, direction, np.where(live, energy, np.inf)
+            self._multiply(direction, product)
             curvature = column_dots(direction, product)
             # A flatter direction than any link allows is one in which the effects are redundant.
             stalled |= live & ~(curvature * self._thinness**2 > energy)

@@ -121,8 +121,8 @@ class LevelSums:
         """Each level's rows; with frequency weights, the rows that they stand for."""
         if self._rows:
             return self._rows[effect][: self.levels[effect]]
-        weights = self.tables[effect][:, 0, 0, 0] * 4.0 ** self.outline.frame[EXPONENT, 0]
-        return np.asarray(weights.astype(np.int64))
+        unit, rows = 4.0 ** self.outline.frame[EXPONENT, 0], np.empty(self.levels[effect], np.int64)
+        return np.multiply(self.tables[effect][:, 0, 0, 0], unit, out=rows, casting="unsafe")
 
     @property
     def nbytes(self) -> int:
@@ -154,35 +154,43 @@ class LevelSums:
     def _move(self, outline: Sums) -> None:
         pairs = zip(self.tables, self.effects, strict=True)
         self._tables = [_moved(table, effect, self.outline, outline) for table, effect in pairs]
-        self._rows = [self.rows(number) for number in range(len(self._rows))]
+        self._rows = [
+            rows[: len(table)] for rows, table in zip(self._rows, self._tables, strict=False)
+        ]
         self.outline = outline
 
-    def _link(self, links: Links) -> None:
+    def _link(self, links: Links, levels: list[int]) -> None:
         self.links.append(links)
-        few_cells = max(4 * math.prod(self.levels), _MERGED_FROM) <= count_of(self.links)
+        few_cells = max(4 * math.prod(levels), _MERGED_FROM) <= count_of(self.links)
         if few_cells and not len(links.slopes):
-            self.links = [by_cell(self.links, self.levels)]
+            self.links = [by_cell(self.links, levels)]
 
-    def add_rows(self, block: Block, total: Sums, share: float | None) -> None:
-        """`total` has all rows so far, these too."""
-        pairs = zip(self.outline.levels, block.levels, strict=True)
-        levels = tuple(tuple(dict.fromkeys(own + new)) for own, new in pairs)
-        if levels != self.outline.levels or not _is_near(self.outline, total):
-            self._move(_outline_of(total)._replace(levels=levels))
-        layout, numbering = block.functions
+    def numbered(self, block: Block) -> Links:
+        """A block's rows as links, with the code -1 where a row is not used."""
         weights = block.held[0]
         used = None if weights is None or weights.all() else np.flatnonzero(weights)
         weights = np.zeros(0) if weights is None or weights.dtype == bool else weights.astype(float)
         codes = np.empty((len(self.effects), block.rows), np.int32)
         for effect, index, own in zip(self.effects, self.indexes, codes, strict=True):
+            keys = keys_for(block, effect)
             if used is None:
-                own[:] = index.numbers(keys_for(block, effect), True)
+                own[:] = index.numbers(keys, True)
             else:
                 own[:] = -1
-                own[used] = index.numbers(
-                    [column_at(c, used) for c in keys_for(block, effect)], True
-                )
+                own[used] = index.numbers([column_at(key, used) for key in keys], True)
+        return Links(codes, weights, slopes_of(block) if len(codes) > 1 else np.zeros((0, 2, 0)))
+
+    def prepare(self, block: Block, total: Sums, share: float | None) -> None:
+        """Make ready for a numbered block. `total` has all rows so far, these too."""
+        pairs = zip(self.outline.levels, block.levels, strict=True)
+        levels = tuple(tuple(dict.fromkeys(own + new)) for own, new in pairs)
+        if levels != self.outline.levels or not _is_near(self.outline, total):
+            self._move(_outline_of(total)._replace(levels=levels))
         self._make_room(share)
+
+    def add_rows(self, block: Block, links: Links, levels: list[int]) -> None:
+        """Meanwhile another thread may number later blocks. `levels` are the counts so far."""
+        (layout, numbering), (codes, weights, _) = block.functions, links
         targets = [
             (number, variable, table.ctypes.data + term * table.strides[1], table[0].size)
             for number, table in enumerate(self._tables)
@@ -191,14 +199,14 @@ class LevelSums:
         table, frame = block.table.copy(), self.outline.frame.copy()
         scaled = np.ldexp(weights, -2 * int(frame[EXPONENT, 0]))
         table[0], frame[EXPONENT, 0], frame[ROUNDING] = 0, 0, 1
-        places = layout.places(block.levels, layout, levels)
+        places = layout.places(block.levels, layout, self.outline.levels)
         arguments = (table, frame, layout.parents, numbering.entries, block.cells, places, scaled)
         sum_by_level(*arguments, codes, np.array(targets), self._tables[0].shape[3])
+        used = None if block.held[0] is None or codes[0].min() >= 0 else codes[0] >= 0
         for rows, own in zip(self._rows, codes, strict=False):
             np.add.at(rows, own if used is None else own[used], 1)
         if len(codes) > 1:
-            links = Links(codes, weights, slopes_of(block))
-            self._link(links if used is None else links.taken(used))
+            self._link(links if used is None else links.taken(used), levels)
 
     def closed(self, total: Sums) -> Sums:
         """After the last rows: `total` in the terms of these sums."""
@@ -229,7 +237,7 @@ class LevelSums:
                     whole._rows[number][numbers[number]] += part.rows(number)
             for links in part.links:
                 codes = [own.take(old) for own, old in zip(numbers, links.codes, strict=True)]
-                whole._link(links._replace(codes=np.array(codes)))
+                whole._link(links._replace(codes=np.array(codes)), whole.levels)
         return whole
 
     def __getstate__(self) -> dict[str, object]:

@@ -15,12 +15,11 @@ from gramian.gram.absorbed.terms import EffectTerms
 from gramian.kernels.absorbed import elimination
 from gramian.kernels.absorbed.elimination import Grouped
 from gramian.kernels.absorbed.tables import add_paired, paired_products
-from gramian.kernels.arithmetic.double_double import two_sum
 from gramian.kernels.arithmetic.lanes import QUAD, round_up
 from gramian.kernels.rowwise.frame import EXPONENT
 from gramian.linalg.cholesky import ALWAYS_OUT, factorize, rules_of
-from gramian.linalg.matrices import Floats, aligned_zeros, plus
-from gramian.linalg.tall import multiplied, padded
+from gramian.linalg.matrices import Floats, aligned_zeros, plus, widened
+from gramian.linalg.tall import padded
 from gramian.threads import Threads
 
 _SHARED_FROM = 50_000
@@ -145,11 +144,22 @@ class Schur:
                 total += part
         return total
 
-    def times(self, x: Floats) -> Floats:
-        def work(start: int, stop: int, out: Floats) -> None:
-            elimination.multiply_schur(self.links, start, stop, x, out, _NO_TABLE)
+    def _terms_in(self, unknowns: range) -> tuple[int, int]:
+        firsts = self.links.terms[:, elimination.FIRST]
+        return int((firsts < unknowns.start).sum()), int((firsts < unknowns.stop).sum())
 
-        return self._in_parts(work, *x.shape)
+    def times(self, x: Floats, columns: range, rows: range) -> Floats:
+        """A block of the Schur complement times x. Each range holds whole effects' unknowns."""
+        whole = np.zeros((self.size, x.shape[1]))
+        whole[columns.start : columns.stop] = x
+        sources, targets = self._terms_in(columns), self._terms_in(rows)
+
+        def work(start: int, stop: int, out: Floats) -> None:
+            elimination.multiply_schur(
+                self.links, start, stop, sources, whole, targets, out, _NO_TABLE
+            )
+
+        return self._in_parts(work, *whole.shape)[rows.start : rows.stop]
 
     def by_effect(self, x: Floats, leading: Floats | None = None) -> list[Floats]:
         """Each effect's table (levels, terms, width). The leading one's is less its part of D x."""
@@ -157,7 +167,10 @@ class Schur:
             leading = np.zeros((len(self.links.norms), x.shape[1]))
 
         def work(start: int, stop: int, _: Floats) -> None:
-            elimination.multiply_schur(self.links, start, stop, x, _NO_TABLE, leading)
+            every = self._terms_in(range(self.size))
+            elimination.multiply_schur(
+                self.links, start, stop, every, x, (0, 0), _NO_TABLE, leading
+            )
 
         if self.size:
             self._in_parts(work, 0, 0)
@@ -187,13 +200,15 @@ class Schur:
             return DenseBlock(np.zeros((0, 0)), np.zeros((self.size, 0)), np.zeros((0, 0)))
 
         def work(start: int, stop: int, out: Floats) -> None:
-            elimination.add_schur_columns(self.links, start, stop, count, out)
+            elimination.add_schur_block(self.links, start, stop, terms, out)
 
-        columns = self._in_parts(work, self.size, 2, round_up(count, QUAD))
-        matrix = np.stack(two_sum(columns[:count, 0, :count], columns[:count, 1, :count]))
-        diagonal = self.diagonal[:count]
+        terms, diagonal = self._terms_in(range(count))[1], self.diagonal[:count]
+        block = self._in_parts(work, count, 2, round_up(count, QUAD))[:, :, :count]
+        matrix = plus(block.swapaxes(0, 1), widened(np.diag(diagonal)))
         rules = rules_of(count, np.where(diagonal > 0, np.sqrt(_ROUNDING * diagonal), ALWAYS_OUT))
         factor = factorize(matrix, rules, self.threads, exact=count < _PLAIN_FROM)
         root = padded(factor.inverse[0][:, factor.kept])
-        coupling = multiplied(columns[count:, 0] + columns[count:, 1], root)
+        coupling = root[:0]
+        if count < self.size:
+            coupling = self.times(root, range(count), range(count, self.size))
         return DenseBlock(root, coupling, factor.inverse[0][:, ~factor.kept])

@@ -30,7 +30,7 @@ from gramian.kernels.rowwise.frame import ROUNDING
 from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import Block, Encoder
 from gramian.rows.screening import UNSCREENED, Screening
-from gramian.threads import ONE_THREAD, Threads
+from gramian.threads import ONE_THREAD, Behind, Threads
 
 
 def recipe_of(encoder: Encoder) -> Recipe:
@@ -137,15 +137,21 @@ def _part_and_block(encoder: Encoder, chunk: Chunk) -> tuple[_FileGrams, Block, 
 def _with_level_sums(
     encoder: Encoder, executor: Executor, partitions: Iterable[Partition]
 ) -> _FileGrams:
-    """Threads read the chunks and sum their totals, while this one adds them to their levels."""
+    """Chunks pass three stages side by side: their totals, their keys, and their levels' sums.
+
+    The last two take one chunk at a time, so each level's rows add up in their order.
+    """
     total, by_level = _FileGrams(Gram(encoder.formula, recipe_of(encoder)), {}), None
-    read = 0.0
-    for part, block, share in executor.map(partial(_part_and_block, encoder), partitions):
-        total, read = total + part, read + (share or 0.0)
-        if part.gram.sums is not None:
-            counts_rows = encoder.weight_kind not in (None, "frequency")
-            by_level = by_level or LevelSums(total.gram.filled, counts_rows)
-            by_level.add_rows(block, total.gram.filled, min(read, 1.0))
+    read, counts_rows = 0.0, encoder.weight_kind not in (None, "frequency")
+    with Behind(executor.count > 1) as adding:
+        for part, block, share in executor.map(partial(_part_and_block, encoder), partitions):
+            total, read = total + part, read + (share or 0.0)
+            if part.gram.sums is not None:
+                by_level = by_level or LevelSums(total.gram.filled, counts_rows)
+                links = by_level.numbered(block)
+                adding.wait()
+                by_level.prepare(block, total.gram.filled, min(read, 1.0))
+                adding.start(partial(by_level.add_rows, block, links, by_level.levels), block.rows)
     if by_level is not None:
         sums = by_level.closed(total.gram.filled)
         total.gram = replace(total.gram, sums=sums, by_level=by_level)

@@ -28,12 +28,11 @@ def join(through: Codes, codes: Codes, met: Codes, parents: Codes, sets: int) ->
     for r in range(len(codes)):
         if sets <= 1:
             break
-        other = met[through[r]]
-        if other != codes[r]:
-            met[through[r]] = codes[r]
-            if other >= 0:
-                a, b = _root(parents, other), _root(parents, codes[r])
-                parents[max(a, b)], sets = min(a, b), sets - (a != b)
+        seen, own = at(met, at(through, 0)[r]), at(codes, 0)[r]
+        other, seen[0] = seen[0], own
+        if other >= 0 and at(parents, 0)[other] != at(parents, 0)[own]:
+            a, b = _root(parents, other), _root(parents, own)
+            parents[max(a, b)], sets = min(a, b), sets - (a != b)
     return sets
 
 

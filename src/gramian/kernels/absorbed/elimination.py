@@ -18,7 +18,7 @@ from gramian.kernels.absorbed.tables import (
     scaled_pair,
     store_pair,
 )
-from gramian.kernels.arithmetic.double_double import Pair, add, divide, two_sum
+from gramian.kernels.arithmetic.double_double import add, divide, two_sum
 from gramian.kernels.arithmetic.lanes import (
     QUAD,
     at,
@@ -37,6 +37,7 @@ the multipliers, or times 1 if that is negative."""
 VECTOR_UP_TO = 64
 """Up to this many dense unknowns, it pays to update whole rows."""
 _BATCH = 256
+_PAIR = 2 * QUAD
 
 
 class Grouped(NamedTuple):
@@ -96,13 +97,9 @@ def _longest(starts: Whole, start: int, stop: int) -> int:
 
 
 @helper
-def _multiplier(links: Grouped, slope: int, link: int) -> float:
-    return at(links.multipliers, 2 * slope * links.codes.shape[1])[link] if slope >= 0 else 1.0
-
-
-@helper
-def _weight(links: Grouped, link: int) -> float:
-    return at(links.weights, 0)[link] if len(links.weights) else 1.0
+def _slopes(links: Grouped, slope: int) -> Pointer:
+    """A term's multipliers, which only a term with a slope may read. The low parts follow."""
+    return at(links.multipliers, 2 * slope * links.codes.shape[1])
 
 
 @helper
@@ -110,69 +107,100 @@ def _codes(links: Grouped, term: int) -> Pointer:
     return at(links.codes, links.terms[term, EFFECT] * links.codes.shape[1])
 
 
+@helper
+def _scale(values: Pointer, factors: Pointer, first: int, last: int, out: Pointer) -> None:
+    for i in range(first, last):
+        store_quad(out, QUAD * i, load_quad(values, QUAD * i) * splat_quad(factors[i]))
+
+
 @kernel
 def multiply_schur(
-    links: Grouped, start: int, stop: int, x: Table, out: Table, means: Table
+    links: Grouped,
+    start: int,
+    stop: int,
+    sources: tuple[int, int],
+    x: Table,
+    targets: tuple[int, int],
+    out: Table,
+    means: Table,
 ) -> None:
-    """out += D'WMD x over some leading levels, or means -= those levels' coefficients for D x."""
-    starts, terms, width = links.starts, links.terms, x.shape[1]
-    buffer, count = np.empty(QUAD * _longest(starts, start, stop)), len(links.leading_slopes)
+    """out += D'WMD x over some leading levels, from one range of terms to another.
+
+    Unless `means` is empty, it loses those levels' coefficients for D x.
+    """
+    starts, terms, width, count = links.starts, links.terms, x.shape[1], len(links.leading_slopes)
+    longest, weighted = _longest(starts, start, stop), len(links.weights) > 0
+    buffer, weights, norms = np.empty(2 * QUAD * longest), at(links.weights, 0), at(links.norms, 0)
     while start < stop:
         end = _batch_end(starts, start, stop)
         first, last = starts[start], starts[end]
-        values = at(buffer, -QUAD * first)
+        values, scaled = at(buffer, -QUAD * first), at(buffer, QUAD * (longest - first))
         for c in range(0, width, QUAD):
-            for t in range(len(terms)):
+            for t in range(sources[0], sources[1]):
                 codes, source = _codes(links, t), at(x, terms[t, FIRST] * width + c)
-                step, slope = terms[t, STEP] * width, terms[t, SLOPE]
+                step, factors = terms[t, STEP] * width, _slopes(links, terms[t, SLOPE])
+                sloped, adds = terms[t, SLOPE] >= 0, t > sources[0]
                 for i in range(first, last):
                     value = load_quad(source, codes[i] * step)
-                    value = value * splat_quad(_multiplier(links, slope, i))
+                    value = value * splat_quad(factors[i]) if sloped else value
                     store_quad(
-                        values, QUAD * i, value + load_quad(values, QUAD * i) if t else value
+                        values, QUAD * i, value + load_quad(values, QUAD * i) if adds else value
                     )
             for a in range(count):
-                slope = links.leading_slopes[a]
+                sloped, factors = (
+                    links.leading_slopes[a] >= 0,
+                    _slopes(links, links.leading_slopes[a]),
+                )
+                pulls = scaled if weighted or sloped else values
+                if weighted:
+                    _scale(values, weights, first, last, scaled)
+                if sloped:
+                    _scale(scaled if weighted else values, factors, first, last, scaled)
                 for level in range(start, end):
-                    norm, mean = links.norms[level * count + a, 0], splat_quad(0.0)
-                    for i in range(starts[level], starts[level + 1]):
-                        factor = splat_quad(_weight(links, i) * _multiplier(links, slope, i))
-                        mean = multiply_add(factor, load_quad(values, QUAD * i), mean)
+                    norm, mean = norms[2 * (level * count + a)], splat_quad(0.0)
+                    begin, finish = starts[level], starts[level + 1]
+                    for i in range(begin, finish):
+                        mean = mean + load_quad(pulls, QUAD * i)
                     mean = mean * splat_quad(-1 / norm if norm else 0.0)
-                    for i in range(starts[level], starts[level + 1]):
-                        factor = splat_quad(_multiplier(links, slope, i))
-                        value = multiply_add(factor, mean, load_quad(values, QUAD * i))
-                        store_quad(values, QUAD * i, value)
+                    for i in range(begin, finish):
+                        part = mean * splat_quad(factors[i]) if sloped else mean
+                        store_quad(values, QUAD * i, load_quad(values, QUAD * i) + part)
                     if len(means):
                         target = at(means, (level * count + a) * width)
                         store_quad(target, c, load_quad(target, c) + mean)
-            for t in range(len(terms) if len(out) else 0):
+            if weighted:
+                _scale(values, weights, first, last, values)
+            for t in range(targets[0], targets[1]):
                 codes, target = _codes(links, t), at(out, terms[t, FIRST] * width + c)
-                step, slope = terms[t, STEP] * width, terms[t, SLOPE]
+                step, pulls = terms[t, STEP] * width, scaled if terms[t, SLOPE] >= 0 else values
+                if terms[t, SLOPE] >= 0:
+                    _scale(values, _slopes(links, terms[t, SLOPE]), first, last, scaled)
                 for i in range(first, last):
-                    factor = splat_quad(_weight(links, i) * _multiplier(links, slope, i))
-                    value = load_quad(target, codes[i] * step)
-                    value = multiply_add(factor, load_quad(values, QUAD * i), value)
-                    store_quad(target, codes[i] * step, value)
+                    place = codes[i] * step
+                    store_quad(target, place, load_quad(target, place) + load_quad(pulls, QUAD * i))
         start = end
     keep_alive(buffer)
 
 
 @helper
-def _times_slope(links: Grouped, slope: int, link: int, value: Pair) -> Pair:
-    if slope < 0:
-        return value
-    count = links.codes.shape[1]
-    factor = at(links.multipliers, 2 * slope * count + link)
-    return scaled_pair(value, factor[0], factor[count])
-
-
-@helper
-def _pull(links: Grouped, slope: int, link: int, value: Pair) -> Pair:
-    """The value times the link's weight and multiplier."""
+def _pulls(
+    links: Grouped, slope: int, values: Pointer, first: int, last: int, out: Pointer
+) -> Pointer:
+    """Paired values times the links' weights and multipliers, in `out` unless both are 1."""
+    weights, factors, low = at(links.weights, 0), _slopes(links, slope), links.codes.shape[1]
     if len(links.weights):
-        value = scaled_pair(value, _weight(links, link), 0.0)
-    return _times_slope(links, slope, link, value)
+        for i in range(first, last):
+            value = scaled_pair(load_pair(at(values, _PAIR * i), QUAD), weights[i], 0.0)
+            store_pair(at(out, _PAIR * i), QUAD, value)
+        values = out
+    if slope >= 0:
+        for i in range(first, last):
+            value = scaled_pair(
+                load_pair(at(values, _PAIR * i), QUAD), factors[i], factors[low + i]
+            )
+            store_pair(at(out, _PAIR * i), QUAD, value)
+        values = out
+    return values
 
 
 @kernel
@@ -183,55 +211,54 @@ def fit_leading(
 
     It adds D'W times the fitted values to `out`. All four tables are paired.
     """
-    starts, terms, width, pair = links.starts, links.terms, sums.shape[2], 2 * QUAD
-    longest, count = _longest(starts, start, stop), len(links.leading_slopes)
-    buffer, zero = np.empty(2 * pair * longest), (splat_quad(0.0), splat_quad(0.0))
+    starts, terms, width, low = links.starts, links.terms, sums.shape[2], links.codes.shape[1]
+    longest, count, given = _longest(starts, start, stop), len(links.leading_slopes), len(x) > 0
+    buffer, zero = np.empty(2 * _PAIR * longest), (splat_quad(0.0), splat_quad(0.0))
     while start < stop:
         end = _batch_end(starts, start, stop)
         first, last = starts[start], starts[end]
-        values, pulls = at(buffer, -pair * first), at(buffer, pair * (longest - first))
+        values, scaled = at(buffer, -_PAIR * first), at(buffer, _PAIR * (longest - first))
         for c in range(0, width, QUAD):
-            for i in range(first, last):
-                store_pair(at(values, pair * i), QUAD, zero)
-            for t in range(len(terms) if len(x) else 0):
+            for i in range(first, last if given else 0):
+                store_pair(at(values, _PAIR * i), QUAD, zero)
+            for t in range(len(terms) if given else 0):
                 codes, source = _codes(links, t), at(x, terms[t, FIRST] * 2 * width + c)
+                step, factors = terms[t, STEP] * 2 * width, _slopes(links, terms[t, SLOPE])
+                sloped = terms[t, SLOPE] >= 0
                 for i in range(first, last):
-                    value = load_pair(at(source, codes[i] * terms[t, STEP] * 2 * width), width)
-                    value = _times_slope(links, terms[t, SLOPE], i, value)
-                    add_pair(at(values, pair * i), QUAD, value)
+                    value = load_pair(at(source, codes[i] * step), width)
+                    value = scaled_pair(value, factors[i], factors[low + i]) if sloped else value
+                    add_pair(at(values, _PAIR * i), QUAD, value)
             for a in range(count):
-                slope = links.leading_slopes[a]
+                slope, adds = links.leading_slopes[a], given or a > 0
+                pulls = _pulls(links, slope, values, first, last, scaled) if given else values
+                factors = _slopes(links, slope)
                 for level in range(start, end):
-                    row, taken = level * count + a, zero
-                    for i in range(starts[level], starts[level + 1] if len(x) else 0):
-                        value = _pull(links, slope, i, load_pair(at(values, pair * i), QUAD))
-                        taken = add(taken[0], taken[1], value[0], value[1])
-                    own, norm = load_pair(at(sums, row * 2 * width + c), width), links.norms[row, 0]
-                    by = divide(1.0, 0.0, norm, links.norms[row, 1]) if norm else (0.0, 0.0)
-                    own = add(own[0], own[1], zero[0] - taken[0], zero[1] - taken[1])
+                    row, begin, finish = level * count + a, starts[level], starts[level + 1]
+                    own, norm = (
+                        load_pair(at(sums, row * 2 * width + c), width),
+                        at(links.norms, 2 * row),
+                    )
+                    for i in range(begin, finish if given else 0):
+                        value = load_pair(at(pulls, _PAIR * i), QUAD)
+                        own = add(own[0], own[1], zero[0] - value[0], zero[1] - value[1])
+                    by = divide(1.0, 0.0, norm[0], norm[1]) if norm[0] else (0.0, 0.0)
                     own = scaled_pair(own, by[0], by[1])
                     store_pair(at(coef, row * 2 * width + c), width, own)
-                    for i in range(starts[level], starts[level + 1]):
-                        value = _times_slope(links, slope, i, own)
-                        if a or len(x):
-                            value = accumulated(load_pair(at(values, pair * i), QUAD), value)
-                        store_pair(at(values, pair * i), QUAD, value)
+                    for i in range(begin, finish):
+                        value = (
+                            scaled_pair(own, factors[i], factors[low + i]) if slope >= 0 else own
+                        )
+                        if adds:
+                            value = accumulated(load_pair(at(values, _PAIR * i), QUAD), value)
+                        store_pair(at(values, _PAIR * i), QUAD, value)
             for t in range(len(terms)):
-                source, slope = values, terms[t, SLOPE]
-                if slope >= 0 or len(links.weights):
-                    for i in range(first, last):
-                        value = _pull(links, slope, i, load_pair(at(values, pair * i), QUAD))
-                        store_pair(at(pulls, pair * i), QUAD, value)
-                    source = pulls
-                add_by_level(
-                    at(source, pair * first),
-                    last - first,
-                    QUAD,
-                    at(_codes(links, t), first),
-                    at(out, terms[t, FIRST] * 2 * width + c),
-                    terms[t, STEP] * 2 * width,
-                    width,
+                pulls = at(
+                    _pulls(links, terms[t, SLOPE], values, first, last, scaled), _PAIR * first
                 )
+                codes, step = at(_codes(links, t), first), terms[t, STEP] * 2 * width
+                target = at(out, terms[t, FIRST] * 2 * width + c)
+                add_by_level(pulls, last - first, QUAD, codes, target, step, width)
         start = end
     keep_alive(buffer)
 
@@ -242,54 +269,74 @@ def _add_to(entry: Pointer, width: int, value: float) -> None:
     entry[width] += error
 
 
+@helper
+def _products(links: Grouped, slope: int, other: int, first: int, last: int, out: Pointer) -> None:
+    """The links' weights times two terms' multipliers."""
+    weights, weighted = at(links.weights, 0), len(links.weights) > 0
+    for i in range(first, last):
+        out[i] = weights[i] if weighted else 1.0
+    for each in (slope, other):
+        factors = _slopes(links, each)
+        for i in range(first, last if each >= 0 else 0):
+            out[i] *= factors[i]
+
+
 @kernel
-def add_schur_columns(links: Grouped, start: int, stop: int, dense: int, out: Table) -> None:
-    """Add the Schur complement's columns for the first `dense` unknowns to a paired table."""
+def add_schur_block(links: Grouped, start: int, stop: int, dense: int, out: Table) -> None:
+    """Add the first `dense` terms' block of the Schur complement to a paired table.
+
+    The diagonal of D'WD is left out: within one effect, that is all there is of it.
+    """
     starts, terms, width, count = links.starts, links.terms, out.shape[2], len(links.leading_slopes)
-    for s in range(len(terms)):
-        if terms[s, FIRST] < dense:
-            across, column, stride = _codes(links, s), at(out, terms[s, FIRST]), terms[s, STEP]
-            for t in range(len(terms)):
-                codes, target = _codes(links, t), at(column, terms[t, FIRST] * 2 * width)
-                step, first, second = terms[t, STEP] * 2 * width, terms[s, SLOPE], terms[t, SLOPE]
-                for i in range(starts[start], starts[stop]):
-                    value = _multiplier(links, first, i) * _multiplier(links, second, i)
-                    entry = at(target, codes[i] * step + across[i] * stride)
-                    _add_to(entry, width, value * _weight(links, i))
-    totals, met = np.zeros(len(out) + QUAD), np.empty(len(out) + 1, np.uint32)
-    visited, row_of = np.full(len(out), -1), np.zeros(width)
-    for row in range(start * count, stop * count):
-        level, found, inner = row // count, 0, 0
-        if not links.norms[row, 0]:
-            continue
-        slope, by = links.leading_slopes[row - level * count], -1 / links.norms[row, 0]
-        for t in range(len(terms)):  # the dense unknowns' terms come first
-            codes, first, step, own = (
-                _codes(links, t),
-                terms[t, FIRST],
-                terms[t, STEP],
-                terms[t, SLOPE],
-            )
-            for i in range(starts[level], starts[level + 1]):
-                unknown = np.uintp(first + codes[i] * step)
-                met[found] = unknown
-                found += visited[unknown] != row
-                visited[unknown] = row
-                value = _multiplier(links, slope, i) * _multiplier(links, own, i)
-                totals[unknown] += value * _weight(links, i)
-            inner = found if first < dense else inner
-        for k in range(inner):
-            row_of[met[k]] = totals[met[k]] * by
-        for k in range(found):
-            target, total = at(out, np.intp(met[k]) * 2 * width), totals[met[k]]
-            totals[met[k]] = 0.0
-            if dense <= VECTOR_UP_TO:
-                for c in range(0, width, QUAD):
-                    term = splat_quad(total) * load_quad(at(row_of, 0), c)
-                    high, error = two_sum(load_quad(target, c), term)
-                    store_pair(at(target, c), width, (high, load_quad(target, width + c) + error))
-            else:
-                for j in range(inner):
-                    _add_to(at(target, np.intp(met[j])), width, total * row_of[met[j]])
-        for k in range(inner):
-            row_of[met[k]] = 0.0
+    longest, is_narrow = _longest(starts, start, stop), len(out) <= VECTOR_UP_TO
+    buffer, totals, met = np.empty(dense * longest), np.zeros(width), np.empty(width + 1, np.int64)
+    visited, recent = np.full(width, -1), np.zeros((len(out) * is_narrow, width))
+    while start < stop:
+        end = _batch_end(starts, start, stop)
+        first, last = starts[start], starts[end]
+        for s in range(dense):
+            for t in range(dense):
+                if terms[s, EFFECT] != terms[t, EFFECT]:
+                    values, across, down = at(buffer, -first), _codes(links, s), _codes(links, t)
+                    _products(links, terms[s, SLOPE], terms[t, SLOPE], first, last, values)
+                    corner = at(out, terms[t, FIRST] * 2 * width + terms[s, FIRST])
+                    stride, step = terms[s, STEP], terms[t, STEP] * 2 * width
+                    for i in range(first, last):
+                        _add_to(at(corner, down[i] * step + across[i] * stride), width, values[i])
+        for a in range(count):
+            for t in range(dense):
+                values = at(buffer, t * longest - first)
+                _products(links, links.leading_slopes[a], terms[t, SLOPE], first, last, values)
+            for level in range(start, end):
+                row, found = level * count + a, 0
+                by, sums, seen = -1 / links.norms[row, 0], at(totals, 0), at(visited, 0)
+                for t in range(dense if links.norms[row, 0] else 0):
+                    codes, values = _codes(links, t), at(buffer, t * longest - first)
+                    offset, step = terms[t, FIRST], terms[t, STEP]
+                    for i in range(starts[level], starts[level + 1]):
+                        unknown = offset + codes[i] * step
+                        at(met, 0)[found], found = unknown, found + (seen[unknown] != row)
+                        seen[unknown], sums[unknown] = row, sums[unknown] + values[i]
+                if is_narrow:
+                    for c in range(0, width, QUAD):
+                        part = load_quad(sums, c) * splat_quad(by)
+                        for k in range(found):
+                            target = at(recent, met[k] * width)
+                            value = multiply_add(
+                                splat_quad(sums[met[k]]), part, load_quad(target, c)
+                            )
+                            store_quad(target, c, value)
+                else:
+                    for k in range(found):
+                        target, factor = at(out, met[k] * 2 * width), sums[met[k]] * by
+                        for j in range(found):
+                            _add_to(at(target, met[j]), width, factor * sums[met[j]])
+                for k in range(found):
+                    sums[met[k]] = 0.0
+        for k in range(len(recent)):  # plain sums of one batch lose nothing that matters
+            for c in range(0, width, QUAD):
+                value = load_quad(at(recent, k * width), c), splat_quad(0.0)
+                add_pair(at(out, 2 * k * width + c), width, value)
+                store_quad(at(recent, k * width), c, splat_quad(0.0))
+        start = end
+    keep_alive((buffer, totals, visited, met))

@@ -3,6 +3,8 @@
 Once the leading effect is eliminated, another's block of the Schur complement is a Laplacian.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,15 +12,18 @@ from gramian.kernels.absorbed.tables import Table
 from gramian.kernels.arithmetic.lanes import (
     QUAD,
     at,
+    keep_alive,
     load_quad,
     multiply_add,
     splat_quad,
     store_quad,
 )
+from gramian.kernels.arithmetic.prefetch import prefetch
 from gramian.kernels.compiler import helper, kernel
 
 Codes = NDArray[np.int32]
 Whole = NDArray[np.int64]
+_AHEAD = 8
 
 
 @kernel
@@ -32,24 +37,26 @@ def movers_of(
     ends, met = np.zeros(len(starts), np.int64), np.empty(len(codes), np.int32)
     amounts, place = np.empty(len(codes)), np.full(levels, -1)
     used = movers = 0
+    given, places, sums, weighted = at(codes, 0), at(place, 0), at(amounts, 0), len(weights) > 0
     for level in range(len(starts) - 1):
-        moves, first, total = False, used, 0.0
-        for i in range(starts[level] + 1, starts[level + 1]):
-            moves |= codes[i] != codes[i - 1]
+        begin, finish, first, total, moves = starts[level], starts[level + 1], used, 0.0, False
+        for i in range(begin + 1, finish):
+            moves |= given[i] != given[i - 1]
         if not moves:
             continue
-        for i in range(starts[level], starts[level + 1]):
-            code, weight = np.uintp(codes[i]), weights[i] if len(weights) else 1.0
-            if place[code] < first:
-                place[code], met[used], amounts[used] = used, code, 0.0
+        for i in range(begin, finish):
+            code, weight = given[i], at(weights, 0)[i] if weighted else 1.0
+            if places[code] < first:
+                places[code], at(met, 0)[used], sums[used] = used, code, 0.0
                 used += 1
-            amounts[place[code]] += weight
+            sums[places[code]] += weight
             total += weight
-        scale = total**-0.5
+        scale = 1 / math.sqrt(total)
         for k in range(first, used):
-            amounts[k] *= scale
+            sums[k] *= scale
         movers += 1
         ends[movers] = used
+    keep_alive(place)
     return ends[: movers + 1], met[:used], amounts[:used]
 
 
@@ -57,36 +64,55 @@ def movers_of(
 def find_edges(
     ends: Whole, met: Codes, amounts: Table, start: int, stop: int, pairs: Codes, weights: Table
 ) -> int:
-    """Write the edges from levels `start:stop` to earlier ones; their count, or -1 if too many."""
-    firsts = np.zeros(stop + 2, np.int64)
+    """Write the edges from levels `start:stop` to earlier ones; their count, or -1 if too many.
+
+    Each mover is visited once for each of its levels.
+    """
+    size = stop
     for k in range(len(met)):
-        if start <= met[k] < stop:
-            firsts[met[k] + 2] += 1
+        size = max(size, met[k] + 1)
+    counts, sums, reached = (
+        np.zeros(size + 2, np.int64),
+        np.zeros(size),
+        np.empty(size + 1, np.int32),
+    )
+    levels, parts, firsts, totals = at(met, 0), at(amounts, 0), at(counts, 0), at(sums, 0)
+    for k in range(len(met)):
+        firsts[levels[k] + 2] += 1
+    firsts[start + 1] = 0
     for level in range(start, stop):
         firsts[level + 2] += firsts[level + 1]
-    visitors, shares = np.empty(firsts[-1], np.int32), np.empty(firsts[-1])
+    visitors, used = np.empty(firsts[stop + 1], np.int32), 0
     for mover in range(len(ends) - 1):
         for k in range(ends[mover], ends[mover + 1]):
-            if start <= met[k] < stop:
-                visit = firsts[met[k] + 1]
-                visitors[visit], shares[visit], firsts[met[k] + 1] = mover, amounts[k], visit + 1
-    sums, reached, used = np.zeros(stop), np.empty(stop + 1, np.int32), 0
+            if start <= levels[k] < stop:
+                at(visitors, 0)[firsts[levels[k] + 1]] = mover
+                firsts[levels[k] + 1] += 1
+    firsts[start] = 0
     for level in range(start, stop):
         found = 0
         for visit in range(firsts[level], firsts[level + 1]):
-            for k in range(ends[visitors[visit]], ends[visitors[visit] + 1]):
-                other = np.uintp(at(met, 0)[k])
-                if other < level:
-                    if sums[other] == 0.0:
-                        reached[min(found, stop)], found = other, found + 1
-                    sums[other] += shares[visit] * at(amounts, 0)[k]
-        if used + found > len(weights):
-            return -1
-        for k in range(min(found, stop)):
-            if sums[reached[k]] > 0.0:
-                pairs[used, 0], pairs[used, 1], weights[used] = level, reached[k], sums[reached[k]]
+            span, share = at(ends, visitors[visit]), 0.0
+            if visit + _AHEAD < len(visitors):
+                coming = ends[visitors[visit + _AHEAD]]
+                prefetch(at(levels, coming), 1)
+                prefetch(at(parts, coming), 1)
+            for k in range(span[0], span[1]):
+                if levels[k] == level:
+                    share = parts[k]
+                    break
+            for k in range(span[0], span[1]):
+                if totals[levels[k]] == 0.0:
+                    reached[min(found, size)], found = levels[k], found + 1
+                totals[levels[k]] += share * parts[k]
+        for other in reached[: min(found, size)]:
+            if other < level and totals[other] > 0.0:
+                if used == len(weights):
+                    return -1
+                pairs[used, 0], pairs[used, 1], weights[used] = level, other, totals[other]
                 used += 1
-            sums[reached[k]] = 0.0
+            totals[other] = 0.0
+    keep_alive((counts, sums))
     return used
 
 

@@ -12,9 +12,10 @@ from gramian.kernels.absorbed.tables import (
     load_pair,
     scaled_pair,
     store_pair,
+    transpose_quads,
 )
 from gramian.kernels.arithmetic.double_double import add, add_product, divide
-from gramian.kernels.arithmetic.lanes import LINE, QUAD, aligned, at, keep_alive
+from gramian.kernels.arithmetic.lanes import LINE, QUAD, aligned, at, keep_alive, round_up
 from gramian.kernels.arithmetic.prefetch import prefetch
 from gramian.kernels.compiler import Pointer, helper, kernel
 from gramian.kernels.rowwise.addresses import doubles_at, value_at
@@ -52,9 +53,9 @@ def sum_by_level(
     targets: Whole,
     width: int,
 ) -> None:
-    """Add a block's rows to the targets, with each function in the column that `places` gives."""
+    """Add a block's rows to the targets, with each cell's function in the column of its `places`."""
     variables, columns, count = len(table), len(table) + len(parents), codes.shape[1]
-    low, size = columns * _STRIDE, 2 * width * _BLOCK
+    low, size = round_up(columns, QUAD) * _STRIDE, 2 * width * _BLOCK
     buffer, small = np.zeros(2 * low + 2 * size + _BLOCK + LINE), np.zeros(variables + 3)
     ahead, packed = np.empty(2 * variables, np.int64), aligned(at(buffer, 0))
     plain, sloped, zeros = (
@@ -86,13 +87,13 @@ def sum_by_level(
             at(small, 0),
             at(ahead, 0),
         )
-        if len(entries) or len(weights):  # else the padding is still zero
-            for i in range(size):
-                plain[i] = 0.0
-        for j in range(columns):
-            values, to = at(packed, j * _STRIDE), at(plain, places[j])
-            for r in range(rows):
-                to[2 * width * r], to[2 * width * r + width] = values[r], values[low + r]
+        for i in range(size if len(entries) else 0):
+            plain[i] = 0.0
+        for j in range(0, columns, QUAD):
+            for r in range(0, rows, QUAD):
+                values, to = at(packed, j * _STRIDE + r), at(plain, 2 * width * r + j)
+                transpose_quads(values, _STRIDE, to, 2 * width)
+                transpose_quads(at(values, low), _STRIDE, at(to, width), 2 * width)
         for e in range(len(entries)):
             values = at(packed, entries[e, COLUMN] * _STRIDE)
             for r in range(rows):

@@ -5,22 +5,50 @@ row's high and low parts share a cache line.
 """
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import Pair, add, divide, multiply, two_sum
 from gramian.kernels.arithmetic.lanes import (
+    DOUBLE,
     QUAD,
     at,
+    doubles,
+    emit_shuffle,
+    emit_slot,
     load_quad,
     multiply_add,
     splat_quad,
     store_quad,
 )
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Intrinsic, Pointer, Values, helper, intrinsic, kernel
 
 Table = NDArray[np.float64]
 _RUN = 64
 """Rows whose low parts may add up before the sum is renormalised."""
+
+
+@intrinsic
+def transpose_quads(
+    _: object, source: types.Type, stride: types.Type, target: types.Type, step: types.Type
+) -> Intrinsic:
+    """Four quads that lie `stride` apart become four that lie `step` apart, transposed."""
+
+    def emit(c: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values) -> None:
+        def slot(first: int, number: int) -> ir.Value:
+            offset = builder.mul(args[first + 1], cgutils.intp_t(number))
+            return emit_slot(builder, args[first], offset, ir.VectorType(DOUBLE, QUAD))
+
+        rows = [builder.load(slot(0, number), align=8) for number in range(QUAD)]
+        for j in range(QUAD):
+            top, bottom = (emit_shuffle(builder, rows[i], rows[i + 1], [j, 4 + j]) for i in (0, 2))
+            builder.store(emit_shuffle(builder, top, bottom, [0, 1, 2, 3]), slot(2, j), align=8)
+
+    return types.void(doubles, types.intp, doubles, types.intp), emit
 
 
 @helper
@@ -56,19 +84,23 @@ def add_by_level(
     rows: Pointer, count: int, width: int, codes: Pointer, table: Pointer, stride: int, low: int
 ) -> None:
     """Add a quad of each paired row to the table's row for its code, unless that is negative."""
-    r = 0
-    while r < count:
-        code, total, stop = (
-            codes[r],
-            load_pair(at(rows, 2 * width * r), width),
-            min(r + _RUN, count),
-        )
-        r += 1
-        while r < stop and codes[r] == code:
-            total = accumulated(total, load_pair(at(rows, 2 * width * r), width))
-            r += 1
-        if code >= 0:
-            add_pair(at(table, code * stride), low, total)
+    total, zero = (splat_quad(0.0), splat_quad(0.0)), splat_quad(0.0)
+    repeats = 0
+    for r in range(count - 1):
+        repeats += codes[r] == codes[r + 1]
+    if 2 * repeats < count:
+        for r in range(count):
+            if codes[r] >= 0:
+                add_pair(
+                    at(table, codes[r] * stride), low, load_pair(at(rows, 2 * width * r), width)
+                )
+        return
+    for r in range(count):  # a run of one code adds up in registers
+        total = accumulated(total, load_pair(at(rows, 2 * width * r), width))
+        if r + 1 == count or codes[r + 1] != codes[r] or r % _RUN == _RUN - 1:
+            if codes[r] >= 0:
+                add_pair(at(table, codes[r] * stride), low, total)
+            total = zero, zero
 
 
 @kernel

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.kernels.arithmetic.lanes import at
 from gramian.kernels.compiler import kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -26,17 +27,20 @@ def number_keys(
     mask, bits = np.uint64(len(slots) - 1), np.uint64(0)
     while mask >> bits:
         bits += np.uint64(1)
+    table, values, given, numbers = at(slots, 0), at(known, 0), at(keys, 0), at(out, 0)
     for r in range(start, len(keys)):
-        key = keys[r]
-        slot = (np.uint64(key) + ((np.uint64(key) >> bits) * _GOLDEN >> np.uint64(32))) & mask
-        taken = slots[slot]
-        while taken and known[np.uintp(taken - 1)] != key:
+        key = given[r]
+        slot = np.uint64(key)
+        if slot > mask:
+            slot = (slot + ((slot >> bits) * _GOLDEN >> np.uint64(32))) & mask
+        taken = table[slot]
+        while taken and values[taken - 1] != key:
             slot = (slot + (np.uint64(key) * _GOLDEN >> np.uint64(32) | np.uint64(1))) & mask
-            taken = slots[slot]
+            taken = table[slot]
         if not taken and insert:
             if count == len(known):
                 return r, count
-            known[count], count = key, count + 1
-            slots[slot] = taken = np.int32(count)
-        out[r] = taken - 1
+            values[count], count = key, count + 1
+            table[slot] = taken = np.int32(count)
+        numbers[r] = taken - 1
     return len(keys), count
