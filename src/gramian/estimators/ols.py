@@ -6,16 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gramian.execution.rows import Rows
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import Predictor, least_squares_predictor, whitener
 from gramian.gram.projection.whitening import Whitening, whitening_of
-from gramian.gram.projection.within_rows import at_mean_effect, within_effects
+from gramian.gram.projection.within_rows import at_mean_effect
 from gramian.gram.solutions.collinearity import explaining, nearly_explained
 from gramian.gram.solutions.solution import Solution, solve
-from gramian.inference.covariance.robust import sandwich_of
 from gramian.inference.estimate import Estimate
-from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.linalg.matrices import Floats
 from gramian.present.wording import aliased_caution, near_caution
 from gramian.rows.encoder import Encoder
@@ -68,15 +65,11 @@ class LeastSquares(Estimate):
         return least_squares_predictor(self.solution), whitener(self.solution)
 
     def whitening(self, encoder: Encoder) -> Whitening:
-        return within_effects(whitening_of(self.solution, encoder, self.exact), self.gram)
+        return whitening_of(self.solution, encoder, self.exact)
 
     def on(self, gram: Gram, threads: Threads) -> LeastSquares:
         """The same estimator, on another Gram of the same rows."""
         return replace(self, gram=gram, solution=solve(gram, self.rank_tol, self.exact, threads))
-
-    def robust(self, rows: Rows, errors: ErrorKind) -> Sandwich:
-        """`rows` are prepared for a second pass."""
-        return sandwich_of(self.summed, self.whitening(rows.encoder), rows, errors, self.exact)
 
     def by_name(self, columns: dict[int, list[int]]) -> dict[str, tuple[str, ...]]:
         names = self.names

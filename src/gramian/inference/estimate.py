@@ -69,7 +69,7 @@ class Estimate(ABC):
 
     @abstractmethod
     def whitening(self, encoder: Encoder) -> Whitening:
-        """The map from the fit's own rows to residuals and scores."""
+        """The map from the fit's own rows to residuals and scores, before effects are absorbed."""
 
     @property
     def summed(self) -> Gram:

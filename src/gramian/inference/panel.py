@@ -117,7 +117,9 @@ class Panel:
 
         order = np.lexsort((time[1], time[0], unit))
         for rows in np.array_split(order, -(-len(order) // _SORTED_ROWS)):
-            slab = Slab(rows, np.ascontiguousarray(values[:, rows]), weight[rows])
+            slab = Slab(
+                rows, np.ascontiguousarray(values[:, rows]), weight[rows], None, slabs[0].scored
+            )
             yield slab, unit[rows], time[:, rows], partial(place, rows)
 
     def _stretches(self, sort: bool) -> Iterator[Stretch]:

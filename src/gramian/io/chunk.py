@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple, Protocol
@@ -46,7 +46,8 @@ class Labels(NamedTuple):
     """
 
     codes: NDArray[np.int32]
-    levels: tuple[str, ...]
+    levels: Sequence[str]
+    """A tuple, but for a column that was asked for among `keys`."""
     declared: bool = False
 
 
@@ -111,6 +112,8 @@ class Request:
     """Whether the pass can take the rows of a sparse matrix or a device's array as they are."""
     lenient: bool = False
     """Whether a column of an unusable type comes as `Blank`, and not as an error."""
+    keys: frozenset[str] = frozenset()
+    """Categories whose levels may be very many, and whose order does not matter."""
 
 
 @dataclass(slots=True)

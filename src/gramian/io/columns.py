@@ -20,6 +20,7 @@ from gramian.errors import GramianError
 from gramian.io.chunk import Blank, Column, Labels, Mask, Numbers, Times, label_of
 from gramian.io.foreign import is_a
 from gramian.io.lazy_polars import pl
+from gramian.io.words import Words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +31,7 @@ _TICKS_PER_DAY = {"D": 1, "h": 24, "m": 1440, "s": _SECONDS} | {
     unit: _SECONDS * 1000**power for power, unit in enumerate(("ms", "us", "ns"), 1)
 }
 _NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+_TEXT_TYPES = ("string", "large_string", "string_view")
 _PROBE = 4096
 _FEW_ROWS = 20_000
 
@@ -41,6 +43,7 @@ class Field(NamedTuple):
     category: bool
     place: Callable[[int], str]
     lenient: bool = False
+    key: bool = False
 
     def unusable(self, kind: object, rows: int) -> Blank:
         if self.lenient:
@@ -88,12 +91,38 @@ def to_column(values: Any, field: Field) -> Column:
     if isinstance(values, np.ndarray):
         return _from_numpy(values, field)
     library = type(values).__module__.partition(".")[0]
+    if field.key and len(values) > _FEW_ROWS and (text := _as_text(values, field)) is not None:
+        coded = text.dictionary_encode()
+        if len(coded.dictionary):
+            return Labels(_arrow_codes(coded), Words.from_arrow(coded.dictionary))
     if library == "polars":
         return _from_polars(values, field)
     require_sound(values, field)
     if library == "pyarrow":
         return _from_arrow(values, field)
     return _from_pandas(values, field)
+
+
+def _as_text(values: Any, field: Field) -> pa.Array | None:
+    """A column of text or of text categories, as Arrow strings."""
+    import pyarrow as pa
+
+    if is_a(values, "polars", "Series"):
+        if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return None
+        return values.cast(pl.String).to_arrow(compat_level=pl.CompatLevel.newest())
+    require_sound(values, field)
+    if is_a(values, "pandas", "Categorical"):
+        if values.categories.inferred_type != "string":
+            return None
+        values = pa.array(values.categories).take(pa.array(values.codes, mask=values.codes < 0))
+    values = getattr(values, "_pa_array", values)
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    if isinstance(values, pa.DictionaryArray):
+        values = values.dictionary_decode()
+    is_text = isinstance(values, pa.Array) and str(values.type) in _TEXT_TYPES
+    return values if is_text else None
 
 
 def labels(codes: np.ndarray, names: Sequence[str | None], declared: bool = False) -> Labels:
@@ -247,6 +276,10 @@ def _from_mixed(values: np.ndarray, field: Field) -> Column:
 def _from_pandas(values: pd.Series, field: Field) -> Column:
     dtype = values.dtype
     if dtype.name == "category":
+        if field.key and dtype.categories.dtype.kind in "iu" and len(dtype.categories):
+            missing = values.codes < 0
+            keys = dtype.categories.to_numpy()[values.codes]
+            return Numbers(keys, missing if missing.any() else None)
         names = [_name(level) for level in dtype.categories.tolist()]
         return labels(values.codes, names, True)
     if dtype.name.startswith("period"):
@@ -277,7 +310,7 @@ def _from_arrow(array: pa.Array, field: Field) -> Column:
     if types.is_dictionary(kind):
         names = [_name(level) for level in array.dictionary.to_pylist()]
         return labels(_arrow_codes(array), names, kind.ordered)
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    if str(kind) in _TEXT_TYPES:
         coded = array.dictionary_encode()
         return _text(_arrow_codes(coded), coded.dictionary.to_pylist(), field)
     if types.is_decimal(kind):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,7 +117,12 @@ class Encoder:
             names = tuple(dict.fromkeys((*names, *self.where.columns())))
         if self.ones is not None:
             names = (*names, self.ones)
-        return Request(names, categories - {self.weights}, verbatim)
+        request = Request(names, categories - {self.weights}, verbatim)
+        if not self.formula.effects:
+            return request
+        nodes = (*self.formula.inputs, *([self.where] if self.where else []))
+        others = {name for node in nodes for name in node.columns()}
+        return replace(request, keys=request.categories - others)
 
     def encode(self, chunk: Chunk, careful: bool) -> Block:
         """Unless `careful`, floats are not searched for NaN where a kernel would find it anyway."""
@@ -178,7 +183,7 @@ class Encoder:
             elif len(labels.levels) > _FEW_LEVELS // 4 ** (max(map(len, layout.groups)) - 1):
                 labels = _used_levels(labels, usable)
             factors.append(labels)
-        levels = tuple(labels.levels for labels in factors)
+        levels = tuple(tuple(labels.levels) for labels in factors)
         layout.numbering(tuple(map(len, levels)))  # refuses too many levels before any is counted
 
         held: list[object] = []
@@ -187,7 +192,7 @@ class Encoder:
             absent = number >= layout.first_response and not self.with_response
             rows.append(ABSENT if absent else _entry(node, values[node.text], chunk, held))
         declared = tuple(
-            column.levels if isinstance(column, Labels) and column.declared else ()
+            tuple(column.levels) if isinstance(column, Labels) and column.declared else ()
             for column in (values[node.text] for node in layout.factors)
         )
         table, cells = np.array(rows, np.int64), _cells(layout, factors, chunk.rows)

@@ -70,7 +70,7 @@ def keys_of(column: Column) -> Keys:
     if isinstance(column, Blank):
         return Keys(np.full(column.rows, -1, np.int32), np.zeros(0, object))
     if isinstance(column, Labels):
-        return Keys(column.codes, np.array(column.levels, object))
+        return Keys(column.codes, np.array(tuple(column.levels), object))
     codes, values = coded(column[0])
     if isinstance(column, Times):
         zone = column.zone

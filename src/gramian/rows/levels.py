@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 
@@ -20,7 +21,7 @@ def whole_value(label: str) -> int | None:
 
 
 def respellings(
-    names: list[str], levels: tuple[str, ...], by_value: bool, date_format: str | None
+    names: list[str], levels: Sequence[str], by_value: bool, date_format: str | None
 ) -> dict[str, int]:
     """The code of each name that spells one level in another way: the same date, or number."""
     found: dict[str, int] = {}

@@ -280,3 +280,21 @@ def test_the_command_fits_saves_merges_and_predicts(tmp_path, capsys, monkeypatc
 
 def test_a_large_factor_suggests_absorbing():
     assert "y ~ x | worker" in str(gr.fit("y ~ x + C(worker)", linked(0, 250)))
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+def test_many_text_keys_stay_apart(kind, tmp_path):
+    """Some are prefixes of others, some are long, and some rows have none."""
+    rows = linked(0, 9000, 300).sample(fraction=1, shuffle=True, seed=0)
+    rows = rows.with_columns(worker=pl.when(pl.col("t") < 2.5).then("worker"))
+    name = pl.format("é{}{}", pl.lit("_" * 40).str.head(pl.col("worker") % 41), "worker")
+    named = rows.with_columns(worker=name.cast(kind), firm=pl.col("firm").cast(pl.String))
+    named.write_parquet(path := tmp_path / "rows.parquet")
+    frame = named.to_pandas().assign(firm=rows["firm"].to_numpy()).astype({"firm": "category"})
+    for cluster in ("worker", "year"):
+        expected = gr.fit("y ~ x | worker + firm^year", rows, cluster=cluster, where="z < 2")
+        for source in (named, named.to_arrow(), frame, path):
+            fit = gr.fit("y ~ x | worker + firm^year", source, cluster=cluster, where="z < 2")
+            assert_same(fit, expected)
+    means = expected.predict(rows, unseen="nan")
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(named, unseen="nan"), means, atol=1e-7)

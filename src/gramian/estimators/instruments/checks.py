@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,11 +14,11 @@ from gramian.estimators.instruments.two_stage import FirstStage, TwoStage
 from gramian.estimators.ols import LeastSquares
 from gramian.execution.rows import Rows
 from gramian.formula.terms import term_label
+from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import directions, located
 from gramian.gram.projection.whitening import Whitening, on_rows_of, whitening_of
-from gramian.gram.projection.within_rows import within_effects
 from gramian.inference import distributions
-from gramian.inference.covariance.robust import sandwich_of
+from gramian.inference.covariance.robust import Regression, sandwiches_of
 from gramian.inference.diagnostics.findings import Finding
 from gramian.inference.diagnostics.residual_tests import Statistic, chi_squared
 from gramian.inference.hypotheses.hypothesis import along
@@ -30,17 +31,6 @@ from gramian.present.wording import f_test_notes, heading
 
 _WEAK_BELOW = 10
 """Staiger and Stock's rule of thumb for the first stage's F."""
-
-
-class SecondPass(NamedTuple):
-    """What robust tests need."""
-
-    rows: Rows
-    errors: ErrorKind
-
-    def sandwich(self, estimate: TwoStage, own: Whitening, corrected: bool = True) -> Sandwich:
-        whitening = within_effects(own, estimate.whole)
-        return sandwich_of(estimate.whole, whitening, *self, estimate.exact, corrected)
 
 
 class InstrumentChecks(NamedTuple):
@@ -90,16 +80,6 @@ class InstrumentChecks(NamedTuple):
         return [Finding("weak_instruments", "Weak instruments", detail, advice)]
 
 
-def first_sandwiches(estimate: TwoStage, second: SecondPass) -> tuple[Sandwich, ...]:
-    owns = (
-        on_rows_of(
-            estimate.whole, functions, whitening_of(solution, second.rows.encoder, estimate.exact)
-        )
-        for solution, functions in estimate.first_stages.values()
-    )
-    return tuple(second.sandwich(estimate, own) for own in owns)
-
-
 def _strength(
     estimate: TwoStage, stage: FirstStage, excluded: Floats, sandwich: Sandwich | None
 ) -> Test:
@@ -114,48 +94,77 @@ def _strength(
     return Test(heading(first), notes, text, f, hypothesis.df, first.degrees, p)
 
 
-def _wu_hausman(estimate: TwoStage, second: SecondPass | None) -> Statistic:
-    """The test of the first stages' fitted values, once added to least squares."""
+class _Auxiliary(NamedTuple):
+    """A regression that serves a test."""
+
+    rows: Floats
+    """Its residual and its whitened columns, from the functions of all that was summed."""
+    sse: float
+    tested: Floats
+    """The response along the last of those columns."""
+
+    def whitening(self, main: Whitening) -> Whitening:
+        own = replace(main, combinations=self.rows, regressors=None, instruments=None)
+        return replace(
+            own, rank=self.rows.shape[1] - 1, expected=main.expected._replace(sse=self.sse)
+        )
+
+    def df_resid(self, gram: Gram) -> int:
+        return gram.nobs - gram.absorbed_rank - int(self.rows.shape[1] - 1)
+
+    def wald(self, gram: Gram, sandwich: Sandwich | None) -> float:
+        squares = math.fsum(self.tested**2)
+        if sandwich is not None:
+            basis = np.eye(len(sandwich.root))[-len(self.tested) :]
+            squares = sandwich.wald(basis, self.tested)
+        return squares * self.df_resid(gram) / self.sse
+
+
+def _augmented(estimate: TwoStage) -> _Auxiliary | None:
+    """For Wu-Hausman: least squares, with the first stages' fitted values added."""
     whole, ordinary = estimate.whole, estimate.ordinary
     own = directions(ordinary, [*np.flatnonzero(ordinary.factor.kept), ordinary.response])
     own = product(own, whole.functions_of(estimate.gram))
     columns = np.concatenate([own[:, :-1], estimate.projected, own[:, -1:]], axis=1)
     noise = np.append(np.full(columns.shape[1] - 1, 1e-9), -1e-300)
     factor = factor_of(quadratic(columns, whole.moments), noise)
-    effects, sse = factor.lower[0, -1][factor.kept], float(factor.pivots[-1])
-    rank, added = len(effects), len(effects) - ordinary.rank
-    df = degrees = whole.nobs - whole.absorbed_rank - rank
-    if not (added and df > 0 and ordinary.sse and sse > 1e-20 * ordinary.sse):
-        return Statistic(df=added, df_resid=max(df, 0))
-    squares = math.fsum(effects[-added:] ** 2)
-    if second is not None:
-        rows = product(
-            transposed(factor.inverse[:, :, [-1, *np.flatnonzero(factor.kept)]]), columns
-        )
-        base = estimate.structural_whitening(second.rows.encoder)
-        expected = base.expected._replace(sse=sse)
-        sandwich = second.sandwich(
-            estimate, replace(base, combinations=rows, rank=rank, expected=expected)
-        )
-        squares = sandwich.wald(np.eye(rank)[-added:], effects[-added:])
-        degrees = min(sandwich.errors.counts, default=df + 1) - 1
-    f = squares / added / (sse / df)
-    return Statistic(f, float(distributions.f_tail(f, added, degrees)), added, degrees)
+    rows = product(transposed(factor.inverse[:, :, [-1, *np.flatnonzero(factor.kept)]]), columns)
+    added = factor.lower[0, -1][factor.kept][ordinary.rank :]
+    found = _Auxiliary(rows, float(factor.pivots[-1]), added)
+    is_defined = len(added) and ordinary.sse and found.sse > 1e-20 * ordinary.sse
+    return found if is_defined and found.df_resid(whole) > 0 else None
 
 
-def _sargan(estimate: TwoStage, second: SecondPass | None) -> Statistic:
-    """What the instruments explain of the residual: n R², or with robust errors Hansen's J."""
-    solution, whole, count = estimate.solution, estimate.whole, estimate.basis.shape[1]
-    if not (spare := count - estimate.rank) or not estimate.sse:
-        return Statistic(df=spare)
-    left = estimate.in_basis(solution, [solution.response])[0, 0]
-    if second is None:
-        return chi_squared(whole.nobs * math.fsum(left**2) / estimate.sse, spare)
+def _overidentifying(estimate: TwoStage) -> _Auxiliary | None:
+    """For Sargan: the residual along the instruments' directions that the fit did not use up."""
+    solution, count = estimate.solution, estimate.basis.shape[1]
+    if count == estimate.rank or not estimate.sse or estimate.reduced.df_resid <= 0:
+        return None
     free = complement(estimate.in_basis(solution, solution.factor.kept)[0], np.eye(count))
-    base = estimate.structural_whitening(second.rows.encoder)
-    own = replace(base.along(product(widened(free), estimate.basis)), rank=spare)
-    squares = second.sandwich(estimate, own, corrected=False).wald(np.eye(spare), times(free, left))
-    return chi_squared(squares * (whole.nobs - whole.absorbed_rank - spare) / estimate.sse, spare)
+    residual = directions(solution, [solution.response])
+    residual = product(residual, estimate.whole.functions_of(estimate.gram))
+    rows = np.concatenate([residual, product(widened(free), estimate.basis)], axis=1)
+    left = estimate.in_basis(solution, [solution.response])[0, 0]
+    return _Auxiliary(rows, estimate.sse, times(free, left))
+
+
+def _wu_hausman(gram: Gram, found: _Auxiliary | None, sandwich: Sandwich | None) -> Statistic:
+    if found is None:
+        return Statistic(df=0)
+    counts, df = sandwich.errors.counts if sandwich else (), len(found.tested)
+    f, degrees = (
+        found.wald(gram, sandwich) / df,
+        min(counts) - 1 if counts else found.df_resid(gram),
+    )
+    return Statistic(f, float(distributions.f_tail(f, df, degrees)), df, degrees)
+
+
+def _sargan(gram: Gram, found: _Auxiliary | None, sandwich: Sandwich | None) -> Statistic:
+    """n R², or with robust errors Hansen's J."""
+    if found is None:
+        return Statistic(df=0)
+    factor = 1.0 if sandwich else gram.nobs / found.df_resid(gram)
+    return chi_squared(found.wald(gram, sandwich) * factor, len(found.tested))
 
 
 def _cragg_donald(estimate: TwoStage, excluded: int) -> float:
@@ -166,17 +175,38 @@ def _cragg_donald(estimate: TwoStage, excluded: int) -> float:
     return share / max(1 - share, 1e-300) * estimate.reduced.df_resid / excluded
 
 
-def check_instruments(
-    estimate: TwoStage, second: SecondPass | None = None, sandwiches: tuple[Sandwich, ...] = ()
-) -> InstrumentChecks:
-    """`sandwiches` are the first stages'."""
-    controls = located(estimate.regression_on(estimate.whole.formula.exogenous), estimate.reduced)[
-        0
-    ]
-    excluded = complement(controls, np.eye(estimate.reduced.rank))
+def _strengths(
+    estimate: TwoStage, sandwiches: Sequence[Sandwich | None]
+) -> tuple[dict[str, Test], float]:
+    controls = estimate.regression_on(estimate.whole.formula.exogenous)
+    excluded = complement(located(controls, estimate.reduced)[0], np.eye(estimate.reduced.rank))
     weak = {
-        name: _strength(estimate, stage, excluded, sandwiches[place] if sandwiches else None)
-        for place, (name, stage) in enumerate(estimate.first_stages.items())
+        name: _strength(estimate, stage, excluded, sandwich)
+        for (name, stage), sandwich in zip(estimate.first_stages.items(), sandwiches, strict=True)
     }
-    tests = _wu_hausman(estimate, second), _sargan(estimate, second)
-    return InstrumentChecks(weak, *tests, _cragg_donald(estimate, len(excluded)))
+    return weak, _cragg_donald(estimate, len(excluded))
+
+
+def classical_checks(estimate: TwoStage) -> InstrumentChecks:
+    weak, joint = _strengths(estimate, [None] * len(estimate.first_stages))
+    hausman = _wu_hausman(estimate.whole, _augmented(estimate), None)
+    sargan = _sargan(estimate.whole, _overidentifying(estimate), None)
+    return InstrumentChecks(weak, hausman, sargan, joint)
+
+
+def robust_checks(
+    estimate: TwoStage, rows: Rows, errors: ErrorKind
+) -> tuple[list[Sandwich], InstrumentChecks]:
+    """The sandwiches of the fit and of its first stages, and the checks under those errors."""
+    whole, main = estimate.whole, estimate.whitening(rows.encoder)
+    regressions = [Regression(main)]
+    for solution, functions in estimate.first_stages.values():
+        own = whitening_of(solution, rows.encoder, estimate.exact)
+        regressions.append(Regression(on_rows_of(whole, functions, own)))
+    count, augmented, spare = len(regressions), _augmented(estimate), _overidentifying(estimate)
+    regressions += [Regression(augmented.whitening(main))] if augmented else []
+    regressions += [Regression(spare.whitening(main), corrected=False)] if spare else []
+    found = sandwiches_of(whole, regressions, rows, errors, estimate.exact)
+    weak, joint = _strengths(estimate, found[1:count])
+    hausman = _wu_hausman(whole, augmented, found[count] if augmented else None)
+    return found[:count], InstrumentChecks(weak, hausman, _sargan(whole, spare, found[-1]), joint)

@@ -24,7 +24,6 @@ from gramian.gram.projection.predictor import (
     on_functions,
 )
 from gramian.gram.projection.whitening import Whitening, on_rows_of, whitening_of
-from gramian.gram.projection.within_rows import within_effects
 from gramian.gram.solutions.solution import Solution, solve, solve_projected
 from gramian.inference.sandwich import Sandwich
 from gramian.linalg.matrices import Floats, product, transposed, widened
@@ -69,16 +68,12 @@ class TwoStage(LeastSquares):
         """The whitened regressors' projections, as rows that combine the functions of `whole`."""
         return product(self.in_basis(self.solution, self.solution.factor.kept), self.basis)
 
-    def structural_whitening(self, encoder: Encoder) -> Whitening:
-        """For the residual and the whitened regressors themselves, before effects are absorbed."""
+    def whitening(self, encoder: Encoder) -> Whitening:
         exact = self.exact or self.reduced.inflation > EXACT_FROM_INFLATION
         own = whitening_of(self.solution, encoder, exact)
-        return on_rows_of(self.whole, self.whole.functions_of(self.gram), own)
-
-    def whitening(self, encoder: Encoder) -> Whitening:
-        own = self.structural_whitening(encoder)
+        own = on_rows_of(self.whole, self.whole.functions_of(self.gram), own)
         own = replace(own, regressors=own.combinations[:, 1:], instruments=self.basis)
-        return within_effects(own.along(self.projected), self.whole)
+        return own.along(self.projected)
 
     def on(self, gram: Gram, threads: Threads) -> TwoStage:
         return two_stage(gram, self.sandwich, self.rank_tol, self.exact, threads)

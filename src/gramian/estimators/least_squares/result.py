@@ -15,9 +15,8 @@ from gramian.errors import GramianError
 from gramian.estimators.base import Settings, immutable
 from gramian.estimators.instruments.checks import (
     InstrumentChecks,
-    SecondPass,
-    check_instruments,
-    first_sandwiches,
+    classical_checks,
+    robust_checks,
 )
 from gramian.estimators.instruments.two_stage import TwoStage, two_stage
 from gramian.estimators.least_squares.error_options import (
@@ -44,6 +43,7 @@ from gramian.gram.projection.predictor import Predictor, least_squares_predictor
 from gramian.gram.solutions.collinearity import condition_number
 from gramian.gram.solutions.solution import Solution, solve
 from gramian.inference import distributions
+from gramian.inference.covariance.robust import Regression, sandwiches_of
 from gramian.inference.diagnostics.findings import Finding
 from gramian.inference.diagnostics.influence import COLUMNS, influence_frames
 from gramian.inference.diagnostics.residual_tests import Statistic
@@ -159,15 +159,15 @@ class Fit(ModelWithIntervals):
     def _with_errors(self, rows: Rows, request: ErrorRequest) -> Fit:
         """The same fit with robust errors, from a further pass over its rows."""
         estimate, rows = self._solution, for_second_pass(self.gram, rows, request)
-        sandwich = estimate.robust(rows, request.errors)
-        fit = replace(
-            self, settings=replace(self.settings, errors=sandwich.errors), _sandwich=sandwich
-        )
+        checks, errors = None, request.errors
         if isinstance(estimate, TwoStage):
-            firsts = first_sandwiches(estimate, second := SecondPass(rows, request.errors))
-            checks = check_instruments(estimate, second, firsts)
-            fit = replace(fit, _first_sandwiches=firsts)._with(_checks=checks)
-        return fit._with(_solution=replace(estimate, sandwich=sandwich))
+            (sandwich, *firsts), checks = robust_checks(estimate, rows, errors)
+        else:
+            own = [Regression(estimate.whitening(rows.encoder))]
+            sandwich, *firsts = sandwiches_of(self.gram, own, rows, errors, estimate.exact)
+        settings = replace(self.settings, errors=sandwich.errors)
+        fit = replace(self, settings=settings, _sandwich=sandwich, _first_sandwiches=tuple(firsts))
+        return fit._with(_solution=replace(estimate, sandwich=sandwich), _checks=checks)
 
     def _solution_for(self, rows: Rows) -> LeastSquares:
         """The solution, with all that a further pass over these rows needs."""
@@ -346,7 +346,7 @@ class Fit(ModelWithIntervals):
     def _checks(self) -> InstrumentChecks | None:
         if not self.gram.formula.instruments:
             return None
-        return check_instruments(cast(TwoStage, self._solution))
+        return classical_checks(cast(TwoStage, self._solution))
 
     @cached_property
     def first_stage(self) -> dict[str, Fit]:

@@ -16,7 +16,12 @@ from gramian.estimators.new_rows import own_rows
 from gramian.execution.rows import Rows
 from gramian.gram.gram import Gram
 from gramian.gram.projection.whitening import Rereader
-from gramian.gram.projection.within_rows import WithinWhitening, can_whiten, space_of
+from gramian.gram.projection.within_rows import (
+    WithinWhitening,
+    can_whiten,
+    space_of,
+    within_effects,
+)
 from gramian.gram.summation.one_pass import summarize_rows
 from gramian.inference.diagnostics.influence import Influence
 from gramian.inference.estimate import Estimate
@@ -96,7 +101,7 @@ def influence_of(
 ) -> tuple[Rows, Influence]:
     gram, exact = estimate.summed, True
     rows = for_second_pass(gram, rows, request)
-    whitening = estimate.whitening(rows.encoder)
+    whitening = within_effects(estimate.whitening(rows.encoder), gram)
     if isinstance(whitening, WithinWhitening):
         absorption = gram.absorption
         exact = can_whiten(absorption, absorption.leading)

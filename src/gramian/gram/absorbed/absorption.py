@@ -73,7 +73,7 @@ class Absorption:
     def __init__(self, summary: LevelSums, total: Sums, design: Design, threads: Threads) -> None:
         self.summary, self.threads, effects = summary, threads, summary.effects
         pairs = zip(effects, summary.tables, strict=True)
-        self.terms = [terms_of(effect, table, summary.outline) for effect, table in pairs]
+        self.terms = [terms_of(effect, table, summary.outline, threads) for effect, table in pairs]
         self.locator = Locator(summary.indexes, [terms.slopes for terms in self.terms])
         self.singletons = singletons = singletons_of(summary)
         if not singletons.alive[0].any():
@@ -125,7 +125,7 @@ class Absorption:
     def _solved(self, solver: Solver, total: Sums, design: Design) -> Floats:
         schur, size, x = self._schur, total.numbering.size, None
         width = schur.sums.shape[2]
-        floor = padded(_FLOOR * total.moments[0].diagonal()[None])[0]
+        floor = padded(_FLOOR * total.moments[0].diagonal())
         floor[~_needed(total, width)] = np.inf
         for _ in range(_MOST_ROUNDS):
             leading, left, explained = schur.fit_leading(x)
@@ -133,7 +133,7 @@ class Absorption:
             if not schur.size:
                 self._parts = leading, np.zeros((0, width)), np.zeros((0, width))
                 return within
-            squares, share = padded(within[0].diagonal()[None])[0], _FIRST_SHARE * (x is None)
+            squares, share = padded(within[0].diagonal()), _FIRST_SHARE * (x is None)
             found = solver.solve(np.ascontiguousarray(left[:, 0]), squares, share, floor)
             within = plus(within, -_from_upper(widened(found.gain), size))
             rounding = _ROUNDING * column_dots(found.x * schur.diagonal[:, None], found.x)
@@ -148,7 +148,7 @@ class Absorption:
     def coef(self) -> list[Floats]:
         """For each effect, shaped (levels, terms, functions). The functions are padded."""
         leading, earlier, last = self._parts
-        tables = self._schur.by_effect(last, np.ascontiguousarray(leading[:, 0]))
+        tables = self._schur.by_effect(last, leading.copy())
         starts = dict(zip(self._schur.others, self._schur.firsts, strict=False))
         for effect, start in starts.items():
             own = tables[effect]

@@ -16,7 +16,7 @@ from gramian.gram.absorbed.schur import DenseBlock, Schur
 from gramian.kernels.absorbed import laplacian
 from gramian.kernels.absorbed.tables import add_product, add_scaled, column_dots, products
 from gramian.linalg.matrices import Floats
-from gramian.linalg.tall import multiplied
+from gramian.linalg.tall import multiplied, tall
 from gramian.rows.keys import Codes
 
 _CRAWL = 0.1
@@ -118,7 +118,7 @@ class Solver:
         self, residual: Floats, squares: Floats, share: float, floor: Floats
     ) -> tuple[Floats, Floats]:
         """The solution and the last r'z. It overwrites the residual."""
-        (x, z, direction, product), effort = np.zeros((4, *residual.shape)), 1
+        (x, z, direction, product), effort = tall((4, *residual.shape)), 1
         last, stalled = np.full(len(floor), np.inf), np.zeros(len(floor), bool)
         for step in range(_MOST_STEPS):
             z[:] = residual

@@ -22,6 +22,7 @@ from gramian.linalg.matrices import Floats, times, widened
 
 _MOST_SMALL_LEVELS = 512
 _MOST_POTENTIALS = 2**25
+_STRETCH = 2**13
 NULLS = 2
 """The random null vectors that are kept. A row passes one by chance once in ten million."""
 
@@ -35,7 +36,7 @@ class Components(NamedTuple):
 
     @property
     def number(self) -> int:
-        return int(self.labels[0].max()) + 1
+        return int(min(self.labels, key=len).max()) + 1
 
 
 class Connections(NamedTuple):
@@ -54,7 +55,7 @@ def _components(links: Sequence[Links], alive: Sequence[Mask], pair: tuple[int, 
     parents, sets = np.arange(len(alive[small]), dtype=np.int32), np.count_nonzero(alive[small])
     for part in links:
         sets = join(part.codes[large], part.codes[small], met, parents, sets)
-    labels = {effect: np.zeros(len(alive[effect]), np.int64) for effect in pair}
+    labels = {effect: np.broadcast_to(np.int64(0), len(alive[effect])) for effect in pair}
     if sets > 1:
         flatten(parents)
         roots = (parents == np.arange(len(parents))) & alive[small]
@@ -100,8 +101,8 @@ def _cycle_rank(
     earlier = np.full((len(effects), levels[effects[0]]), -1, np.int32)
     done, goal = 0, 4096
     for part in links:
-        for start in range(0, part.codes.shape[1], 2**14):
-            codes = part.codes[effects, start : start + 2**14]
+        for start in range(0, part.codes.shape[1], _STRETCH):
+            codes = part.codes[effects, start : start + _STRETCH]
             add_cycles(codes, firsts[:-1], earlier, parents, sizes, potentials, products)
             if (done := done + codes.shape[1]) >= goal:
                 if np.count_nonzero(factor_of(widened(products)).kept) >= bound:

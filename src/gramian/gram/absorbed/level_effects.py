@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from gramian.io.codec import Document, decoded, encoded, require
 from gramian.io.lazy_polars import pl
 from gramian.io.subsets import column_at
 from gramian.linalg.matrices import Floats
+from gramian.linalg.tall import padded
 from gramian.rows.encoder import Block
 from gramian.rows.keys import as_labels, spelled
 
@@ -67,6 +69,10 @@ class LevelEffects:
             tables.append(table)
         return cls(absorption.locator, tables, constant, absorption.connections.pairs)
 
+    @cached_property
+    def _padded(self) -> list[Floats]:
+        return list(map(padded, self.tables))
+
     def in_rows(self, block: Block, chunk: Chunk, refuse: bool) -> tuple[Floats, Mask]:
         """The effects' sum in each row, and under it minus their part of each aliased column.
 
@@ -82,7 +88,7 @@ class LevelEffects:
                 raise _unknown([effect], block, chunk, unseen, "a level that the fit never saw")
             usable = usable & (codes >= 0)
         values = np.zeros((self.tables[0].shape[2], block.rows))
-        subtract(self.tables, located, values)
+        subtract(self._padded, located, values)
         unlinked = usable & (np.abs(values[-NULLS:]) > 1).any(axis=0)
         if refuse and unlinked.any():
             cause = "but the fitted rows do not link these levels, or determine their slopes"

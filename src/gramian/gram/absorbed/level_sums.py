@@ -23,7 +23,8 @@ from gramian.kernels.absorbed.level_sums import read_column, sum_by_level
 from gramian.kernels.absorbed.tables import add_paired
 from gramian.kernels.arithmetic.lanes import QUAD, round_up
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ROUNDING
-from gramian.linalg.matrices import Floats, aligned_zeros, product
+from gramian.linalg.matrices import Floats, product
+from gramian.linalg.tall import tall
 from gramian.rows.encoder import Block
 from gramian.rows.key_index import CellIndex
 from gramian.threads import memory_limit
@@ -54,10 +55,6 @@ def variables_of(layout: Layout, effect: Effect) -> Indices:
     return np.array([0, *(layout.variable_numbers[node.text] for node in effect.slopes)])
 
 
-def _paired_zeros(levels: int, terms: int, width: int) -> Floats:
-    return aligned_zeros(levels * terms * 2, width).reshape(levels, terms, 2, width)
-
-
 def _is_near(outline: Sums, total: Sums) -> bool:
     """Whether a frame still suits all the rows so far."""
     count = outline.frame.shape[1]
@@ -81,7 +78,7 @@ def _moved(table: Floats, effect: Effect, source: Sums, target: Sums) -> Floats:
     terms = change[:, theirs[:, None], own]
     weight_shift = 2 * int(source.frame[EXPONENT, 0] - target.frame[EXPONENT, 0])
     levels, size = len(table), change.shape[1]
-    moved = _paired_zeros(levels, len(own), round_up(size, QUAD))
+    moved = tall((levels, len(own), 2, round_up(size, QUAD)))
     for start in range(0, levels, 2**14):
         part = table[start : start + 2**14, :, :, : change.shape[2]].transpose(2, 3, 1, 0)
         part = product(change, part.reshape(2, change.shape[2], -1)).reshape(2, size, len(own), -1)
@@ -98,7 +95,7 @@ class LevelSums:
         self.outline, effects = _outline_of(total), total.layout.formula.effects
         self.indexes = [CellIndex(len(effect.keys)) for effect in effects]
         width = round_up(total.numbering.size, QUAD)
-        self._tables = [_paired_zeros(0, 1 + len(effect.slopes), width) for effect in effects]
+        self._tables = [np.zeros((0, 1 + len(effect.slopes), 2, width)) for effect in effects]
         self._rows = [np.zeros(0, np.int64) for _ in effects] if counts_rows else []
         self.links: list[Links] = []
         """Only if there are several effects."""
@@ -122,7 +119,8 @@ class LevelSums:
         if self._rows:
             return self._rows[effect][: self.levels[effect]]
         unit, rows = 4.0 ** self.outline.frame[EXPONENT, 0], np.empty(self.levels[effect], np.int64)
-        return np.multiply(self.tables[effect][:, 0, 0, 0], unit, out=rows, casting="unsafe")
+        np.multiply(self.tables[effect][:, 0, 0, 0], unit, out=rows, casting="unsafe")
+        return rows
 
     @property
     def nbytes(self) -> int:
@@ -144,7 +142,7 @@ class LevelSums:
                 )
             # Pages that are never touched cost nothing, so a generous guess saves copying.
             room = min(int(1.1 * count / share) if share else 2 * count, most)
-            self._tables[number] = _paired_zeros(max(room, count), table.shape[1], table.shape[3])
+            self._tables[number] = tall((max(room, count), *table.shape[1:]))
             self._tables[number][: len(table)] = table
             if self._rows:
                 self._rows[number] = np.append(
@@ -170,11 +168,11 @@ class LevelSums:
         weights = block.held[0]
         used = None if weights is None or weights.all() else np.flatnonzero(weights)
         weights = np.zeros(0) if weights is None or weights.dtype == bool else weights.astype(float)
-        codes = np.empty((len(self.effects), block.rows), np.int32)
+        codes = tall((len(self.effects), block.rows), np.int32, zeros=False)
         for effect, index, own in zip(self.effects, self.indexes, codes, strict=True):
             keys = keys_for(block, effect)
             if used is None:
-                own[:] = index.numbers(keys, True)
+                index.numbers(keys, True, own)
             else:
                 own[:] = -1
                 own[used] = index.numbers([column_at(key, used) for key in keys], True)

@@ -9,7 +9,8 @@ import numpy as np
 
 from gramian.gram.absorbed.level_sums import keys_for, slopes_of
 from gramian.gram.absorbed.terms import Slopes
-from gramian.kernels.absorbed.tables import subtract_by_level
+from gramian.kernels.absorbed.tables import add_by_row, subtract_transposed
+from gramian.kernels.arithmetic.lanes import QUAD, round_up
 from gramian.linalg.matrices import Floats
 from gramian.linalg.tall import multiplied, padded
 from gramian.rows.encoder import Block
@@ -49,10 +50,12 @@ def subtract(
     tables: Sequence[Floats], located: Sequence[Located], values: Floats, rows: slice = slice(None)
 ) -> None:
     """Take from each row of `values` the effects in that column of the tables."""
+    sums = np.zeros((values.shape[1], round_up(len(values), QUAD)))
     for table, (codes, terms) in zip(tables, located, strict=True):
-        assert values.shape[1] == len(codes[rows]) and len(values) <= table.shape[2]
+        assert len(sums) == len(codes[rows]) and sums.shape[1] <= table.shape[2]
         for term, multipliers in enumerate(terms):
-            subtract_by_level(values, codes[rows], multipliers[rows], table, term)
+            add_by_row(sums, codes[rows], multipliers[rows], table, term)
+    subtract_transposed(values, sums)
 
 
 def combined(tables: Sequence[Floats], rows: Floats) -> list[Floats]:

@@ -18,8 +18,8 @@ from gramian.kernels.absorbed.tables import add_paired, paired_products
 from gramian.kernels.arithmetic.lanes import QUAD, round_up
 from gramian.kernels.rowwise.frame import EXPONENT
 from gramian.linalg.cholesky import ALWAYS_OUT, factorize, rules_of
-from gramian.linalg.matrices import Floats, aligned_zeros, plus, widened
-from gramian.linalg.tall import padded
+from gramian.linalg.matrices import Floats, plus, widened
+from gramian.linalg.tall import padded, tall
 from gramian.threads import Threads
 
 _SHARED_FROM = 50_000
@@ -48,7 +48,7 @@ def cross_sums(left: Floats, right: Floats, threads: Threads) -> Floats:
 def _grouped(summary: LevelSums, terms: Sequence[EffectTerms], order: list[int]) -> Grouped:
     """The links, sorted by the level of the first effect in `order`."""
     leading, links, formula = order[0], summary.links, summary.outline.layout.formula
-    starts, rising, last = np.zeros(terms[leading].levels + 1, np.int64), True, 0
+    starts, rising, last = tall((terms[leading].levels + 1,), np.int64), True, 0
     for part in links:
         own = part.codes[leading]
         rising &= elimination.count_codes(own, starts[1:]) and own[0] >= last
@@ -62,9 +62,9 @@ def _grouped(summary: LevelSums, terms: Sequence[EffectTerms], order: list[int])
             rows.append((place - 1, first + term, count, -1 if plain else len(sloped)))
             sloped += [] if plain else [(effect, term)]
         first += len(terms[effect].norms) if place else 0
-    total, free, done = count_of(links), starts.copy(), 0
+    total, free, done = count_of(links), starts if rising else starts.copy(), 0
     codes, multipliers = (
-        np.empty((len(order) - 1, total), np.int32),
+        tall((len(order) - 1, total), np.int32, zeros=False),
         np.empty((len(sloped), 2, total)),
     )
     unsorted = np.ldexp(weights_of(links), -2 * int(summary.outline.frame[EXPONENT, 0]))
@@ -133,7 +133,7 @@ class Schur:
             cuts[1:-1] = np.searchsorted(starts, np.arange(1, count) * links // count).tolist()
 
         def run(span: tuple[int, int]) -> Floats:
-            work(*span, out := aligned_zeros(1, size).reshape(shape))
+            work(*span, out := tall(shape))
             return out
 
         total, *others = self.threads.each(run, pairwise(cuts))
@@ -150,7 +150,7 @@ class Schur:
 
     def times(self, x: Floats, columns: range, rows: range) -> Floats:
         """A block of the Schur complement times x. Each range holds whole effects' unknowns."""
-        whole = np.zeros((self.size, x.shape[1]))
+        whole = tall((self.size, x.shape[1]))
         whole[columns.start : columns.stop] = x
         sources, targets = self._terms_in(columns), self._terms_in(rows)
 
@@ -182,14 +182,15 @@ class Schur:
         """Given the others' coefficients: the leading effect's best ones, what is then left of the
         normal equations, and what all of them take from the functions' products."""
         sums = self.terms[self.leading].sums
-        coef, given = np.empty_like(sums), sums[:0] if x is None else x
+        width, given = sums.shape[2], sums[:0] if x is None else x
+        coef = tall((len(sums), width), zeros=False)
 
         def work(start: int, stop: int, out: Floats) -> None:
             elimination.fit_leading(self.links, start, stop, sums, given, coef, out)
 
-        left = self.sums.copy()
-        add_paired(left, self._in_parts(work, *left.shape), -1.0)
-        explained = cross_sums(coef, sums, self.threads)
+        left, out = self.sums.copy(), self._in_parts(work, self.size + width, 2, width)
+        add_paired(left, out, -1.0)
+        explained = out[self.size :].swapaxes(0, 1)
         if x is not None:
             explained = plus(explained, cross_sums(x, self.sums, self.threads))
             explained = plus(explained, cross_sums(left, x, self.threads))

@@ -9,11 +9,13 @@ import numpy as np
 from gramian.formula.parts import Effect
 from gramian.gram.absorbed.level_sums import variables_of
 from gramian.gram.sums import Sums
-from gramian.kernels.absorbed.level_sums import evaluate_term, orthogonalize, sums_in_bases
+from gramian.kernels.absorbed.level_sums import evaluate_term, orthogonalize
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ROUNDING
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.linalg.matrices import Floats
+from gramian.linalg.tall import tall
 from gramian.rows.keys import Codes
+from gramian.threads import Threads
 
 
 class Slopes(NamedTuple):
@@ -51,9 +53,11 @@ class EffectTerms(NamedTuple):
         return np.asarray(self.norms[:, 0] > 0).reshape(self.levels, -1)
 
 
-def terms_of(effect: Effect, table: Floats, outline: Sums) -> EffectTerms:
+def terms_of(effect: Effect, table: Floats, outline: Sums, threads: Threads) -> EffectTerms:
     if not effect.slopes:
-        return EffectTerms(effect, table[:, 0], table[:, 0, :, 0].copy(), None)
+        norms = tall((len(table), 2), zeros=False)
+        norms[:, 0], norms[:, 1] = table[:, 0, :, 0].T
+        return EffectTerms(effect, table[:, 0], norms, None)
     variables = variables_of(outline.layout, effect)
     frame = outline.frame[:, variables].copy()
     frame[EXPONENT] = np.exp2(-frame[EXPONENT])
@@ -64,9 +68,13 @@ def terms_of(effect: Effect, table: Floats, outline: Sums) -> EffectTerms:
         first[:, :, 0] = origins.T
     rounding = frame[ROUNDING] * (variables > 0)
     noise = np.stack([GRAM_ROUNDING + rounding, rounding * np.abs(origins[ORIGIN])])
-    bases = np.tile(first[-effect.terms :], (len(table), 1, 1, 1))
-    norms = np.zeros((len(table), effect.terms, 2))
-    orthogonalize(table, variables, noise, bases, norms)
-    sums = sums_in_bases(table, bases).reshape(-1, *table.shape[2:])
+    first, shape = first[-effect.terms :], (len(table), effect.terms, 2)
+    bases, sums = (np.empty((*shape, size)) for size in (len(variables), table.shape[3]))
+    norms = np.zeros(shape)
+
+    def some(own: slice) -> None:
+        orthogonalize(table[own], variables, noise, first, bases[own], norms[own], sums[own])
+
+    threads.each(some, (slice(start, start + 2**15) for start in range(0, len(table), 2**15)))
     slopes = Slopes(bases, frame[:ROUNDING, 1:].copy())
-    return EffectTerms(effect, sums, norms.reshape(-1, 2), slopes)
+    return EffectTerms(effect, sums.reshape(-1, *table.shape[2:]), norms.reshape(-1, 2), slopes)

@@ -5,7 +5,7 @@ All is in the Gram's scaled units, where the weights w give Σ w q q' = I and Σ
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ class Rereader(Encoder):
         columns = tuple(dict.fromkeys((*own.columns, *self.beside)))
         times = set(self.beside) - self.categories  # a time is a number, though it be a factor too
         categories = (own.categories - times) | (self.categories - taken)
-        return replace(own, columns=columns, categories=categories)
+        return replace(own, columns=columns, categories=categories, keys=own.keys - times)
 
 
 class Slab(NamedTuple):
@@ -70,12 +70,18 @@ class Slab(NamedTuple):
     weights: Floats | None
     further: Floats | None = None
     """What each row's leverage has beyond |q|², at a weight of 1."""
+    scored: bool = False
+    """Whether the whitened rows are multiplied by their residuals already."""
+
+    @property
+    def factors(self) -> Floats:
+        """What the whitened rows still lack of their unweighted scores."""
+        return np.ones(self.values.shape[1]) if self.scored else np.asarray(self.values[0])
 
     @property
     def pulls(self) -> Floats:
         """w e: a row's score is this times q."""
-        residuals: Floats = self.values[0]
-        return residuals if self.weights is None else residuals * self.weights
+        return self.factors if self.weights is None else self.factors * self.weights
 
     def place(self, chunk: Chunk, row: int) -> str:
         return chunk.place(int(np.arange(chunk.rows)[self.rows][row]))
@@ -93,6 +99,17 @@ class RowsSeen(NamedTuple):
     def with_rows(self, residuals: Floats, weights: Floats | None) -> RowsSeen:
         pulls = residuals if weights is None else residuals * weights
         return self.plus(RowsSeen(len(residuals), float(np.einsum("i,i", pulls, residuals))))
+
+
+def _as_scores(values: Floats, ranks: tuple[int, ...]) -> Floats:
+    """The first residual, and then each regression's whitened rows times its own."""
+    scores, start = np.empty((1 + sum(ranks), values.shape[1])), 0
+    scores[0] = values[0]
+    for number, rank in enumerate(ranks):
+        own = values[start + number : start + number + 1 + rank]
+        np.multiply(own[1:], own[0], out=scores[1 + start : 1 + start + rank])
+        start += rank
+    return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +136,8 @@ class Whitening:
     """The whitened instruments, with the controls."""
     fitted_at: int | None = None
     """Which of the combinations is the fitted mean."""
+    ranks: tuple[int, ...] = ()
+    """Those of several regressions whose combinations stand under one another."""
 
     @property
     def counted(self) -> bool:
@@ -191,7 +210,7 @@ class Whitening:
     def scores(self, slab: Slab, power: float, out: Floats) -> Mask:
         """Write w e q / (1 - leverage)**power, and mark the rows of leverage 1."""
         own = np.atleast_1d(self.row_weights(slab.weights))
-        pulls = self.pulls(slab.values[0], slab.weights)
+        pulls = self.pulls(slab.factors, slab.weights)
         further = np.zeros(0) if slab.further is None else slab.further
         return np.asarray(scores.fill_scores(slab.values[1:], pulls, own, further, power, out))
 
@@ -222,15 +241,17 @@ class Whitening:
                 values = np.empty((count, rows.stop - start))
             span = (start, rows.stop)
             self.project(block, count, values, 0, span)
-            further = self.further_leverage(block, rows)
+            own = _as_scores(values, self.ranks) if self.ranks else values
+            slab = Slab(rows, own, None, self.further_leverage(block, rows), bool(self.ranks))
             if weights is None:
-                yield Slab(rows, values, None, further)
+                yield slab
             elif (used := weights[rows] > 0).all():
-                yield Slab(rows, values, weights[rows], further)
+                yield slab._replace(weights=weights[rows])
             elif used.any():
                 positions = np.flatnonzero(used) + start
-                further = None if further is None else further[used]
-                yield Slab(positions, values.compress(used, axis=1), weights[positions], further)
+                further = None if slab.further is None else slab.further[used]
+                own = own.compress(used, axis=1)
+                yield Slab(positions, own, weights[positions], further, slab.scored)
 
     def row_weights(self, weights: Floats | None) -> Floats | float:
         """The weight of one observation: with frequency weights, of one of a row's copies."""
@@ -298,3 +319,11 @@ def on_rows_of(gram: Gram, functions: Floats, own: Whitening) -> Whitening:
         combinations=product(own.combinations, functions),
         by_levels=False,
     )
+
+
+def stacked(parts: Sequence[Whitening]) -> Whitening:
+    """Several regressions on the same rows, for one pass over their scores."""
+    ranks = tuple(part.rank for part in parts)
+    combinations = np.concatenate([part.combinations for part in parts], axis=1)
+    exact = any(part.exact for part in parts)
+    return replace(parts[0], combinations=combinations, rank=sum(ranks), ranks=ranks, exact=exact)

@@ -106,19 +106,32 @@ class _Scores(NamedTuple):
         add_by_key(sums, codes, slab.values[1:], slab.pulls)
 
 
+def _clusters(block: Block, chunk: Chunk, name: str) -> Keys:
+    """The levels of an absorbed effect have their numbers already."""
+    for effect, located in zip(
+        block.functions[0].formula.effects, block.located or (), strict=True
+    ):
+        if effect.keys[0].kind == "name" and effect.name == name and len(effect.keys) == 1:
+            least, most = located.codes.min(), located.codes.max()
+            if most - least > block.rows:
+                return coded(located.codes)
+            return Keys(located.codes - least, np.arange(least, most + 1, dtype=np.int32))
+    return keys_of(chunk.columns[name])
+
+
 def _sums_of_chunk(
     whitening: Whitening, columns: tuple[str, ...], summand: Summand, chunk: Chunk
 ) -> ClusterSums:
-    if not chunk.rows:
-        return ClusterSums(RowsSeen(), [])
-    seen, ways = RowsSeen(), [keys_of(chunk.columns[name]) for name in columns]
+    seen, (block, weights) = RowsSeen(), whitening.encode(chunk)
+    if block.layout is None:
+        return ClusterSums(seen, [])
+    ways = [_clusters(block, chunk, name) for name in columns]
     gaps = [way.codes < 0 if way.codes.min() < 0 else None for way in ways]
     codes, names = _crossed(
         [way if len(way.values) else way._replace(values=np.zeros(1)) for way in ways]
     )
     require_room(len(names[0]), summand.width)
     sums, used = np.zeros((len(names[0]), summand.width)), np.zeros(len(names[0]), bool)
-    block, weights = whitening.encode(chunk)
     for slab in whitening.slabs_of(block, weights):
         for name, missing in zip(columns, gaps, strict=True):
             require_present(chunk, name, missing, slab)

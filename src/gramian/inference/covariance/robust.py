@@ -6,50 +6,56 @@ The small-sample factors are those of R's `sandwich`; with effects or instrument
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from itertools import accumulate, pairwise
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from gramian.errors import GramianError, listed
 from gramian.execution.rows import Rows
 from gramian.gram.gram import Gram
-from gramian.gram.projection.whitening import SMALL_ROWS, Whitening
-from gramian.gram.projection.within_rows import WithinWhitening, can_whiten, space_of
+from gramian.gram.projection.whitening import SMALL_ROWS, Whitening, stacked
+from gramian.gram.projection.within_rows import (
+    WithinWhitening,
+    can_whiten,
+    space_of,
+    within_effects,
+)
 from gramian.inference.covariance.clustered import cluster_sums, require_clusters
 from gramian.inference.covariance.driscoll_kraay import driscoll_kraay
 from gramian.inference.covariance.heteroskedastic import Meat, meat_by_levels, meat_by_rows
 from gramian.inference.covariance.jackknife import jackknife
 from gramian.inference.covariance.newey_west import serial_meat, usual_lags
 from gramian.inference.panel import Panel
-from gramian.inference.sandwich import ErrorKind, Sandwich
+from gramian.inference.sandwich import ErrorKind, RobustKind, Sandwich
 from gramian.linalg.cholesky import certifies
 from gramian.linalg.cross_products import cross_products, root_of
 from gramian.threads import ONE_THREAD
 
+_WITHOUT_LEVERAGE: dict[str, RobustKind] = {"hc2": "hc0", "hc3": "hc0", "cr3": "cluster"}
 _MOST_LAGS = 10_000
 """Across gaps, a lag may reach further than there are rows."""
 
 
 def _clustered(
-    gram: Gram, rows: Rows, whitening: Whitening, errors: ErrorKind, corrected: bool
-) -> Sandwich:
-    """G / (G - 1) times (n - 1) / (n - K), where K does not count levels nested in clusters."""
+    gram: Gram, rows: Rows, whitening: Whitening, errors: ErrorKind
+) -> tuple[Sandwich, int]:
+    """Also how many absorbed levels do not count as parameters, being nested in the clusters."""
     found, formula = cluster_sums(rows, whitening, errors.cluster), gram.formula
     ways = found.by_way()
-    counts, rank = require_clusters(errors.cluster, ways), whitening.rank + gram.absorbed_rank
+    counts = require_clusters(errors.cluster, ways)
+    roots = [root_of(cross_products(sums.T)) for sums in ways]
+    if not (formula.effects or formula.instruments):  # each way has a factor G / (G - 1) of its own
+        for root, sums in zip(roots, ways, strict=True):
+            root *= math.sqrt((1 - 1 / min(counts)) / (1 - 1 / len(sums)))
     nested = sorted({e for e, _ in found.nesting.nested() if formula.effects[e].intercept})
-    if nested:
-        rank -= gram.absorption.joint_rank(nested) - 1
-    roots, in_fixest = [], bool(formula.effects or formula.instruments)
-    for sums in ways:
-        clusters = min(counts) if in_fixest else len(sums)
-        factor = clusters / (clusters - 1) * (gram.nobs - 1) / max(gram.nobs - rank, 1)
-        roots.append(root_of(cross_products(sums.T)) * math.sqrt(factor if corrected else 1))
     nothing = np.zeros((whitening.rank, 0))
     overlap = roots[2] if len(roots) > 1 else nothing
-    return Sandwich(errors._replace(counts=counts), np.hstack(roots[:2]), overlap, nothing)
+    sandwich = Sandwich(errors._replace(counts=counts), np.hstack(roots[:2]), overlap, nothing)
+    return sandwich, gram.absorption.joint_rank(nested) - 1 if nested else 0
 
 
 def _certified(
@@ -107,40 +113,62 @@ def _serial(gram: Gram, whitening: Whitening, errors: ErrorKind) -> tuple[Whiten
     return whitening, errors
 
 
-def sandwich_of(
-    gram: Gram,
-    whitening: Whitening,
-    rows: Rows,
-    errors: ErrorKind,
-    exact: bool,
-    corrected: bool = True,
-) -> Sandwich:
-    """`rows` are the Gram's own, with the columns that `errors` names.
-
-    Unless `corrected`, there are no small-sample factors and no allowance for leverage.
-    """
-    count, rank, sse = gram.nobs, whitening.rank, whitening.expected.sse
-    rows, df = rows._replace(encoder=whitening.encoder), count - gram.absorbed_rank - rank
-    kind, factor = errors.kind, 1.0
-    if kind == "hac":
+def _meat(
+    gram: Gram, whitening: Whitening, rows: Rows, errors: ErrorKind, exact: bool
+) -> tuple[Sandwich, int]:
+    """The scores' covariance, before any small-sample factor; and the nested levels."""
+    rows, whitening = rows._replace(encoder=whitening.encoder), within_effects(whitening, gram)
+    if errors.kind == "cr3":
+        return jackknife(gram, rows, whitening, errors), 0
+    if errors.cluster:
+        return _clustered(gram, rows, whitening, errors)
+    if errors.kind == "dk":
+        return driscoll_kraay(rows, whitening, errors), 0
+    if errors.kind == "hac":
         whitening, errors = _serial(gram, whitening, errors)
-    elif kind.startswith("hc") and not corrected:
-        errors = errors._replace(kind="hc0")
-    elif kind in ("hc2", "hc3") and isinstance(whitening, WithinWhitening):
-        whitening = _with_leverage(whitening, gram, kind)
-    if kind == "cr3" and corrected:
-        found = jackknife(gram, rows, whitening, errors)
-    elif errors.cluster:
-        found = _clustered(gram, rows, whitening, errors, corrected)
-    elif kind == "dk":
-        found = driscoll_kraay(rows, whitening, errors)
-        periods = found.errors.counts[0]
-        factor = periods / (periods - 1) * (count - 1) / max(df, 1)
-    else:
-        found = _unclustered(rows, whitening, errors, exact or count < SMALL_ROWS)
-        factor = count / max(df, 1) if kind == "hc1" else 1.0
-    if not sse or df <= 0:  # σ is zero or undefined, and so is any multiple of it
-        nothing = np.zeros((rank, 0))
-        return Sandwich(found.errors, np.eye(rank), nothing, nothing)
-    scale = math.sqrt((factor if corrected else 1.0) * df / sse)
-    return replace(found, root=found.root * scale, overlap=found.overlap * scale)
+    elif errors.kind in ("hc2", "hc3") and isinstance(whitening, WithinWhitening):
+        whitening = _with_leverage(whitening, gram, errors.kind)
+    return _unclustered(rows, whitening, errors, exact or gram.nobs < SMALL_ROWS), 0
+
+
+class Regression(NamedTuple):
+    whitening: Whitening
+    """Before any effects are absorbed."""
+    corrected: bool = True
+    """If not, it gets no small-sample factor and no allowance for leverage."""
+
+    def scaled(self, gram: Gram, meat: Sandwich, nested: int) -> Sandwich:
+        """With its factor, and over the residual variance."""
+        (kind, counts), count = (meat.errors.kind, meat.errors.counts), gram.nobs
+        rank, sse = self.whitening.rank, self.whitening.expected.sse
+        if (df := count - gram.absorbed_rank - rank) <= 0 or not sse:  # σ is zero or undefined
+            return Sandwich(meat.errors, np.eye(rank), np.zeros((rank, 0)), np.zeros((rank, 0)))
+        factor = 1.0
+        if self.corrected and kind == "hc1":
+            factor = count / df
+        elif self.corrected and kind in ("cluster", "dk"):
+            factor = min(counts) / (min(counts) - 1) * (count - 1) / (df + nested)
+        scale = math.sqrt(factor * df / sse)
+        return replace(meat, root=meat.root * scale, overlap=meat.overlap * scale)
+
+
+def sandwiches_of(
+    gram: Gram, regressions: Sequence[Regression], rows: Rows, errors: ErrorKind, exact: bool
+) -> list[Sandwich]:
+    """For regressions among a Gram's functions. `rows` are its own, with what `errors` names.
+
+    They share one pass, unless each needs its own leverage.
+    """
+    if len(regressions) == 1 or errors.kind in _WITHOUT_LEVERAGE:
+        plain = errors._replace(kind=_WITHOUT_LEVERAGE.get(errors.kind, errors.kind))
+        return [
+            each.scaled(
+                gram, *_meat(gram, each.whitening, rows, errors if each.corrected else plain, exact)
+            )
+            for each in regressions
+        ]
+    whitening = stacked([each.whitening for each in regressions])
+    meat, nested = _meat(gram, whitening, rows, errors, True)
+    spans = (slice(*pair) for pair in pairwise(accumulate(whitening.ranks, initial=0)))
+    parts = (Sandwich(meat.errors, meat.root[s], meat.overlap[s], meat.unknown[s]) for s in spans)
+    return [each.scaled(gram, part, nested) for each, part in zip(regressions, parts, strict=True)]

@@ -219,7 +219,8 @@ def table_chunk(
     place = partial(_place, origin, first_row)
     columns = {
         name: to_column(
-            arrays[name], Field(name, name in request.categories, place, request.lenient)
+            arrays[name],
+            Field(name, name in request.categories, place, request.lenient, name in request.keys),
         )
         for name in request.columns
     }

@@ -14,6 +14,8 @@ from gramian.kernels.absorbed.tables import (
     accumulated,
     add_by_level,
     add_pair,
+    add_paired_products,
+    has_runs,
     load_pair,
     scaled_pair,
     store_pair,
@@ -83,7 +85,7 @@ def take_places(codes: NDArray[np.int32], free: Whole) -> Whole:
 def _batch_end(starts: Whole, level: int, stop: int) -> int:
     """Levels are taken a few at a time, so that the loops over links are long."""
     end = level + 1
-    while end < stop and starts[end + 1] - starts[level] <= _BATCH:
+    while end < min(stop, level + _BATCH) and starts[end + 1] - starts[level] <= _BATCH:
         end += 1
     return end
 
@@ -111,6 +113,21 @@ def _codes(links: Grouped, term: int) -> Pointer:
 def _scale(values: Pointer, factors: Pointer, first: int, last: int, out: Pointer) -> None:
     for i in range(first, last):
         store_quad(out, QUAD * i, load_quad(values, QUAD * i) * splat_quad(factors[i]))
+
+
+@helper
+def _scatter(values: Pointer, count: int, codes: Pointer, table: Pointer, step: int) -> None:
+    if not has_runs(codes, count):
+        for i in range(count):
+            place = codes[i] * step
+            store_quad(table, place, load_quad(table, place) + load_quad(values, QUAD * i))
+        return
+    total = splat_quad(0.0)
+    for i in range(count):
+        total = total + load_quad(values, QUAD * i)
+        if i + 1 == count or codes[i + 1] != codes[i]:
+            store_quad(table, codes[i] * step, load_quad(table, codes[i] * step) + total)
+            total = splat_quad(0.0)
 
 
 @kernel
@@ -175,9 +192,7 @@ def multiply_schur(
                 step, pulls = terms[t, STEP] * width, scaled if terms[t, SLOPE] >= 0 else values
                 if terms[t, SLOPE] >= 0:
                     _scale(values, _slopes(links, terms[t, SLOPE]), first, last, scaled)
-                for i in range(first, last):
-                    place = codes[i] * step
-                    store_quad(target, place, load_quad(target, place) + load_quad(pulls, QUAD * i))
+                _scatter(at(pulls, QUAD * first), last - first, at(codes, first), target, step)
         start = end
     keep_alive(buffer)
 
@@ -209,14 +224,16 @@ def fit_leading(
 ) -> None:
     """In double-double: some leading levels' best `coef`, given the others' `x` (0 if empty).
 
-    It adds D'W times the fitted values to `out`. All four tables are paired.
+    It adds D'W times the fitted values to `out`, and to that table's last rows the products of
+    the coefficients with `sums`. All but `coef`, which is rounded, are paired.
     """
     starts, terms, width, low = links.starts, links.terms, sums.shape[2], links.codes.shape[1]
     longest, count, given = _longest(starts, start, stop), len(links.leading_slopes), len(x) > 0
     buffer, zero = np.empty(2 * _PAIR * longest), (splat_quad(0.0), splat_quad(0.0))
+    batch, explained = np.empty(2 * width * count * _BATCH), at(out, (len(out) - width) * 2 * width)
     while start < stop:
         end = _batch_end(starts, start, stop)
-        first, last = starts[start], starts[end]
+        first, last, exact = starts[start], starts[end], at(batch, -2 * width * count * start)
         values, scaled = at(buffer, -_PAIR * first), at(buffer, _PAIR * (longest - first))
         for c in range(0, width, QUAD):
             for i in range(first, last if given else 0):
@@ -244,7 +261,8 @@ def fit_leading(
                         own = add(own[0], own[1], zero[0] - value[0], zero[1] - value[1])
                     by = divide(1.0, 0.0, norm[0], norm[1]) if norm[0] else (0.0, 0.0)
                     own = scaled_pair(own, by[0], by[1])
-                    store_pair(at(coef, row * 2 * width + c), width, own)
+                    store_pair(at(exact, row * 2 * width + c), width, own)
+                    store_quad(at(coef, row * width), c, own[0] + own[1])
                     for i in range(begin, finish):
                         value = (
                             scaled_pair(own, factors[i], factors[low + i]) if slope >= 0 else own
@@ -259,8 +277,10 @@ def fit_leading(
                 codes, step = at(_codes(links, t), first), terms[t, STEP] * 2 * width
                 target = at(out, terms[t, FIRST] * 2 * width + c)
                 add_by_level(pulls, last - first, QUAD, codes, target, step, width)
+        own_sums = at(sums, 2 * width * count * start)
+        add_paired_products(at(batch, 0), own_sums, (end - start) * count, width, explained)
         start = end
-    keep_alive(buffer)
+    keep_alive((buffer, batch))
 
 
 @helper

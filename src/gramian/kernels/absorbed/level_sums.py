@@ -7,15 +7,23 @@ from numpy.typing import NDArray
 
 from gramian.kernels.absorbed.tables import (
     Table,
+    accumulated,
     add_by_level,
-    add_pair,
     load_pair,
     scaled_pair,
     store_pair,
     transpose_quads,
 )
-from gramian.kernels.arithmetic.double_double import add, add_product, divide
-from gramian.kernels.arithmetic.lanes import LINE, QUAD, aligned, at, keep_alive, round_up
+from gramian.kernels.arithmetic.double_double import add, add_multiple, add_product, divide, two_sum
+from gramian.kernels.arithmetic.lanes import (
+    LINE,
+    QUAD,
+    aligned,
+    at,
+    keep_alive,
+    round_up,
+    splat_quad,
+)
 from gramian.kernels.arithmetic.prefetch import prefetch
 from gramian.kernels.compiler import Pointer, helper, kernel
 from gramian.kernels.rowwise.addresses import doubles_at, value_at
@@ -53,7 +61,7 @@ def sum_by_level(
     targets: Whole,
     width: int,
 ) -> None:
-    """Add a block's rows to the targets, with each cell's function in the column of its `places`."""
+    """Add a block's rows to the targets. `places` has the column of each cell's function."""
     variables, columns, count = len(table), len(table) + len(parents), codes.shape[1]
     low, size = round_up(columns, QUAD) * _STRIDE, 2 * width * _BLOCK
     buffer, small = np.zeros(2 * low + 2 * size + _BLOCK + LINE), np.zeros(variables + 3)
@@ -130,67 +138,61 @@ def read_column(column: Whole, out: Table) -> None:
 
 
 @helper
-def _inner(sums: Table, variables: Whole, first: Table, second: Table) -> tuple[float, float]:
+def _inner(
+    sums: Pointer, width: int, variables: Pointer, count: int, first: Pointer, second: Pointer
+) -> tuple[float, float]:
     """The weighted inner product, within a level, of two combinations of its variables."""
     total = total_low = 0.0
-    for a in range(len(variables)):
+    for a in range(count):
         high = low = 0.0
-        for b in range(len(variables)):
-            v = variables[b]
-            high, low = add_product(
-                high, low, sums[a, 0, v], sums[a, 1, v], second[0, b], second[1, b]
-            )
-        total, total_low = add_product(total, total_low, high, low, first[0, a], first[1, a])
+        for b in range(count if first[a] else 0):
+            entry = at(sums, 2 * width * a + variables[b])
+            high, low = add_product(high, low, entry[0], entry[width], second[b], second[count + b])
+        total, total_low = add_product(total, total_low, high, low, first[a], first[count + a])
     return total, total_low
 
 
 @kernel
-def orthogonalize(sums: Table, variables: Whole, noise: Table, bases: Table, norms: Table) -> None:
-    """Gram-Schmidt on each level's `bases`, which combine its variables, in place.
+def orthogonalize(
+    sums: Table,
+    variables: Whole,
+    noise: Table,
+    first: Table,
+    bases: Table,
+    norms: Table,
+    out: Table,
+) -> None:
+    """Gram-Schmidt in each level, from the terms `first`, which combine the level's variables.
 
-    A term that is only rounding gets the norm 0. Each variable's rounding is `noise[0]` times its
-    own norm plus `noise[1]` times the constant's.
+    It writes the terms, their norms and their sums. A term that is only rounding keeps the norm 0.
+    A variable's rounding is `noise[0]` times its own norm plus `noise[1]` times the constant's.
     """
+    terms, count, width, numbers = len(first), len(variables), sums.shape[3], at(variables, 0)
     for level in range(len(sums)):
-        own, basis = sums[level], bases[level]
-        for a in range(len(basis)):
+        own = at(sums, level * count * 2 * width)
+        for a in range(terms):
+            term, rounding = at(bases, (level * terms + a) * 2 * count), 0.0
+            for i in range(2 * count):
+                term[i] = at(first, a * 2 * count)[i]
             for b in range(a):
-                if norms[level, b, 0]:
-                    high, low = _inner(own, variables, basis[a], basis[b])
-                    high, low = divide(-high, -low, norms[level, b, 0], norms[level, b, 1])
-                    for i in range(len(variables)):
-                        basis[a, 0, i], basis[a, 1, i] = add_product(
-                            basis[a, 0, i],
-                            basis[a, 1, i],
-                            high,
-                            low,
-                            basis[b, 0, i],
-                            basis[b, 1, i],
-                        )
-            rounding = 0.0
-            for i in range(len(variables)):
-                size = noise[0, i] * math.sqrt(abs(own[i, 0, variables[i]]))
-                rounding += abs(basis[a, 0, i]) * (size + noise[1, i] * math.sqrt(own[0, 0, 0]))
-            high, low = _inner(own, variables, basis[a], basis[a])
+                earlier, norm = at(term, (b - a) * 2 * count), at(norms, 2 * (level * terms + b))
+                if norm[0]:
+                    high, low = _inner(own, width, numbers, count, earlier, term)
+                    high, low = divide(-high, -low, norm[0], norm[1])
+                    add_multiple(term, count, high, low, earlier, count, count)
+            for c in range(0, width, QUAD):
+                total = splat_quad(0.0), splat_quad(0.0)
+                for i in range(count):
+                    value = load_pair(at(own, 2 * width * i + c), width)
+                    total = accumulated(total, scaled_pair(value, term[i], term[count + i]))
+                target = at(out, (level * terms + a) * 2 * width + c)
+                store_pair(target, width, two_sum(total[0], total[1]))
+            for i in range(count):
+                size = noise[0, i] * math.sqrt(abs(own[2 * width * i + numbers[i]]))
+                rounding += abs(term[i]) * (size + noise[1, i] * math.sqrt(own[0]))
+            high, low = _inner(own, width, numbers, count, term, term)
             if high > rounding * rounding:
                 norms[level, a, 0], norms[level, a, 1] = high, low
-
-
-@kernel
-def sums_in_bases(sums: Table, bases: Table) -> Table:
-    """Each level's sums for its orthogonal terms."""
-    terms, width = bases.shape[1], sums.shape[3]
-    out = np.zeros((len(sums), terms, 2, width))
-    for level in range(len(sums)):
-        for a in range(terms):
-            for b in range(sums.shape[1]):
-                source = at(sums, (level * sums.shape[1] + b) * 2 * width)
-                target = at(out, (level * terms + a) * 2 * width)
-                for c in range(0, width, QUAD):
-                    value = load_pair(at(source, c), width)
-                    value = scaled_pair(value, bases[level, a, 0, b], bases[level, a, 1, b])
-                    add_pair(at(target, c), width, value)
-    return out
 
 
 @kernel

@@ -80,15 +80,21 @@ def accumulated(total: Pair, value: Pair) -> Pair:
 
 
 @helper
+def has_runs(codes: Pointer, count: int) -> bool:
+    """Whether most codes repeat the one before, so that a sum in memory would keep waiting."""
+    repeats = 0
+    for r in range(count - 1):
+        repeats += codes[r] == codes[r + 1]
+    return 2 * repeats >= count
+
+
+@helper
 def add_by_level(
     rows: Pointer, count: int, width: int, codes: Pointer, table: Pointer, stride: int, low: int
 ) -> None:
     """Add a quad of each paired row to the table's row for its code, unless that is negative."""
     total, zero = (splat_quad(0.0), splat_quad(0.0)), splat_quad(0.0)
-    repeats = 0
-    for r in range(count - 1):
-        repeats += codes[r] == codes[r + 1]
-    if 2 * repeats < count:
+    if not has_runs(codes, count):
         for r in range(count):
             if codes[r] >= 0:
                 add_pair(
@@ -103,20 +109,24 @@ def add_by_level(
             total = zero, zero
 
 
-@kernel
-def paired_products(left: Table, right: Table) -> Table:
-    """left' right for paired tables, as a paired table; right on and above the diagonal."""
-    width = left.shape[2]
-    out = np.zeros((width, 2, width))
-    for start in range(0, len(left), _RUN):
+@helper
+def add_paired_products(left: Pointer, right: Pointer, rows: int, width: int, out: Pointer) -> None:
+    """out += left' right for paired tables; right on and above the diagonal."""
+    for start in range(0, rows, _RUN):
         for j in range(width):
             for c in range(j - j % QUAD, width, QUAD):
                 total = splat_quad(0.0), splat_quad(0.0)
-                for i in range(start, min(start + _RUN, len(left))):
+                for i in range(start, min(start + _RUN, rows)):
                     factor, row = at(left, 2 * width * i + j), at(right, 2 * width * i + c)
                     term = scaled_pair(load_pair(row, width), factor[0], factor[width])
                     total = accumulated(total, term)
                 add_pair(at(out, 2 * width * j + c), width, total)
+
+
+@kernel
+def paired_products(left: Table, right: Table) -> Table:
+    out = np.zeros((left.shape[2], 2, left.shape[2]))
+    add_paired_products(at(left, 0), at(right, 0), len(left), left.shape[2], at(out, 0))
     return out
 
 
@@ -175,17 +185,26 @@ def column_dots(left: Table, right: Table) -> Table:
 
 
 @kernel
-def subtract_by_level(
-    values: Table, codes: NDArray[np.int32], multipliers: Table, table: Table, term: int
+def add_by_row(
+    out: Table, codes: NDArray[np.int32], multipliers: Table, table: Table, term: int
 ) -> None:
-    """values[j, r] -= multipliers[r] * table[codes[r], term, j]; 1 if there are none."""
-    stride, first = table.shape[1] * table.shape[2], term * table.shape[2]
-    for start in range(0, len(codes), 512):
+    """out[r] += multipliers[r] * table[codes[r], term], with 1 if there are no multipliers."""
+    width, stride, sloped = out.shape[1], table.shape[1] * table.shape[2], len(multipliers) > 0
+    for c in range(0, width, QUAD):
+        source, target, given = at(table, term * table.shape[2] + c), at(out, c), at(codes, 0)
+        for r in range(len(codes)):
+            value = load_quad(source, max(given[r], 0) * stride)
+            value = value * splat_quad(at(multipliers, 0)[r]) if sloped else value
+            store_quad(target, r * width, load_quad(target, r * width) + value)
+
+
+@kernel
+def subtract_transposed(values: Table, table: Table) -> None:
+    for start in range(0, len(table), _RUN):
         for j in range(len(values)):
-            row, column = at(values, j * values.shape[1]), at(table, first + j)
-            for r in range(start, min(start + 512, len(codes))):
-                effect = column[max(codes[r], 0) * stride]
-                row[r] -= effect * multipliers[r] if len(multipliers) else effect
+            row, column = at(values, j * len(table)), at(table, j)
+            for r in range(start, min(start + _RUN, len(table))):
+                row[r] -= column[r * table.shape[1]]
 
 
 @kernel
