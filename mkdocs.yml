@@ -33,6 +33,7 @@ nav:
   - Reading data: data.md
   - Least squares: least-squares.md
   - Inference: inference.md
+  - Absorbed effects and instruments: effects.md
   - From likelihood to Bayes: guide.md
   - Descent, ridge and Bayes: estimators.md
   - Lasso, bounds and folds: lasso.md

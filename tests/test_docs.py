@@ -53,3 +53,9 @@ def test_the_comparison_tables_run():
     assert len(cells) > 30
     for cell in cells:
         exec(compile(cell, cell, "exec"), namespace)
+
+
+def test_the_page_on_effects_shows_what_its_first_example_prints(capsys):
+    page = ROOT / "docs" / "effects.md"
+    exec(blocks(page, "python")[0], {})
+    assert capsys.readouterr().out == blocks(page, "text")[0]

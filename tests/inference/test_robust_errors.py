@@ -249,9 +249,9 @@ def test_a_file_that_changes_between_the_passes(change, tmp_path, monkeypatch):
             edited = data.with_columns(pl.col(change) + (pl.col("t") == 7))
         edited.write_parquet(path)
         os.utime(path, (0, 0))
-        return robust.sandwich_of(*arguments)
+        return robust.sandwiches_of(*arguments)
 
-    monkeypatch.setattr("gramian.estimators.least_squares.second_pass.sandwich_of", after_a_change)
+    monkeypatch.setattr("gramian.estimators.least_squares.result.sandwiches_of", after_a_change)
     with pytest.raises(gr.GramianError, match="changed between the two passes"):
         gr.fit("y ~ a", path, cluster="firm")
 

@@ -133,15 +133,18 @@ class Gram(RowAccount):
 
     @property
     def absorption(self) -> Absorption:
+        """The effects' fit to each function, which needs the links."""
         assert self.within is not None and self.within.absorption is not None
         return self.within.absorption
 
     @property
     def absorbed_rank(self) -> int:
+        """The rank of the absorbed effects, once they are solved for."""
         return 0 if self.within is None else self.within.rank
 
     @property
     def singletons(self) -> int:
+        """The rows that were dropped for being alone in a level."""
         return 0 if self.within is None else self.within.before.rows - self.counts.rows
 
     @property

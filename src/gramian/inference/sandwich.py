@@ -11,10 +11,11 @@ import numpy as np
 from gramian.gram.projection.predictor import Predictions, Predictor
 from gramian.io.chunk import Chunk
 from gramian.io.codec import require
-from gramian.linalg.cross_products import cross_products, factor_of
-from gramian.linalg.matrices import Floats, plus, product, squares_of, times, widened
+from gramian.linalg.cross_products import cross_products, factor_of, plain_factor
+from gramian.linalg.matrices import Floats, plus, product, row_products, squares_of, times, widened
 from gramian.rows.encoder import Encoder
 from gramian.rows.order import Order
+from gramian.threads import Threads
 
 _VANISHING = 1e-9
 """A robust standard error under this share of the classical one is only rounding."""
@@ -74,7 +75,9 @@ class Sandwich:
         return _net(squares_of(rows), *parts)
 
     def covariance(self, rows: Floats) -> Floats:
-        added, removed = (cross_products(times(rows, m))[0] for m in (self.root, self.overlap))
+        added, removed = (
+            row_products(times(rows, m), Threads()) for m in (self.root, self.overlap)
+        )
         covariance: Floats = added - removed
         undefined = np.isnan(self.variances(rows))
         covariance[undefined] = covariance[:, undefined] = np.nan
@@ -87,8 +90,12 @@ class Sandwich:
         """
         if (times(basis, self.unknown) ** 2).sum() > _LEANING**2:
             return math.nan
-        added, removed = (cross_products(times(basis, m)) for m in (self.root, self.overlap))
-        factor = factor_of(plus(added, -removed), _VANISHING + 1e-6 * removed[0].diagonal() ** 0.5)
+        roots = [times(basis, m) for m in (self.root, self.overlap)]
+        factor = None if roots[1].size else plain_factor(roots[0], _VANISHING)
+        if factor is None:
+            added, removed = map(cross_products, roots)
+            noise = _VANISHING + 1e-6 * removed[0].diagonal() ** 0.5
+            factor = factor_of(plus(added, -removed), noise)
         if not factor.kept.all():
             return math.nan
         return math.fsum(times(factor.inverse[0].T, distances)[skipped:] ** 2)

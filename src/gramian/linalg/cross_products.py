@@ -5,12 +5,25 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.kernels.absorbed.tables import over_first_column, paired_products
 from gramian.kernels.arithmetic.double_double import two_sum
 from gramian.kernels.arithmetic.lanes import LINE, round_up
 from gramian.kernels.arithmetic.products import SLACK, add_row_products
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.linalg.cholesky import Factor, factorize, rules_of
-from gramian.linalg.matrices import Floats, product, transposed, widened
+from gramian.linalg.lapack import one_thread
+from gramian.linalg.matrices import (
+    LARGE_PRODUCT,
+    Floats,
+    dense_product,
+    from_upper,
+    plus,
+    product,
+    row_products,
+    transposed,
+    widened,
+)
+from gramian.linalg.tall import padded
 from gramian.threads import ONE_THREAD
 
 _BAND = 48
@@ -45,9 +58,7 @@ class CrossProducts:
 
     @property
     def total(self) -> Floats:
-        upper, numbers = self._totals[:, :, : self._count], np.arange(self._count)
-        whole = np.where(numbers >= numbers[:, None], upper, upper.transpose(0, 2, 1))
-        return np.stack(two_sum(*whole))
+        return np.stack(two_sum(*from_upper(self._totals, self._count)))
 
 
 def cross_products(vectors: Floats) -> Floats:
@@ -64,6 +75,16 @@ def factor_of(matrix: Floats, noise: Floats | float | None = None) -> Factor:
     return factorize(np.ascontiguousarray(matrix), rules_of(matrix.shape[1], noise), ONE_THREAD)
 
 
+def plain_factor(root: Floats, noise: float) -> Factor | None:
+    """The factor of root root' in doubles, if it is large and that keeps 9 digits."""
+    if len(root) * root.size <= LARGE_PRODUCT:
+        return None
+    matrix = widened(row_products(root, ONE_THREAD))
+    factor = factorize(matrix, rules_of(len(root), noise), ONE_THREAD, exact=False)
+    inflation = np.einsum("ij,ij,i", factor.inverse[0], factor.inverse[0], matrix[0].diagonal())
+    return factor if factor.kept.all() and inflation < 1e7 else None
+
+
 def root_of(matrix: Floats) -> Floats:
     """C with C C' = a semidefinite matrix. Doubles hold a root's small directions; not its own."""
     if not matrix[0].any():
@@ -72,13 +93,36 @@ def root_of(matrix: Floats) -> Floats:
     return np.ascontiguousarray(factor.lower[0][:, factor.kept])
 
 
+def root_with_diagonal(matrix: Floats, diagonal: slice) -> Floats:
+    """A sparse root of a semidefinite matrix, if its block for these columns is diagonal."""
+    numbers = np.arange(matrix.shape[1])
+    own, others = numbers[diagonal], np.delete(numbers, diagonal)
+    own = own[matrix[0, own, own] > 0]
+    table = np.concatenate([matrix[:, own, own, None], matrix[:, own[:, None], others]], axis=2)
+    table, size = padded(table.swapaxes(0, 1)), len(others)
+    taken = paired_products(over_first_column(table), table).swapaxes(0, 1)
+    taken = from_upper(taken, size + 1)[:, 1:, 1:]
+    rest = matrix[:, others[:, None], others]
+    factor = factor_of(plus(rest, -taken), GRAM_ROUNDING * np.sqrt(np.abs(rest[0].diagonal())))
+    root = np.zeros((len(numbers), len(own) + np.count_nonzero(factor.kept)))
+    root[:, : len(own)] = matrix[0][:, own] / np.sqrt(matrix[0, own, own])
+    root[others, len(own) :] = factor.lower[0][:, factor.kept]
+    return root
+
+
+def _times_transposed(first: Floats, second: Floats) -> Floats:
+    if first[0].size * second.shape[1] > LARGE_PRODUCT:
+        return dense_product(first, second, True, ONE_THREAD)
+    return product(first, transposed(second))
+
+
 def orthonormal(
     rows: Floats, noise: float | None = None
 ) -> tuple[Floats, NDArray[np.bool_], Floats]:
     """Gram-Schmidt in double-double: the basis, the rows that added to it, and the map to it."""
-    factor = factor_of(product(rows, transposed(rows)), noise)
+    factor = factor_of(_times_transposed(rows, rows), noise)
     mapping = transposed(factor.inverse[:, :, factor.kept])
-    basis = product(mapping, rows)
+    basis = _times_transposed(mapping, transposed(rows))
     if (np.abs(mapping[0]) * np.abs(rows[0]).max(axis=1, initial=0.0) > 1e6).any():
         # The products squared the rows' condition; a second round wins the digits back.
         again = transposed(factor_of(product(basis, transposed(basis))).inverse)
@@ -93,3 +137,9 @@ def complement(inner: Floats, outer: Floats) -> Floats:
         return rows[:0]
     basis, kept, _ = orthonormal(widened(rows), 1e-8)
     return basis[np.count_nonzero(kept[: len(inner)]) :]
+
+
+def orthogonal_to(basis: Floats) -> Floats:
+    """An orthonormal basis of all that is orthogonal to some orthonormal rows."""
+    with one_thread():
+        return np.ascontiguousarray(np.linalg.qr(basis.T, "complete")[0][:, len(basis) :].T)

@@ -8,13 +8,15 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.kernels.arithmetic.double_double import add
+from gramian.kernels.arithmetic.double_double import add, two_sum
 from gramian.kernels.arithmetic.lanes import LINE, round_up
 from gramian.kernels.arithmetic.products import SLACK, add_row_products
 from gramian.kernels.rowwise.maps import Sparse, sparse_product
-from gramian.threads import Threads
+from gramian.threads import ONE_THREAD, Threads
 
 Floats = NDArray[np.float64]
+LARGE_PRODUCT = 2**24
+"""From this many multiplications, a product is worth blocking for the caches."""
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -26,6 +28,12 @@ def widened(values: Floats) -> Floats:
 
 def transposed(matrix: Floats) -> Floats:
     return np.ascontiguousarray(matrix.transpose(0, 2, 1))
+
+
+def from_upper(matrix: Floats, size: int) -> Floats:
+    """The symmetric matrix that has this one's first rows and columns on and above the diagonal."""
+    numbers, part = np.arange(size), matrix[:, :size, :size]
+    return np.where(numbers >= numbers[:, None], part, part.swapaxes(1, 2))
 
 
 def mapped(sparse: Sparse | None, matrix: Floats) -> Floats:
@@ -66,18 +74,34 @@ def quadratic(vectors: Floats, matrix: Floats) -> Floats:
     return congruent(sparse_rows(vectors), matrix)
 
 
+def dense_product(first: Floats, second: Floats, exact: bool, threads: Threads) -> Floats:
+    """first @ second.T for double-doubles, with the same bits on any number of threads.
+
+    Each entry is right to 16 digits, or if `exact` to 29, of its two rows' lengths. Columns in
+    which a band of `second` is zero are skipped. Unless `exact`, there are no low parts.
+    """
+    planes, counts, length = 1 + exact, (first.shape[1], second.shape[1]), first.shape[2]
+    padded, depth = round_up(counts[1], 4), round_up(length, LINE)
+    start = 0 if first is second else padded
+    rows = np.zeros((planes, start + round_up(counts[0], 4) + SLACK, depth))
+    rows[:, : counts[1], :length] = second[:planes]
+    rows[:, start : start + counts[0], :length] = first[:planes]
+    out = np.zeros((2, counts[0], padded))
+
+    def add_band(top: int) -> None:
+        bottom = min(top + 96, padded)
+        if len(used := np.flatnonzero(rows[0, top:bottom].any(axis=0))):
+            span = used[0] // LINE * LINE, round_up(used[-1] + 1, LINE)
+            add_row_products(rows, start, start + counts[0], top, bottom, *span, exact, out)
+
+    threads.each(add_band, range(0, padded, 96))
+    high, low = out[:, :, : counts[1]]
+    return np.stack(two_sum(high, low)) if exact else np.add(high, low, out=high)[None]
+
+
 def row_products(matrix: Floats, threads: Threads) -> Floats:
-    """matrix @ matrix.T in doubles, with the same bits on any number of threads."""
-    count, length = matrix.shape
-    padded, depth = round_up(count, 4), round_up(length, LINE)
-    rows, out = np.zeros((1, padded + SLACK, depth)), np.zeros((2, count, padded))
-    rows[0, :count, :length] = matrix
-    threads.each(
-        lambda b: add_row_products(rows, 0, count, b, min(b + 96, padded), 0, depth, False, out),
-        range(0, padded, 96),
-    )
-    products: Floats = out[0, :, :count] + out[1, :, :count]
-    return products
+    """matrix @ matrix.T in doubles."""
+    return np.asarray(dense_product(rows := matrix[None], rows, False, threads)[0])
 
 
 def rescaled(values: Floats | float, exponents: NDArray[np.int64] | int) -> Floats:
@@ -104,6 +128,8 @@ def plus(first: Floats, second: Floats) -> Floats:
 
 def times(left: Floats, right: Floats) -> Floats:
     """left @ right in doubles, with bits that do not depend on BLAS and its threads."""
+    if right.ndim == 2 and len(left) * right.size > LARGE_PRODUCT:
+        return np.asarray(dense_product(right.T[None], left[None], False, ONE_THREAD)[0].T)
     result: Floats = np.einsum("ij,j...->i...", left, right)
     return result
 

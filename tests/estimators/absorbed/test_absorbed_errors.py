@@ -132,3 +132,22 @@ def test_what_would_cost_too_much_is_refused_by_name(monkeypatch):
 def test_mistaken_options_are_named(options, message):
     with pytest.raises(gr.GramianError, match=message):
         gr.fit("y ~ x", ROWS, **options)
+
+
+@pytest.mark.parametrize("se", ["hc1", "hc3"])
+def test_hundreds_of_dummies_against_the_textbook(se):
+    """At this width, products are blocked and leverage is found level by level."""
+    rows = linked(0, 300, years=10).with_columns(pl.col("year") % 3)
+    fit = gr.fit("y ~ x * C(year) + C(worker)", rows, weights="w", se=se)
+    root = np.sqrt(rows["w"].to_numpy())[:, None]
+    X = gr.design_matrix("y ~ x * C(year) + C(worker)", rows).to_numpy() * root
+    inverse, residuals = np.linalg.pinv(X), rows["y"].to_numpy() * root[:, 0] - X @ fit.coef
+    rest = 1 - np.einsum("ij,ji->i", X, inverse) if se == "hc3" else np.sqrt(fit.df_resid / len(X))
+    vcov = inverse * (residuals / rest) ** 2 @ inverse.T
+    assert_allclose(fit.vcov, vcov, rtol=1e-8, atol=1e-12)
+    wald = fit.coef[1:] @ np.linalg.solve(vcov[1:, 1:], fit.coef[1:])
+    assert fit.f == pytest.approx(wald / (fit.rank - 1), rel=1e-8)
+    table, large = fit.anova(2), fit.test("C(worker)")
+    assert table.f[2] == pytest.approx(large.f, rel=1e-8)
+    without = gr.fit("y ~ x * C(year)", rows, weights="w")
+    assert table.sum_sq[2] == pytest.approx(without.sse - fit.sse, rel=1e-10)

@@ -12,10 +12,11 @@ from gramian.gram.projection.predictor import located
 from gramian.gram.solutions.collinearity import explaining
 from gramian.gram.solutions.solution import Solution, solve
 from gramian.inference.hypotheses.hypothesis import Hypothesis, along
-from gramian.linalg.cross_products import complement, orthonormal
+from gramian.linalg.cross_products import complement, orthogonal_to, orthonormal
 from gramian.linalg.matrices import Floats, squares_of, times
 from gramian.threads import Threads
 
+_LARGE_TERM = 100
 _OUTSIDE = 1e-5
 """A unit vector lies in a space unless this much of it is left over."""
 
@@ -66,8 +67,15 @@ def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str,
         rows = np.append(above, np.flatnonzero(column_terms == label))
         if entangled.isdisjoint(rows.tolist()):
             # The coefficients' rows of the root are orthogonal to all the other columns.
-            basis, kept, _ = orthonormal(solution.root[:, rows][:, :, solution.factor.kept])
+            is_large = len(rows) - len(above) > max(solution.size // 2, _LARGE_TERM)
+            basis, kept, _ = orthonormal(
+                solution.root[:, above if is_large else rows][:, :, solution.factor.kept]
+            )
             assumed, basis = np.split(basis, [np.count_nonzero(kept[: len(above)])])
+            if is_large:  # it is quicker to find what the other columns leave
+                others = np.setdiff1d(np.flatnonzero(solution.factor.kept), rows)
+                span = orthonormal(solution.lower[:, others][:, :, solution.factor.kept])[0]
+                basis = orthogonal_to(np.vstack([span, assumed]))
         else:
             inner, outer = (
                 submodel(solution, (t for i, t in enumerate(terms) if i not in out), rank_tol)

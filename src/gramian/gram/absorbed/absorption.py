@@ -25,7 +25,7 @@ from gramian.io.chunk import Mask
 from gramian.kernels.absorbed.elimination import VECTOR_UP_TO
 from gramian.kernels.absorbed.tables import add_paired, column_dots, over_first_column
 from gramian.linalg.cholesky import factorize, rules_of
-from gramian.linalg.matrices import Floats, congruent, plus, times, widened
+from gramian.linalg.matrices import Floats, congruent, from_upper, plus, times, widened
 from gramian.linalg.tall import padded
 from gramian.threads import Threads
 
@@ -39,11 +39,6 @@ _ROUNDING = 1e-14
 _FLOOR = 1e-30
 """An error that is under the rank rule's notice, as a share of a column's total sum of squares."""
 _MOST_ROUNDS = 8
-
-
-def _from_upper(matrix: Floats, size: int) -> Floats:
-    numbers, part = np.arange(size), matrix[:, :size, :size]
-    return np.where(numbers >= numbers[:, None], part, part.swapaxes(1, 2))
 
 
 def _needed(total: Sums, width: int) -> Mask:
@@ -129,13 +124,13 @@ class Absorption:
         floor[~_needed(total, width)] = np.inf
         for _ in range(_MOST_ROUNDS):
             leading, left, explained = schur.fit_leading(x)
-            within = plus(total.moments, -_from_upper(explained, size))
+            within = plus(total.moments, -from_upper(explained, size))
             if not schur.size:
                 self._parts = leading, np.zeros((0, width)), np.zeros((0, width))
                 return within
             squares, share = padded(within[0].diagonal()), _FIRST_SHARE * (x is None)
             found = solver.solve(np.ascontiguousarray(left[:, 0]), squares, share, floor)
-            within = plus(within, -_from_upper(widened(found.gain), size))
+            within = plus(within, -from_upper(widened(found.gain), size))
             rounding = _ROUNDING * column_dots(found.x * schur.diagonal[:, None], found.x)
             errors, x = found.shortfall + rounding, np.zeros_like(left) if x is None else x
             if (errors <= 2 * floor).all() or _is_accurate(within, errors, design, self.threads):
@@ -162,7 +157,7 @@ class Absorption:
         rows = self.singletons.rows
         if not len(rows):
             return np.zeros((2, size, size))
-        return _from_upper(cross_sums(over_first_column(rows), rows, self.threads), size)
+        return from_upper(cross_sums(over_first_column(rows), rows, self.threads), size)
 
     @cached_property
     def nulls(self) -> list[Floats]:

@@ -5,6 +5,7 @@ All is in the Gram's scaled units, where the weights w give Σ w q q' = I and Σ
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -23,7 +24,7 @@ from gramian.io.chunk import Chunk, Mask, Request
 from gramian.kernels.rowwise import scores
 from gramian.kernels.rowwise.addresses import entry
 from gramian.kernels.rowwise.frame import EXPONENT
-from gramian.linalg.matrices import Floats, product
+from gramian.linalg.matrices import Floats, product, row_products
 from gramian.rows.encoder import Block, Encoder
 from gramian.threads import ONE_THREAD
 
@@ -129,7 +130,9 @@ class Whitening:
     expected: RowsSeen
     tolerance: float
     by_levels: bool = False
-    """Whether it pays to whiten a sum and not each row. That squares the condition number."""
+    """Whether it pays to whiten a sum and not each row."""
+    is_well_conditioned: bool = False
+    """Whether a leverage keeps its digits without whitening, which squares the condition number."""
     regressors: Floats | None = None
     """With instruments, q is these rows' projection, and they stand in the residual."""
     instruments: Floats | None = None
@@ -214,6 +217,35 @@ class Whitening:
         further = np.zeros(0) if slab.further is None else slab.further
         return np.asarray(scores.fill_scores(slab.values[1:], pulls, own, further, power, out))
 
+    @cached_property
+    def _inverse(self) -> Floats:
+        return row_products(self.combinations[0, 1:].T, ONE_THREAD)
+
+    def squares_by_levels(self, block: Block, out: Floats) -> None:
+        """Write each row's residual and |q|². Of a factor's functions, a row has only one."""
+        if not self.is_well_conditioned:
+            self.project(block, 1, out)
+            return
+        self.along().project(block, 1, out)
+        layout, numbering = block.functions
+        shared = np.zeros((2, len(layout.monomials), numbering.size))
+        shared[0] = np.eye(*shared.shape[1:])
+        values = np.empty((len(layout.monomials), block.rows))
+        combine(block, self.sums.frame, shared, len(values), False, values)
+        own: list[tuple[Indices | int, Floats]] = list(enumerate(values))
+        own += [(first + block.cells[table], values[j]) for table, j, first in numbering.entries]
+        for number, (a, left) in enumerate(own):
+            earlier = sum(self._inverse[a, b] * right for b, right in own[:number])
+            out[1] += left * (self._inverse[a, a] * left + 2 * earlier)
+
+    @property
+    def largest_factor(self) -> slice:
+        """The indicators of the cells of the factors that have most."""
+        groups, levels = self.sums.layout.groups, self.sums.levels
+        counts = {group: math.prod(len(levels[factor]) for factor in group) for group in groups}
+        group = max(counts, key=counts.__getitem__)
+        return slice(first := self.sums.numbering.firsts[group, ()], first + counts[group])
+
     def moments(self, block: Block, weights: Floats) -> Floats | None:
         """The products of the block's functions under other weights, in the fit's frame."""
         table, frame = block.table.copy(), self.sums.frame.copy()
@@ -292,7 +324,7 @@ def whitening_of(solution: Solution, encoder: Encoder, exact: bool) -> Whitening
     cancels = solution.sse * EXACT_FROM_INFLATION < scale**2
     small = gram.counts.rows < SMALL_ROWS and solution.rank < 128
     numeric, rank = len(sums.layout.monomials), solution.rank
-    many_levels = rank > 32 + 4 * numeric and gram.counts.rows > 100 * rank
+    many_levels = rank > 32 + 4 * numeric and gram.counts.rows > (3 if rank > 256 else 100) * rank
     known = sums.known(refuse_unseen=False)
     return Whitening(
         replace(encoder, formula=gram.formula, known=known, refuse_missing=False),
@@ -306,6 +338,7 @@ def whitening_of(solution: Solution, encoder: Encoder, exact: bool) -> Whitening
         RowsSeen(gram.counts.rows, solution.sse),
         1e-9 * solution.sse + (3 * PERFECT_FIT * scale) ** 2 + 1e-28 * solution.squares[-1],
         many_levels and solution.inflation < EXACT_FROM_INFLATION,
+        solution.inflation < 1e5 + 10 * rank and not sums.is_by_cell,
     )
 
 

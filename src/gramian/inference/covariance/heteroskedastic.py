@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from gramian.execution.rows import Rows
 from gramian.gram.projection.whitening import LEVERAGE_ONE, RowsSeen, Slab, Whitening
 from gramian.io.chunk import Chunk
-from gramian.linalg.cross_products import CrossProducts
-from gramian.linalg.matrices import Floats, plus, quadratic
+from gramian.linalg.cross_products import CrossProducts, root_with_diagonal
+from gramian.linalg.matrices import Floats, plus, product, transposed, widened
 
 _LEVERAGE_POWERS = {"hc0": 0.0, "hc1": 0.0, "hc2": 0.5, "hc3": 1.0}
 
@@ -74,8 +74,10 @@ def _meat_of_functions(whitening: Whitening, power: float, chunk: Chunk) -> Meat
     if block.layout is None:
         return Meat(RowsSeen())
     values = np.zeros((2, block.rows))
-    rows = whitening.combinations if power else whitening.combinations[:, :1].copy()
-    replace(whitening, combinations=rows).project(block, 1, values)
+    if power:
+        whitening.squares_by_levels(block, values)
+    else:
+        whitening.along().project(block, 1, values)
     if weights is None:
         seen = RowsSeen().with_rows(values[0], None)
     else:
@@ -89,11 +91,18 @@ def _meat_of_functions(whitening: Whitening, power: float, chunk: Chunk) -> Meat
     return Meat(seen, whitening.moments(block, squares), whitening.moments(block, alone * own))
 
 
-def meat_by_levels(rows: Rows, whitening: Whitening, kind: str) -> Meat:
+def roots_by_levels(rows: Rows, whitening: Whitening, kind: str) -> list[Floats]:
+    """The whitened roots of a `Meat`'s two sums."""
     step = partial(_meat_of_functions, whitening, _LEVERAGE_POWERS[kind])
-    meat, whitener = rows.reduce(step, Meat(RowsSeen())), whitening.combinations[:, 1:]
-    parts = (None if m is None else quadratic(whitener, m) for m in (meat.products, meat.unknown))
-    return Meat(meat.seen, *parts)
+    meat, roots = rows.reduce(step, Meat(RowsSeen())), []
+    whitening.require(meat.seen)
+    for sums in (meat.products, meat.unknown):
+        if sums is None:
+            roots.append(np.zeros((whitening.rank, 0)))
+        else:
+            root = root_with_diagonal(sums, whitening.largest_factor)
+            roots.append(product(widened(root.T), transposed(whitening.combinations[:, 1:]))[0].T)
+    return roots
 
 
 def meat_by_rows(rows: Rows, whitening: Whitening, kind: str, exact: bool) -> Meat:

@@ -26,7 +26,7 @@ from gramian.gram.projection.within_rows import (
 )
 from gramian.inference.covariance.clustered import cluster_sums, require_clusters
 from gramian.inference.covariance.driscoll_kraay import driscoll_kraay
-from gramian.inference.covariance.heteroskedastic import Meat, meat_by_levels, meat_by_rows
+from gramian.inference.covariance.heteroskedastic import Meat, meat_by_rows, roots_by_levels
 from gramian.inference.covariance.jackknife import jackknife
 from gramian.inference.covariance.newey_west import serial_meat, usual_lags
 from gramian.inference.panel import Panel
@@ -78,13 +78,14 @@ def _unclustered(rows: Rows, whitening: Whitening, errors: ErrorKind, exact: boo
     if errors.kind == "hac":
         panel = Panel(rows, whitening, errors.order)
         errors = errors._replace(step=panel.step)
+    nothing = np.zeros((whitening.rank, 0))
     if panel is None and whitening.by_levels:
-        meat = meat_by_levels(rows, whitening, errors.kind)
+        root, unknown = roots_by_levels(rows, whitening, errors.kind)
     else:
         meat = _certified(rows, whitening, errors, panel, exact)
-    whitening.require(meat.seen)
-    nothing = np.zeros((whitening.rank, 0))
-    root, unknown = (nothing if m is None else root_of(m) for m in (meat.products, meat.unknown))
+        whitening.require(meat.seen)
+        sums = meat.products, meat.unknown
+        root, unknown = (nothing if each is None else root_of(each) for each in sums)
     return Sandwich(errors, root, nothing, unknown)
 
 
