@@ -31,8 +31,8 @@ def spooled(names: list[str]) -> Iterator[list[str]]:
     if not any(map(_is_pipe, names)):
         yield names
         return
-    from gramian.io.compression import read_up_to
     from gramian.io.output import temporary
+    from gramian.io.text.compression import read_up_to
 
     with temporary(Path(tempfile.mkdtemp(prefix=_PREFIX))) as folder:
         copies = {

@@ -156,7 +156,7 @@ class Result(RowAccount, Sections):
         """For each response, how to predict it."""
 
     @abstractmethod
-    def _results(self, sums: bool, complete: bool) -> list[Document]:
+    def _results(self, sums: bool, complete: bool, links: bool) -> list[Document]:
         """For each response, what a file holds beside the Gram and the settings."""
 
     def _open(
@@ -280,7 +280,7 @@ class Result(RowAccount, Sections):
         gram = self.gram if links else replace(self.gram, by_level=None)
         return {
             "estimator": self.estimator,
-            "results": self._results(sums, complete),
+            "results": self._results(sums, complete, links),
             "settings": encoded(self.settings),
             "gram": encoded(gram if sums else gram.without_sums()),
         }

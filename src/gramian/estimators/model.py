@@ -172,14 +172,21 @@ class Model(Result, Printable):
         """Whether a stored value is to be saved only if it is known already."""
         return False
 
-    def _results(self, sums: bool, complete: bool) -> list[Document]:
+    def _results(self, sums: bool, complete: bool, links: bool) -> list[Document]:
         wanted = [name for name in self._stored if complete and not self._is_costly(name)]
         values = {n: getattr(self, n) for n in self._stored if n in wanted or n in vars(self)}
         if not sums and not self.gram.is_withheld:
             values["_predictor"] = self._predictor.without_constants(self.gram)
+        if not links:
+            values["_predictor"] = values["_predictor"].without_level_values()
         return [{name.lstrip("_"): encoded(v) for name, v in (values | self._state(sums)).items()}]
 
     def _outputs(self, interval: str | None, level: float) -> list[Outputs]:
+        if not self._predictor.checks_aliased:
+            warn(
+                "Aliased columns are taken to go with the absorbed effects as they did in the fit. "
+                "Only a model saved with sums=True (--save-sums) can check that in new rows."
+            )
         if not interval:
             return [Outputs(["prediction"], self._predictor, self._predictor.mean, None)]
         found, names = self._intervals, ["prediction", "low", "high"]

@@ -50,6 +50,11 @@ class LeastSquares(Estimate):
         return self.solution.rank
 
     @property
+    def unprojected(self) -> Solution:
+        """Least squares on the columns as they are, which tells how they explain each other."""
+        return self.solution
+
+    @property
     def explained(self) -> float:
         """The response's sum of squares, about its mean or within any effects, less the SSE."""
         return self.solution.explained

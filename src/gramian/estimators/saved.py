@@ -14,7 +14,8 @@ from gramian.estimators.least_squares.fit import fit
 from gramian.estimators.least_squares.responses import Fits
 from gramian.estimators.least_squares.result import Fit
 from gramian.estimators.model import Model
-from gramian.gram.gram import Gram, gram_from
+from gramian.gram.gram import Gram
+from gramian.gram.loading import gram_from
 from gramian.gram.model_file import damaged, read_document
 from gramian.io.codec import DAMAGE, Document, decoded, fields_of, require
 from gramian.io.output import StrPath

@@ -19,7 +19,8 @@ from gramian.estimators.least_squares.result import Fit, FitSettings
 from gramian.estimators.model import Model
 from gramian.estimators.ridge.ridge import Ridge, RidgeSettings
 from gramian.formula.algebra import Formula
-from gramian.gram.gram import Gram, gram_from
+from gramian.gram.gram import Gram
+from gramian.gram.loading import gram_from
 from gramian.gram.solutions.solution import solve
 from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.io.codec import Document, Json, decoded, encoded, require

@@ -347,6 +347,9 @@ def resolve(text: str, dot: tuple[str, ...] = ()) -> Formula:
             terms.append(term)
             labels.add(term_label(term))
     effects = effects_of(parts.effects)
+    for effect in effects:
+        if {n.text for n in (*effect.keys, *effect.slopes)} & {r.text for r in responses}:
+            raise GramianError(f"The effect {effect.label} holds the response itself.")
     return Formula(
         tree.text,
         dot,

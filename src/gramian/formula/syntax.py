@@ -185,6 +185,8 @@ def parse(text: str) -> Node:
         hint = "Put backticks around a name with spaces or signs, as in `net sales`."
         if text.startswith(("=", "%in%"), at):
             hint = "Write == to compare, and | between alternatives."
+        elif text.startswith("~", at):
+            hint = "Instruments come last, without brackets: y ~ x | endogenous ~ instruments."
         raise GramianError(
             f"Cannot read {shorten(text)!r}: {found}, at character {at + 1}. {hint}"
         ) from None

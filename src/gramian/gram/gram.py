@@ -14,15 +14,16 @@ import numpy as np
 from gramian.errors import GramianError, listed
 from gramian.formula.algebra import Formula, resolve
 from gramian.formula.layout import NUMBER, Layout, layout_of
-from gramian.formula.syntax import column, parse
+from gramian.formula.syntax import column
 from gramian.gram.absorbed.absorption import Absorption
 from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.absorbed.within import Within, absorb
 from gramian.gram.basis import Design, GeneralDesign, LinearDesign, WithinDesign
 from gramian.gram.counts import Counts, Recipe, RowAccount
+from gramian.gram.lone_cells import has_a_lone_cell
 from gramian.gram.model_file import write_document
 from gramian.gram.sums import Sums
-from gramian.io.codec import Document, Json, decoded, encoded, require
+from gramian.io.codec import Document, encoded
 from gramian.io.memory.arrays import predictor_names
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
 from gramian.linalg.matrices import (
@@ -239,17 +240,19 @@ class Gram(RowAccount):
         """Whether some row's values can be read from the sums."""
         if self.sums is None:
             return False
-        if self.counts.rows <= 2 or self.sums.isolates_a_row:
+        if self.counts.rows <= 2 or self.singletons == 1 or self.sums.isolates_a_row:
             return True
         if self.formula.effects:
             pooled = self.formula.pooled
             return Gram(
                 pooled, self.recipe, self.counts, self.sums.reduced_to(pooled)
             ).spells_out_a_row
-        return self.formula.intercept and _has_a_lone_cell(self._products)
+        return self.formula.intercept and has_a_lone_cell(self._products)
 
     def without_sums(self) -> Gram:
-        within = self.within and replace(self.within, moments=np.zeros((2, 0, 0)))
+        within = self.within and replace(
+            self.within, moments=np.zeros((2, 0, 0)), rounding=np.zeros(0)
+        )
         return replace(self, sums=None, unweighted=None, by_level=None, within=within)
 
     @property
@@ -386,7 +389,7 @@ class Gram(RowAccount):
         if not isinstance(other, Gram):
             return NotImplemented
         if self.within or other.within:
-            return self._unsolved() + other._unsolved()
+            return self.unsolved() + other.unsolved()
         counts = self.counts.plus(other.counts)
         if not (self.counts.rows and other.counts.rows):
             kept = other if other.counts.rows else self
@@ -415,7 +418,8 @@ class Gram(RowAccount):
             sums = by_level.closed(sums)
         return Gram(self.formula, recipe, counts, sums, unweighted or None, by_level=by_level)
 
-    def _unsolved(self) -> Gram:
+    def unsolved(self) -> Gram:
+        """As it was before its effects were solved for."""
         if self.within is None:
             return self
         return replace(self, counts=self.within.before, by_level=self._links(), within=None)
@@ -454,60 +458,3 @@ class Gram(RowAccount):
 
     def __repr__(self) -> str:
         return f"<Gram of {self.formula.text!r}: {self.nobs:,} rows, {self.dropped:,} dropped>"
-
-
-def _has_a_lone_cell(products: Floats) -> bool:
-    """Whether columns of 0 and 1 single out a row: alone, by a difference, or as a reference level.
-
-    `products` are the raw sums of the intercept, the columns and the responses.
-    """
-    counts, total = products[0], products[0, 0]
-    binary = np.flatnonzero((counts == products.diagonal()) & (counts > 0) & (counts < total))
-    counts, both = counts[binary], products[np.ix_(binary, binary)]
-    nested = both == counts  # the row's column is 1 wherever the column's is
-    if (counts == 1).any() or (nested & (counts[:, None] - counts == 1)).any():
-        return True
-    rest, first = total, 0
-    for at, count in enumerate(counts):  # a run of columns that exclude each other is a factor
-        if both[at, first:at].any():
-            rest, first = total, at
-        if (rest := rest - count) == 1:
-            return True
-    return False
-
-
-def gram_from(saved: Json) -> Gram:
-    """The Gram of a model file, which may be damaged."""
-    gram = decoded(Gram, saved)
-    counts, recipe = gram.counts, gram.recipe
-    require(0 <= counts.rows < 2**63 and counts.dropped >= 0, "impossible counts")
-    require(math.isfinite(counts.weight + counts.log_weight), "impossible counts")
-    require((counts.weight > 0) == (counts.rows > 0), "wrong counts")
-    if recipe.where is not None:
-        parse(recipe.where)
-    for sums in filter(None, (gram.sums, gram.unweighted)):
-        require(counts.rows and sums.moments.size, "wrong counts")
-        require(sums.layout.formula.parts == gram.formula.parts, "the sums are of another model")
-    if gram.within is not None:
-        shape = gram.sums.moments.shape if gram.sums else (2, 0, 0)
-        require(gram.within.moments.shape == shape, "wrong sums within the effects")
-        require(len(gram.within.levels) == len(gram.formula.effects), "wrong effects")
-    if gram.by_level is not None:
-        gram = _with_links_of(gram, gram.by_level)
-    if gram.with_ones is not None:
-        require(len(gram.with_ones.inputs) == len(gram.formula.inputs) + 1, "wrong columns")
-    return gram
-
-
-def _with_links_of(gram: Gram, saved: LevelSums) -> Gram:
-    """The effects are solved for again: their coefficients for each function are not saved."""
-    labels = [[effect.label for effect in each.effects] for each in (saved, gram.formula)]
-    require(labels[0] == labels[1], "the sums by level are of another model")
-    sums = gram.filled
-    if saved.outline.layout is not sums.layout or not np.array_equal(
-        saved.outline.frame, sums.frame
-    ):
-        saved = LevelSums.merged([saved], sums)
-    require(saved.outline.levels == sums.levels, "the sums by level are of another model")
-    unsolved = replace(gram, by_level=saved)._unsolved()
-    return unsolved if gram.within is None else unsolved.absorbed(Threads())

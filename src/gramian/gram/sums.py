@@ -28,7 +28,7 @@ from gramian.io.codec import Document, decoded, encoded, require
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, pooled_frame
 from gramian.kernels.rowwise.maps import add_reframed
 from gramian.linalg.matrices import Floats
-from gramian.rows.encoder import Fitted, Traits
+from gramian.rows.encoder import TEXT, Fitted, Traits
 
 
 def square(moments: Floats, places: Indices) -> Floats:
@@ -193,7 +193,8 @@ class Sums(NamedTuple):
         wide = self.is_by_cell and len(layout.numbering(tuple(map(len, levels))).by_cell)
         frame = self.frame[:, places if wide else places[: len(layout.variables) + 1]].copy()
         rows = self.cell_rows[places] if self.cell_rows is not None and layout.factors else None
-        traits = tuple(trait for trait in self.stored_as if trait[0] in layout.kind_of)
+        texts = {*layout.kind_of, *(key.text for key in layout.formula.keys)}
+        traits = tuple(trait for trait in self.stored_as if trait[0] in texts)
         return Sums(layout, levels, declared, frame, square(self.moments, places), traits, rows)
 
     def frame_for(self, other: Sums, wide: bool = False) -> Floats:
@@ -234,6 +235,17 @@ class Sums(NamedTuple):
         rows = None if self.cell_rows is None else np.zeros(size)
         return self._replace(moments=np.zeros((2, size, size)), cell_rows=rows)
 
+    def _require_same_zones(self, other: Sums) -> None:
+        """Levels that are times are named by their zone's clock."""
+        theirs, layout = dict(other.stored_as), self.layout
+        for text, zone in self.stored_as:
+            is_level = any(node.text == text for node in (*layout.factors, *layout.formula.keys))
+            if is_level and len({zone, theirs.get(text, zone)} - {TEXT}) > 1:
+                raise GramianError(
+                    f"{text} is in the time zone {zone} in one part of the data, and in "
+                    f"{theirs[text]} in another. Give its levels one zone."
+                )
+
     def merged(self, other: Sums) -> Sums:
         """Both parts moved to their pooled mean and added: Chan's update, for any functions."""
         layout, theirs = self.layout, other.layout
@@ -248,6 +260,7 @@ class Sums(NamedTuple):
                     )
             order = layout.variable_places(theirs)
             head, frame = square(head, np.array(order)), frame[:, order].copy()
+        self._require_same_zones(other)
         numbers = [theirs.factor_numbers[text] for text in layout.factor_numbers]
         declared = tuple(
             joined_order(self.declared[i], other.declared[j]) for i, j in enumerate(numbers)

@@ -51,7 +51,8 @@ def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str
             reason = "the two-way estimate of its variance is not positive"
         notes.append(f"The standard error of {listed(undefined)} is undefined: {reason}.")
     if math.isnan(f):
-        too_few = "there are too few clusters to test so many coefficients at once, or "
+        units = "periods" if sandwich.errors.kind == "dk" else "clusters"
+        too_few = f"there are too few {units} to test so many coefficients at once, or "
         cause = too_few if sandwich.errors.counts else ""
         notes.append(f"F is undefined: {cause}the robust covariance is singular.")
     if min(sandwich.errors.counts, default=_FEW_CLUSTERS) < _FEW_CLUSTERS:

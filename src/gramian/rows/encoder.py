@@ -213,7 +213,7 @@ class Encoder:
         )
 
     def _known_times(self, known: Fitted, values: dict[str, Present]) -> dict[str, Present]:
-        """Text where the fit had dates, and times without a zone where the fit had one."""
+        """Text where the fit had dates, and times in the zone that the fit had."""
         times, zones = {}, dict(known.stored_as)
         for text, kind in known.layout.kind_of.items():
             if kind == TIME:
@@ -222,6 +222,10 @@ class Encoder:
                 if isinstance(value, Times) and value.zone is None and text in zones:
                     value = in_zone(value, zones[text])
                 times[text] = value
+        for text, zone in zones.items():  # a level is named by the clock of the fit's zone
+            given = times.get(text, values.get(text))
+            if isinstance(given, Times) and given.zone is not None and zone != TEXT:
+                times[text] = given._replace(zone=zone)
         return times
 
     def reads_in_order(self, count: int) -> bool:

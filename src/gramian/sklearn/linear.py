@@ -19,7 +19,7 @@ from gramian.options import Data
 from gramian.sklearn.estimator import ANY, EXACT, GramEstimator
 
 
-class _LeastSquares(GramEstimator):
+class _SquaredLoss(GramEstimator):
     """Least squares under a ridge penalty, perhaps with no slope negative."""
 
     def _by_rows(self, data: Matrices) -> ByRows | None:
@@ -32,7 +32,7 @@ class _LeastSquares(GramEstimator):
         self._keep(route, np.array(coef), settings, flat_y)
 
 
-class LinearRegression(_LeastSquares, linear_model.LinearRegression):  # type: ignore[misc]
+class LinearRegression(_SquaredLoss, linear_model.LinearRegression):  # type: ignore[misc]
     """Least squares. If columns are collinear, `coef_` is the solution of least norm."""
 
     _honoured: ClassVar = dict.fromkeys(("fit_intercept", "copy_X", "positive", "n_jobs"), ANY)
@@ -57,7 +57,7 @@ def ridge_settings(alphas: Floats, targets: int) -> list[RidgeSettings]:
     return settings * targets if len(settings) == 1 else settings
 
 
-class Ridge(_LeastSquares, linear_model.Ridge):  # type: ignore[misc]
+class Ridge(_SquaredLoss, linear_model.Ridge):  # type: ignore[misc]
     """Minimises SSE + alpha ‖w‖²."""
 
     _honoured: ClassVar = {**EXACT, "alpha": ANY, "solver": ("cholesky",)}

@@ -126,6 +126,7 @@ def test_what_would_cost_too_much_is_refused_by_name(monkeypatch):
         ({"se": "dk"}, "needs the column of times"),
         ({"se": "dk", "time": "year", "by": "worker"}, "by= is for Newey-West"),
         ({"se": "dk", "time": "year", "where": "year == 2001"}, "several periods"),
+        ({"se": "dk", "time": "year", "lags": 8}, "span only 8 periods"),
         ({"se": "dk", "time": "g"}, "must be finite numbers or dates"),
     ],
 )

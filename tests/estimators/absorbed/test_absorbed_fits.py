@@ -235,7 +235,7 @@ def test_the_bits_do_not_depend_on_the_threads():
 def test_a_solve_that_falls_short_is_an_error(monkeypatch):
     monkeypatch.setattr(conjugate_gradients, "_MOST_STEPS", 3)
     with pytest.raises(gr.GramianError, match="worker, firm could not be solved"):
-        gr.fit("y ~ x | worker + firm", linked(0))
+        gr.fit("y ~ x | worker + firm", linked(0, 6000, 2500))
 
 
 def test_too_many_levels_is_an_error_that_names_the_effect(monkeypatch):
@@ -262,3 +262,54 @@ def test_too_many_levels_is_an_error_that_names_the_effect(monkeypatch):
 def test_mistakes_are_named(formula, message):
     with pytest.raises(gr.GramianError, match=message):
         gr.fit(formula, ROWS)
+
+
+def near_dependent(count=1500, levels=(100, 5)):
+    rng = np.random.default_rng(1)
+    a, c = (rng.integers(size, size=count) for size in levels)
+    x, noise, s, t = rng.normal(size=(4, count))
+    rows = {"a": a, "c": c, "x": x + s + c, "y": x + 5 * s + 3 * c + noise, "t": t}
+    rows |= {"stamp": 1.7e9 + np.round(20 * s), "near": t + 1e-7 * s}
+    return pl.DataFrame(rows | {"w": np.where(np.arange(count) < 5, 1e16, 1.0)})
+
+
+@pytest.mark.parametrize(
+    ("effects", "terms", "weights"),
+    [
+        ("a + c[[stamp]]", "C(a) + C(c):stamp", None),
+        ("a[[stamp]] + c", "C(c) + C(a):stamp", None),
+        ("a[t] + c[near]", "C(a) * t + C(c) * near", None),
+        ("a + c", "C(a) + C(c)", "w"),
+    ],
+)
+def test_effects_that_are_redundant_but_for_their_last_digits(effects, terms, weights):
+    rows = near_dependent()
+    fit = gr.fit(f"y ~ x | {effects}", rows, weights=weights)
+    explicit = quietly(gr.fit, f"y ~ x + {terms}", rows, weights=weights, exact=True)
+    assert_as_with_dummies(fit, explicit)
+    assert_allclose(fit.predict(rows), explicit.predict(rows), atol=1e-5)
+
+
+def test_many_nearly_redundant_slopes_are_solved_or_refused():
+    rows = near_dependent(30_000, (3000, 2500)).with_columns(s=pl.col("stamp") - 1.7e9)
+    far = rows.with_columns(stamp=1.7e9 + 1e5 * pl.col("s"))
+    assert quietly(gr.fit, "y ~ x + s | a[[stamp]] + c", far).aliased == {"s": ()}
+    with pytest.raises(gr.GramianError, match="nearly a constant"):
+        gr.fit("y ~ x | a[[stamp]] + c", rows.with_columns(stamp=1.7e9 + (pl.col("s") > 0)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rounding_makes_no_slope_and_stops_no_second_pass(seed):
+    rng = np.random.default_rng(seed)
+    a, (x, y) = rng.integers(20, size=60), rng.normal(size=(2, 60))
+    rows = pl.DataFrame({"a": a, "t": 2000 + rng.permutation(60) % 3, "x": x, "y": y, "z": a**0.5})
+    added = sum(gr.summarize("y ~ x | a[t]", part) for part in (rows[:25], rows[25:]))
+    assert_as_with_dummies(gr.fit(added), quietly(gr.fit, "y ~ x + C(a) * t", rows))
+    robust = quietly(gr.fit, "y ~ x + z | a", rows, se="hc1")
+    assert robust.stderr[0] == pytest.approx(gr.fit("y ~ x | a", rows, se="hc1").stderr[0])
+
+
+def test_a_bound_on_the_rank_leaves_no_negative_degrees_of_freedom():
+    rng = np.random.default_rng(0)
+    rows = {key: rng.permutation(6000) // 2 for key in "abc"} | {"y": rng.normal(size=6000)}
+    assert gr.fit("y ~ 1 | a + b + c", rows).df_resid == 0

@@ -1,5 +1,6 @@
 """What a model with absorbed effects can do once fitted, and the sources it can be fitted to."""
 
+import base64
 import copy
 import datetime
 import json
@@ -298,3 +299,54 @@ def test_many_text_keys_stay_apart(kind, tmp_path):
             assert_same(fit, expected)
     means = expected.predict(rows, unseen="nan")
     assert_allclose(pickle.loads(pickle.dumps(fit)).predict(named, unseen="nan"), means, atol=1e-7)
+
+
+def test_a_model_file_lacks_each_levels_value_of_an_aliased_column(tmp_path):
+    rows = CORE.with_columns(secret=pl.col("worker").sin(), twice=2 * pl.col("x") + 1)
+    fit = quietly(gr.fit, "y ~ x + secret + twice | worker + year", rows)
+    fit.save(path := tmp_path / "model.json")
+    table = json.loads(path.read_text())["results"][0]["predictor"]["effects"]["effects"][0][
+        "table"
+    ]
+    columns = np.frombuffer(base64.b64decode(table["base64"])).reshape(45, -1).T
+    assert all(np.ptp(column) < 1e-3 for column in columns[1:])
+    with pytest.warns(gr.GramianWarning, match="sums=True"):
+        assert_allclose(gr.load(path).predict(rows), fit.predict(rows), atol=1e-10)
+    assert np.isnan(quietly(gr.load(path).predict, rows.with_columns(twice=-99.0))).all()
+
+
+def test_the_sums_of_a_lone_singleton_are_left_out(tmp_path):
+    with pytest.warns(gr.GramianWarning, match="spell out a single row"):
+        gr.fit(MODEL, ROWS[:-2]).save(path := tmp_path / "model.json")
+    assert json.loads(path.read_text())["gram"]["sums"] is None
+    assert str(gr.load(path)) == str(gr.fit(MODEL, ROWS[:-2]))
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_curvature_and_spread_show_through_large_effects(weights):
+    rng = np.random.default_rng(0)
+    unit = np.arange(600) // 2
+    x, noise = rng.normal(size=600) + 3 * rng.normal(size=300)[unit], rng.normal(size=600)
+    rows = {"unit": unit, "x": x, "bent": x * x + noise, "fanned": x + np.exp(x / 3) * noise}
+    rows["w"] = rng.uniform(1, 2, 600)
+    fit = gr.fit("bent ~ x | unit", rows, weights=weights)
+    larger = gr.fit("bent ~ x + I(x^2) + I(x^3) | unit", rows, weights=weights)
+    found = fit.diagnose(rows)
+    assert found.reset.statistic == pytest.approx(gr.compare(fit, larger).f, rel=1e-8)
+    assert "curvature" in [finding.kind for finding in found.findings]
+    found = gr.fit("fanned ~ x | unit", rows, weights=weights).diagnose(rows)
+    assert found.breusch_pagan.p < 1e-6
+    assert "unequal_variance" in [finding.kind for finding in found.findings]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | hour", "y ~ x + C(hour)"])
+def test_levels_that_are_times_are_matched_by_instant(formula):
+    hours = pl.datetime(2024, 1, 1, time_zone="America/New_York") + pl.duration(hours="firm")
+    rows = CORE.with_columns(hour=hours)
+    fit, moved = (
+        gr.fit(formula, rows),
+        rows.with_columns(pl.col("hour").dt.convert_time_zone("UTC")),
+    )
+    assert_allclose(fit.predict(moved), fit.predict(rows))
+    with pytest.raises(gr.GramianError, match="one zone"):
+        gr.fit(formula, [rows.to_arrow(), moved])

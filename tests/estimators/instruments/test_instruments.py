@@ -189,3 +189,16 @@ def test_the_command_prints_the_tests(tmp_path, capsys):
     printed, fit = json.loads(capsys.readouterr().out), gr.fit(MODEL, ROWS)
     assert printed["sargan"]["p"] == pytest.approx(fit.sargan.p)
     assert printed["weak_instruments"]["d1"]["f"] == pytest.approx(fit.weak_instruments["d1"].f)
+
+
+def test_too_few_clusters_hide_no_weak_instruments():
+    rows = ROWS.with_columns(
+        **dict(zip("abce", np.random.default_rng(0).normal(size=(4, len(ROWS))), strict=True))
+    )
+    fit = gr.fit("y ~ x | d1 ~ a + b + c + e", rows, cluster="g")
+    assert np.isnan([fit.weak_instruments["d1"].f, fit.sargan.statistic]).all()
+    assert ("say little about d1" in fit.notes[0], "too few clusters" in fit.notes[1]) == (
+        True,
+        True,
+    )
+    assert_allclose(fit.vif().vif, gr.fit("y ~ x + d1", rows).vif().vif)

@@ -38,7 +38,13 @@ class InstrumentChecks(NamedTuple):
     wu_hausman: Statistic
     sargan: Statistic
     cragg_donald: float
-    """The classical F of the worst-predicted combination of several endogenous columns."""
+    """The classical F of the worst-predicted combination of the endogenous columns."""
+
+    def notes(self) -> list[str]:
+        tests = [t.f for t in self.weak.values() if t.df_resid > 0]
+        tests += [t.statistic for t in (self.wu_hausman, self.sargan) if t.df]
+        note = "A test that is NaN has too few clusters or periods for so many instruments."
+        return [note] if np.isnan(tests).any() else []
 
     def facts(self, robust: bool) -> list[str]:
         """The lines under the table."""
@@ -65,11 +71,10 @@ class InstrumentChecks(NamedTuple):
         weak = [f"{name} (F {t.f:.3g})" for name, t in self.weak.items() if t.f < _WEAK_BELOW]
         if weak:
             detail = f"The instruments say little about {listed(weak)}"
-        elif self.cragg_donald < _WEAK_BELOW:
-            detail = (
-                f"The instruments can hardly tell {listed(self.weak)} apart (Cragg-Donald F "
-                f"{self.cragg_donald:.3g})"
-            )
+        elif self.cragg_donald < _WEAK_BELOW and (len(self.weak) > 1 or self.notes()):
+            problem = "can hardly tell {} apart" if len(self.weak) > 1 else "say little about {}"
+            detail = f"The instruments {problem.format(listed(self.weak))}"
+            detail += f" (Cragg-Donald F {self.cragg_donald:.3g})"
         else:
             return []
         advice = (
@@ -163,12 +168,14 @@ def _sargan(gram: Gram, found: _Auxiliary | None, sandwich: Sandwich | None) -> 
     """n R², or with robust errors Hansen's J."""
     if found is None:
         return Statistic(df=0)
+    if sandwich and min(sandwich.errors.counts, default=math.inf) <= len(found.tested):
+        return Statistic(df=len(found.tested))  # J would be the number of clusters
     factor = 1.0 if sandwich else gram.nobs / found.df_resid(gram)
     return chi_squared(found.wald(gram, sandwich) * factor, len(found.tested))
 
 
 def _cragg_donald(estimate: TwoStage, excluded: int) -> float:
-    if len(estimate.first_stages) < 2:
+    if not estimate.first_stages or estimate.reduced.df_resid <= 0:
         return math.nan
     cosines = estimate.in_basis(estimate.ordinary, estimate.ordinary.factor.kept)[0]
     share = float(f"{np.linalg.svd(cosines, compute_uv=False)[-1] ** 2:.9g}")

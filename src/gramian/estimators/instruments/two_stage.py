@@ -56,6 +56,10 @@ class TwoStage(LeastSquares):
         return self.whole
 
     @property
+    def unprojected(self) -> Solution:
+        return self.ordinary
+
+    @property
     def explained(self) -> float:
         return self.ordinary.explained + self.ordinary.sse - self.sse
 

@@ -12,7 +12,7 @@ from gramian.execution.rows import Rows
 from gramian.gram.projection.probes import probed_variables
 from gramian.inference.diagnostics import findings, residual_tests
 from gramian.inference.diagnostics.durbin_watson import Serial, durbin_watson
-from gramian.inference.diagnostics.evidence import Evidence, gather_evidence
+from gramian.inference.diagnostics.evidence import Evidence, gather_evidence, with_shape_within
 from gramian.inference.diagnostics.findings import Finding
 from gramian.present.result_tables import Diagnostics
 from gramian.present.wording import heading
@@ -32,6 +32,8 @@ def _serial(estimate: LeastSquares, rows: Rows, order: ErrorRequest) -> tuple[Se
         return Serial(), [note]
     if not rows.source.repeatable:
         note = "Durbin-Watson needs a pass of its own, and these rows can be read only once."
+        if estimate.gram.formula.effects:
+            note += " So would a full search for curvature within the effects."
         return Serial(), [note]
     ordered, influence = influence_of(estimate, rows, order)
     formula, notes = estimate.summed.formula, []
@@ -53,6 +55,8 @@ def examined(
     if not estimate.sse:
         note = "The fit passes through every row, so there are no residuals to check."
         return Diagnostics(heading(estimate), (note,), tuple(_column_findings(estimate))), evidence
+    if gram.within is not None and rows.source.repeatable:
+        evidence = with_shape_within(estimate, prepared, influence, evidence)
     (serial, notes), errors = _serial(estimate, rows, order), estimate.errors
     rank, df, variables = estimate.rank, estimate.df_resid, list(probed_variables(gram).values())
     unequal = list(findings.unequal_variance(evidence, rank, variables, errors is not None))
@@ -71,6 +75,8 @@ def examined(
             "With so many levels, leverage counts only the largest effect, and is too small. "
             "So there is no leave-one-out error."
         )
+    if gram.formula.instruments:
+        notes.append("With instruments there is no leave-one-out error.")
     if gram.formula.instruments or not influence.exact:
         press = math.nan
     elif math.isnan(press):

@@ -66,6 +66,7 @@ def line_plot(
     curves = [for_each_row(found.predictor, points, found.predictor.mean, means_of)]
     curves += [for_each_row(found.predictor, points, found.combinations, band) for band in bands]
     response = formula.responses[0].label
+    held |= {"effects": "their mean"} if estimate.gram.formula.effects else {}
     return plots.line(
         plots.Line(free[0], response, held, scatter, across, curves[0], curves[1], curves[2], level)
     )

@@ -153,8 +153,8 @@ class Fits(Result, Mapping[str, Fit]):
     def _summaries(self) -> list[Summary]:
         return [fit.summary() for fit in self.values()]
 
-    def _results(self, sums: bool, complete: bool) -> list[Document]:
-        return [fit._results(sums, complete)[0] for fit in self.values()]
+    def _results(self, sums: bool, complete: bool, links: bool) -> list[Document]:
+        return [fit._results(sums, complete, links)[0] for fit in self.values()]
 
     def _outputs(self, interval: str | None, level: float) -> list[Outputs]:
         outputs = {response: fit._outputs(interval, level)[0] for response, fit in self.items()}

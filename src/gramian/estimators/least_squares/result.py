@@ -392,6 +392,7 @@ class Fit(ModelWithIntervals):
 
     def _further_notes(self) -> list[str]:
         notes = [f"{each.title}. {each.detail} {each.advice}" for each in self._findings]
+        notes += self._checks.notes() if self._checks else []
         if any(self.aliased.values()):
             notes.append("A coefficient marked * depends on which columns were left out.")
         notes += inference_notes(

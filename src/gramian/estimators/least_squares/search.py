@@ -40,7 +40,7 @@ def _recodes(formula: Formula) -> bool:
     return not formula.has_constant or not margins <= terms
 
 
-class _Parts:
+class _SubsetSquares:
     """Where every subset is a part of one centred matrix, and its rank is beyond doubt."""
 
     def __init__(self, solution: Solution) -> None:
@@ -104,7 +104,7 @@ class Search:
         self.fixed = keep | {term for term, higher in self._held.items() if higher & keep}
         recodes = solution.gram.layout.factors and _recodes(formula)
         doubtful = rank_tol is not None or condition_number(solution) > 1e6
-        self._sse_and_rank = self._solved if recodes or doubtful else _Parts(solution)
+        self._sse_and_rank = self._solved if recodes or doubtful else _SubsetSquares(solution)
 
     def _solved(self, subset: Subset) -> tuple[float, int]:
         found = submodel(self._solution, (self._terms[i] for i in sorted(subset)), self._rank_tol)
@@ -122,12 +122,12 @@ class Search:
     def _changes(self, subset: Subset, terms: list[int]) -> Iterator[tuple[_Measure, int]]:
         """The subset measured with each of these terms dropped or added."""
         parts = self._sse_and_rank
-        known = parts.around(subset, terms) if isinstance(parts, _Parts) and terms else {}
+        known = parts.around(subset, terms) if isinstance(parts, _SubsetSquares) and terms else {}
         return ((self._measure(subset ^ {term}, known.get(term)), term) for term in terms)
 
     def _least_rank(self, subset: Subset) -> int:
         parts, solution = self._sse_and_rank, self._solution
-        if not isinstance(parts, _Parts):
+        if not isinstance(parts, _SubsetSquares):
             return parts(subset)[1]
         columns = solution.gram.formula.intercept + sum(len(parts.columns[t]) for t in subset)
         return columns - (solution.size - solution.rank)

@@ -75,9 +75,11 @@ def _inflation_factors(solution: Solution) -> Iterator[tuple[str, int, float]]:
 
 def inflation_table(estimate: LeastSquares) -> Inflation:
     """Fox and Monette's generalised factor, which for one column is the VIF."""
-    found, notes = list(_inflation_factors(estimate.solution)), []
+    found, notes = list(_inflation_factors(estimate.unprojected)), []
     df, vif = np.array([row[1] for row in found], int), np.array([row[2] for row in found])
-    if not estimate.gram.formula.intercept:
+    if estimate.gram.formula.effects:
+        notes.append("These are of the columns within the absorbed effects.")
+    elif not estimate.gram.formula.intercept:
         notes.append("Without an intercept the columns are not centred.")
     if estimate.rank < len(estimate.names):
         notes.append("The aliased columns are left out.")

@@ -1,65 +1,50 @@
-"""From sums by level to the within products Z'WMZ, where M projects off all the effects.
-
-The leading effect is eliminated exactly. The others are solved for in doubles, and that stands if
-its error is small beside every pivot of the result. If not, it is refined on exact residuals until
-the error is under the rounding that the rank rule allows for.
-"""
+"""From sums by level to the effects' rank, and to their least-squares fit to each function."""
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
 from gramian.errors import GramianError, listed
-from gramian.gram.absorbed.conjugate_gradients import Solver, unsolved
+from gramian.gram.absorbed.conjugate_gradients import Solver, UnsolvedError, unsolved
 from gramian.gram.absorbed.connections import NULLS, connections_of
 from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.absorbed.locator import Locator
+from gramian.gram.absorbed.refinement import Solved, solve_exactly, solve_in_doubles
 from gramian.gram.absorbed.schur import Schur, cross_sums
 from gramian.gram.absorbed.singletons import singletons_of
 from gramian.gram.absorbed.terms import terms_of
 from gramian.gram.basis import Design
 from gramian.gram.sums import Sums
-from gramian.io.chunk import Mask
 from gramian.kernels.absorbed.elimination import VECTOR_UP_TO
-from gramian.kernels.absorbed.tables import add_paired, column_dots, over_first_column
-from gramian.linalg.cholesky import factorize, rules_of
-from gramian.linalg.matrices import Floats, congruent, from_upper, plus, times, widened
+from gramian.kernels.absorbed.tables import over_first_column
+from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN
+from gramian.linalg.matrices import Floats, from_upper, times
 from gramian.linalg.tall import padded
 from gramian.threads import Threads
 
 _DENSE_UP_TO = 2000
 """The unknowns that are factored, where only that gives their rank."""
-_FIRST_SHARE = 1e-12
-"""The first solve's error, as a share of each column's within sum of squares."""
-_ACCEPTED = 1e-9
-"""The error that may stand, as a share of each pivot."""
-_ROUNDING = 1e-14
-_FLOOR = 1e-30
-"""An error that is under the rank rule's notice, as a share of a column's total sum of squares."""
-_MOST_ROUNDS = 8
+_QUICK, _AFFORDABLE = 3e7, 5e9
+"""Of the links times the unknowns, to which the cost of an exact factor is in proportion."""
+_UNEQUAL, _CRUSHING = 1e6, 1e10
+"""Of the heaviest weight over a light one, and over a typical one."""
+_INFLATED = 1e10
 
 
-def _needed(total: Sums, width: int) -> Mask:
-    """The functions that a model's columns can hold: not the variables that only slopes use."""
-    formula, needed = total.layout.formula, np.arange(width) < total.numbering.size
-    used = {node.text for node in (*(atom.input for atom in formula.atoms), *formula.offsets)}
-    needed[
-        [total.layout.variable_numbers[n.text] for n in formula.slopes if n.text not in used]
-    ] = 0
-    return needed
-
-
-def _is_accurate(within: Floats, errors: Floats, design: Design, threads: Threads) -> bool:
-    """Whether errors of these sums of squares leave each working column's pivot its digits."""
-    noise = np.sqrt(errors[: within.shape[1]] / _ACCEPTED) + 1e-150
-    if design.basis is not None:
-        starts, indices, values = design.basis
-        noise = np.add.reduceat(noise[indices] * np.abs(values[0]), starts[:-1])
-    noise[len(design.names) :] *= -1  # each response is judged with the predictors alone
-    factor = factorize(congruent(design.basis, within), rules_of(len(noise), noise), threads)
-    return bool((factor.pivots > factor.thresholds).all())
+def _flatness(total: Sums) -> float:
+    """A slope without a level is nearly one, if its variable is far from zero: by this factor."""
+    formula, moments, factor = total.layout.formula, total.moments[0], 1.0
+    for node in (node for e in formula.effects if not e.intercept for node in e.slopes):
+        v = total.layout.variable_numbers[node.text]
+        origin = math.ldexp(total.frame[ORIGIN, v], -int(total.frame[EXPONENT, v]))
+        factor = max(
+            factor, origin * origin * moments[0, 0] / moments[v, v] if moments[v, v] else 1
+        )
+    return float(min(factor, 1e16))
 
 
 class Absorption:
@@ -68,88 +53,80 @@ class Absorption:
     def __init__(self, summary: LevelSums, total: Sums, design: Design, threads: Threads) -> None:
         self.summary, self.threads, effects = summary, threads, summary.effects
         pairs = zip(effects, summary.tables, strict=True)
-        self.terms = [terms_of(effect, table, summary.outline, threads) for effect, table in pairs]
+        self.terms = [terms_of(effect, table, total, threads) for effect, table in pairs]
         self.locator = Locator(summary.indexes, [terms.slopes for terms in self.terms])
         self.singletons = singletons = singletons_of(summary)
         if not singletons.alive[0].any():
             raise GramianError(
                 "Every row is a singleton: it is alone in a level, or left alone by rows that are. "
                 f"So {listed(e.label for e in effects)} would fit them all. Absorb coarser effects."
+                " If they are meant as instruments, write y ~ x | endogenous ~ instruments."
             )
         self.with_levels = [number for number, effect in enumerate(effects) if effect.intercept]
         self.connections = connections_of(singletons.links, singletons.alive, self.with_levels)
         self.leading = max(range(len(effects)), key=lambda e: len(self.terms[e].norms))
-        self._schur = schur = Schur(summary, self.terms, self.leading, threads)
-
-        is_known = self.connections.exact and not total.layout.formula.slopes
-        dense = max(first for first in schur.firsts if first <= VECTOR_UP_TO)
-        if not is_known and schur.size <= _DENSE_UP_TO:
-            dense = schur.size
-        solver = Solver(schur, dense, self._thinness(total))
-        self._dependencies = solver.block.dependencies
-        self.rank, self.exact_rank = self.connections.rank, is_known or dense == schur.size
-        if not is_known:
-            self.rank = self._rank_by_elimination(dense)
-        self.within = self._solved(solver, total, design)
-
-    def _thinness(self, total: Sums) -> float:
-        """Two halves of the rows may be joined by no more than the lightest link."""
-        weights = self._schur.links.weights
-        lightest = weights[weights > 0].min() if len(weights) else total.moments[0, 0, 0]
-        links = self._schur.links.codes.shape[1]
-        return float(np.clip(max(total.moments[0, 0, 0] / lightest, links), 1e6, 1e14))
-
-    def _rank_by_elimination(self, dense: int) -> int:
-        """The lesser of two bounds. The first is exact if all unknowns are in the dense block."""
-        schur, alive = self._schur, self.singletons.alive
-        kept = np.count_nonzero(schur.links.norms[:, 0]) + np.count_nonzero(schur.diagonal[dense:])
-        rank = int(kept) + dense - self._dependencies.shape[1] - len(self.singletons.rows)
-        if dense == schur.size:
-            return int(rank)
-        for pair in self.connections.pairs:
-            sparse = [
-                e for e, first in zip(schur.others, schur.firsts, strict=False) if first >= dense
-            ]
-            rank -= pair.number * set(pair.effects).issubset([schur.leading, *sparse])
+        self._schur = Schur(summary, self.terms, self.leading, threads)
         slopes = sum(
             np.count_nonzero(terms.determined[own, int(terms.effect.intercept) :])
-            for terms, own in zip(self.terms, alive, strict=True)
+            for terms, own in zip(self.terms, singletons.alive, strict=True)
         )
-        return min(rank, self.connections.rank + int(slopes))
+        self.rank = self.connections.rank + int(slopes)
+        self.exact_rank = self.connections.exact and not total.layout.formula.slopes
+        self._solved = self._solve(total, design)
+        self.within, self.rounding = self._solved.within, self._solved.rounding
 
-    def _solved(self, solver: Solver, total: Sums, design: Design) -> Floats:
-        schur, size, x = self._schur, total.numbering.size, None
-        width = schur.sums.shape[2]
-        floor = padded(_FLOOR * total.moments[0].diagonal())
-        floor[~_needed(total, width)] = np.inf
-        for _ in range(_MOST_ROUNDS):
-            leading, left, explained = schur.fit_leading(x)
-            within = plus(total.moments, -from_upper(explained, size))
-            if not schur.size:
-                self._parts = leading, np.zeros((0, width)), np.zeros((0, width))
-                return within
-            squares, share = padded(within[0].diagonal()), _FIRST_SHARE * (x is None)
-            found = solver.solve(np.ascontiguousarray(left[:, 0]), squares, share, floor)
-            within = plus(within, -from_upper(widened(found.gain), size))
-            rounding = _ROUNDING * column_dots(found.x * schur.diagonal[:, None], found.x)
-            errors, x = found.shortfall + rounding, np.zeros_like(left) if x is None else x
-            if (errors <= 2 * floor).all() or _is_accurate(within, errors, design, self.threads):
-                self._parts = leading, x[:, 0], found.x
-                return within
-            add_paired(x, np.stack([found.x, np.zeros_like(found.x)], axis=1), 1.0)
-        raise unsolved(schur)
+    def _solve(self, total: Sums, design: Design) -> Solved:
+        """In doubles, or where those are in doubt and the unknowns are few, exactly.
+
+        Elimination may lower the rank that the links gave, and show that it is exact.
+        """
+        schur, links = self._schur, self._schur.links
+        weights = links.weights[links.weights > 0] if len(links.weights) else np.ones(1)
+        cost = links.codes.shape[1] * schur.size if schur.size <= _DENSE_UP_TO else math.inf
+        is_unequal = weights.max() > _UNEQUAL * weights.min()
+        is_crushing = is_unequal and weights.max() > _CRUSHING * np.median(weights)
+        if not (is_crushing or (is_unequal and cost <= _QUICK)):
+            dense = max(first for first in schur.firsts if first <= VECTOR_UP_TO)
+            dense = schur.size if cost < math.inf and not self.exact_rank else dense
+            # Two halves of the rows may be joined by no more than the lightest link.
+            thinness = links.codes.shape[1] * weights.mean() / weights.min()
+            solver = Solver(schur, dense, float(np.clip(thinness, 1e6, 1e14)) * _flatness(total))
+            root, _, self._dependencies = solver.block
+            rank = self._rank_by_elimination(dense)
+            inflation = np.einsum("ij,ij,i", root, root, schur.diagonal[:dense])
+            in_doubt = dense == schur.size and (rank != self.rank or inflation > _INFLATED)
+            if not (in_doubt and cost <= (_AFFORDABLE if self.exact_rank else _QUICK)):
+                with suppress(UnsolvedError):
+                    solved = solve_in_doubles(solver, total, design)
+                    self._settle_rank(rank, dense == schur.size)
+                    return solved
+        if cost > _AFFORDABLE:
+            raise unsolved(schur)
+        factor = schur.exact_factor()
+        self._dependencies = factor.inverse[0][:, ~factor.kept]
+        self._settle_rank(self._rank_by_elimination(schur.size), True)
+        return solve_exactly(schur, factor, total)
+
+    def _settle_rank(self, rank: int, is_exact: bool) -> None:
+        if not self.exact_rank:
+            self.rank, self.exact_rank = rank if is_exact else min(rank, self.rank), is_exact
+
+    def _rank_by_elimination(self, dense: int) -> int:
+        """A bound, which is exact if all unknowns are in the dense block."""
+        schur = self._schur
+        kept = np.count_nonzero(schur.links.norms[:, 0]) + np.count_nonzero(schur.diagonal[dense:])
+        rank = int(kept) + dense - self._dependencies.shape[1] - len(self.singletons.rows)
+        starts = zip(schur.others, schur.firsts, strict=False)
+        large = {schur.leading, *(effect for effect, start in starts if start >= dense)}
+        return int(rank - sum(p.number for p in self.connections.pairs if large >= set(p.effects)))
 
     @cached_property
     def coef(self) -> list[Floats]:
         """For each effect, shaped (levels, terms, functions). The functions are padded."""
-        leading, earlier, last = self._parts
-        tables = self._schur.by_effect(last, leading.copy())
-        starts = dict(zip(self._schur.others, self._schur.firsts, strict=False))
-        for effect, start in starts.items():
-            own = tables[effect]
-            tables[effect] = own + earlier[start : start + len(own) * own.shape[1]].reshape(
-                own.shape
-            )
+        (_, leading, earlier, last, _), schur = self._solved, self._schur
+        tables = schur.by_effect(last.copy(), leading.copy())
+        for effect, part in zip(schur.others, np.split(earlier, schur.firsts[1:-1]), strict=False):
+            tables[effect] += part.reshape(tables[effect].shape)
         return tables
 
     def singleton_products(self, size: int) -> Floats:
@@ -170,7 +147,8 @@ class Absorption:
         if self.summary.outline.layout.formula.slopes or not self.connections.exact:
             x = np.zeros((schur.size, NULLS))
             shares = rng.random((self._dependencies.shape[1], NULLS))
-            x[: len(self._dependencies)] = times(self._dependencies, shares)
+            sizes = np.abs(self._dependencies).max(axis=0, initial=1.0)
+            x[: len(self._dependencies)] = times(self._dependencies / sizes, shares)
             tables = [table[:, :, :NULLS].copy() for table in schur.by_effect(padded(x))]
         for table, terms in zip(tables, self.terms, strict=True):
             free = ~terms.determined

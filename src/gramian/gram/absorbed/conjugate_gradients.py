@@ -23,7 +23,7 @@ _CRAWL = 0.1
 """A step that leaves more than this share of r'z calls for a better preconditioner."""
 _REACH = 1e-24
 """The share of the first r'z under which a residual is only rounding."""
-_MOST_STEPS = 20_000
+_MOST_STEPS = 10_000
 _NO_STEPS = np.zeros((0, 2), np.int32)
 
 
@@ -72,7 +72,7 @@ def _factored(edges: Edges, levels: int) -> tuple[Codes, Floats, Floats]:
 class Solver:
     def __init__(self, schur: Schur, dense: int, thinness: float) -> None:
         """`thinness` is 1 over the least eigenvalue that is allowed for."""
-        self.schur, self.dense, self._thinness = schur, dense, thinness
+        self.schur, self.dense, self.thinness = schur, dense, thinness
         self.block: DenseBlock = schur.dense_block(dense)
         diagonal = schur.diagonal[dense:]
         self._inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
@@ -124,7 +124,7 @@ class Solver:
             z[:] = residual
             laplacian.substitute(self._steps, self._shares, self._inverse, z)
             energy = column_dots(residual, z)
-            live = (energy > np.maximum(share * squares / self._thinness, floor)) & ~stalled
+            live = (energy > np.maximum(share * squares / self.thinness, floor)) & ~stalled
             if not live.any():
                 return x, energy
             if self._unfactored and step >= effort**2 and (energy > _CRAWL * last)[live].any():
@@ -137,7 +137,7 @@ class Solver:
             self._multiply(direction, product)
             curvature = column_dots(direction, product)
             # A flatter direction than any link allows is one in which the effects are redundant.
-            stalled |= live & ~(curvature * self._thinness**2 > energy)
+            stalled |= live & ~(curvature * self.thinness**2 > energy)
             length = np.divide(energy, curvature, out=np.zeros_like(energy), where=live & ~stalled)
             add_scaled(x, direction, length)
             add_scaled(residual, product, -length)
@@ -154,18 +154,25 @@ class Solver:
             reach = _REACH * column_dots(sides * inverse[:, None], sides)
             reduced = sides[self.dense :].copy()
             add_product(reduced, coupling, -whitened)
-            residual, floor = reduced.copy(), np.maximum(floor / self._thinness, reach)
+            residual, floor = reduced.copy(), np.maximum(floor / self.thinness, reach)
             x, energy = self._iterate(residual, squares - gain.diagonal(), share, floor)
             # With the residual's term, the error is quadratic in that of x.
             gain += products(x, reduced) + products(residual, x)
             whitened -= products(coupling, x)
         x = np.concatenate([multiplied(root, whitened), x])
-        return Correction(x, gain, np.abs(energy) * self._thinness)
+        return Correction(x, gain, np.abs(energy) * self.thinness)
 
 
-def unsolved(schur: Schur) -> GramianError:
+class UnsolvedError(GramianError):
+    """The effects could not be solved for accurately."""
+
+
+def unsolved(schur: Schur) -> UnsolvedError:
     names = listed(terms.effect.label for terms in schur.terms)
-    return GramianError(
-        f"The effects {names} could not be solved to 9 digits: their levels are linked too "
-        "thinly, or by weights that differ too much. Absorb fewer of them, or coarser ones."
+    causes = "their levels are linked too thinly, or the weights differ too much"
+    if any(terms.slopes for terms in schur.terms):
+        causes += ", or a slope's variable is nearly a constant or nearly another one"
+    return UnsolvedError(
+        f"The effects {names} could not be solved to 9 digits: {causes}. Absorb fewer of them, or "
+        "coarser ones."
     )

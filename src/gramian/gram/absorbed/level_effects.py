@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from gramian.gram.absorbed.connections import NULLS, Components
 from gramian.gram.absorbed.level_sums import keys_for
 from gramian.gram.absorbed.locator import Locator, combined, subtract
 from gramian.gram.absorbed.saved_keys import keys_from_json, keys_to_json
-from gramian.gram.absorbed.terms import Slopes
+from gramian.gram.absorbed.terms import SlopeBases
 from gramian.gram.absorbed.within import Within
 from gramian.io.chunk import Chunk, Mask
 from gramian.io.codec import Document, decoded, encoded, require
@@ -95,6 +95,14 @@ class LevelEffects:
             raise _unknown(effects, block, chunk, unlinked, cause)
         return values[:-NULLS], usable & ~unlinked & ~np.isnan(values[0])
 
+    def without_aliased(self) -> tuple[LevelEffects, Mask]:
+        """With only the aliased columns in which the levels do not differ; and which those are."""
+        kept = np.ones(self.tables[0].shape[2], bool)
+        for table in self.tables:
+            spans = np.nanmax(table, axis=0) - np.nanmin(table, axis=0)
+            kept[1:-NULLS] &= (spans[:, 1:-NULLS] < 1e-3).all(axis=0)
+        return replace(self, tables=[table[:, :, kept] for table in self.tables]), kept[1:-NULLS]
+
     def _estimates(self, number: int, effect: Effect) -> Floats:
         """Each level's intercept, and its slopes on the variables as they were given."""
         values, slopes = -self.tables[number][:, :, 0], self.locator.slopes[number]
@@ -159,7 +167,7 @@ class LevelEffects:
     @classmethod
     def from_json(cls, saved: Document) -> LevelEffects:
         indexes = [keys_from_json(each["keys"], len(each["keys"])) for each in saved["effects"]]
-        slopes = [decoded(Slopes | None, each["slopes"]) for each in saved["effects"]]
+        slopes = [decoded(SlopeBases | None, each["slopes"]) for each in saved["effects"]]
         tables = [decoded(Floats, each["table"]) for each in saved["effects"]]
         pairs = [
             Components((first, second), (np.array(own, np.int64), np.array(theirs, np.int64)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.gram.absorbed.level_sums import keys_for, slopes_of
-from gramian.gram.absorbed.terms import Slopes
+from gramian.gram.absorbed.terms import SlopeBases
 from gramian.kernels.absorbed.tables import add_by_row, subtract_transposed
 from gramian.kernels.arithmetic.lanes import QUAD, round_up
 from gramian.linalg.matrices import Floats
@@ -31,7 +31,7 @@ class Located(NamedTuple):
 
 class Locator(NamedTuple):
     indexes: Sequence[CellIndex]
-    slopes: Sequence[Slopes | None]
+    slopes: Sequence[SlopeBases | None]
 
     def locate(self, block: Block) -> list[Located]:
         formula, found = block.functions[0].formula, []

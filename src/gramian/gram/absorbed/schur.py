@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -13,11 +14,11 @@ from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.absorbed.links import count_of, weights_of
 from gramian.gram.absorbed.terms import EffectTerms
 from gramian.kernels.absorbed import elimination
-from gramian.kernels.absorbed.elimination import Grouped
+from gramian.kernels.absorbed.elimination import Grouped, Whole
 from gramian.kernels.absorbed.tables import add_paired, paired_products
 from gramian.kernels.arithmetic.lanes import QUAD, round_up
 from gramian.kernels.rowwise.frame import EXPONENT
-from gramian.linalg.cholesky import ALWAYS_OUT, factorize, rules_of
+from gramian.linalg.cholesky import ALWAYS_OUT, Factor, factorize, rules_of
 from gramian.linalg.matrices import Floats, plus, widened
 from gramian.linalg.tall import padded, tall
 from gramian.threads import Threads
@@ -45,43 +46,60 @@ def cross_sums(left: Floats, right: Floats, threads: Threads) -> Floats:
     return np.asarray(total.swapaxes(0, 1))
 
 
-def _grouped(summary: LevelSums, terms: Sequence[EffectTerms], order: list[int]) -> Grouped:
-    """The links, sorted by the level of the first effect in `order`."""
-    leading, links, formula = order[0], summary.links, summary.outline.layout.formula
-    starts, rising, last = tall((terms[leading].levels + 1,), np.int64), True, 0
-    for part in links:
-        own = part.codes[leading]
+def _level_starts(summary: LevelSums, effect: int, levels: int) -> tuple[Whole, bool]:
+    """Where each level's links start once they are sorted, and whether they are sorted already."""
+    starts, rising, last = tall((levels + 1,), np.int64), True, 0
+    for part in summary.links:
+        own = part.codes[effect]
         rising &= elimination.count_codes(own, starts[1:]) and own[0] >= last
         last = own[-1]
     np.cumsum(starts, out=starts)
-    rows, sloped, first = [], list[tuple[int, int]](), 0
-    for place, effect in enumerate(order):
-        count, intercept = terms[effect].effect.terms, terms[effect].effect.intercept
-        for term in range(count):
-            plain = (intercept and not term) or not links
-            rows.append((place - 1, first + term, count, -1 if plain else len(sloped)))
-            sloped += [] if plain else [(effect, term)]
-        first += len(terms[effect].norms) if place else 0
-    total, free, done = count_of(links), starts if rising else starts.copy(), 0
-    codes, multipliers = (
-        tall((len(order) - 1, total), np.int32, zeros=False),
-        np.empty((len(sloped), 2, total)),
-    )
+    return starts, rising
+
+
+def _term_table(
+    terms: Sequence[EffectTerms], order: list[int], linked: bool
+) -> tuple[Whole, list[tuple[int, int]]]:
+    """A row as in `Grouped.terms` for every term, and the effect and term of each slope."""
+    rows: list[tuple[int, int, int, int]] = []
+    sloped: list[tuple[int, int]] = []
+    first = 0
+    for place, index in enumerate(order):
+        effect = terms[index].effect
+        for term in range(effect.terms):
+            is_slope = linked and (term > 0 or not effect.intercept)
+            rows.append((place - 1, first + term, effect.terms, len(sloped) if is_slope else -1))
+            if is_slope:
+                sloped.append((index, term))
+        if place:
+            first += len(terms[index].norms)
+    return np.array(rows, np.int64), sloped
+
+
+def _grouped(summary: LevelSums, terms: Sequence[EffectTerms], order: list[int]) -> Grouped:
+    """The links, sorted by the level of the first effect in `order`."""
+    leading, links = order[0], summary.links
+    starts, rising = _level_starts(summary, leading, terms[leading].levels)
+    table, sloped = _term_table(terms, order, bool(links))
+    variables = [node.text for node in summary.outline.layout.formula.slopes]
+    codes = tall((len(order) - 1, count_of(links)), np.int32, zeros=False)
+    multipliers = np.empty((len(sloped), 2, count_of(links)))
     unsorted = np.ldexp(weights_of(links), -2 * int(summary.outline.frame[EXPONENT, 0]))
     weights = unsorted if rising else np.empty_like(unsorted)
+    free, done = starts if rising else starts.copy(), 0
     for part in links:
-        span = slice(done, done := done + part.codes.shape[1])
+        span = slice(done, done + part.codes.shape[1])
+        done = span.stop
         places = span if rising else elimination.take_places(part.codes[leading], free)
         for row, effect in zip(codes, order[1:], strict=True):
             row[places] = part.codes[effect]
         if len(weights) and not rising:
             weights[places] = unsorted[span]
         for values, (effect, term) in zip(multipliers, sloped, strict=True):
-            slopes, texts = terms[effect].slopes, [node.text for node in formula.slopes]
-            assert slopes is not None
-            variables = [texts.index(node.text) for node in terms[effect].effect.slopes]
-            values[:, places] = slopes.evaluate(term, part.codes[effect], part.slopes[variables])
-    table = np.array(rows, np.int64)
+            bases = terms[effect].slopes
+            assert bases is not None
+            own_rows = [variables.index(node.text) for node in terms[effect].effect.slopes]
+            values[:, places] = bases.evaluate(term, part.codes[effect], part.slopes[own_rows])
     own, others = np.split(table, [terms[leading].effect.terms])
     leading_slopes = own[:, elimination.SLOPE].copy()
     return Grouped(
@@ -178,17 +196,19 @@ class Schur:
         tables[self.leading] = leading
         return [tables[e].reshape(t.levels, t.effect.terms, -1) for e, t in enumerate(self.terms)]
 
+    def _fitted(self, sums: Floats, x: Floats) -> tuple[Floats, Floats]:
+        coef = tall((len(sums), width := sums.shape[2]), zeros=False)
+
+        def work(start: int, stop: int, out: Floats) -> None:
+            elimination.fit_leading(self.links, start, stop, sums, x, coef, out)
+
+        return coef, self._in_parts(work, self.size + width, 2, width)
+
     def fit_leading(self, x: Floats | None) -> tuple[Floats, Floats, Floats]:
         """Given the others' coefficients: the leading effect's best ones, what is then left of the
         normal equations, and what all of them take from the functions' products."""
-        sums = self.terms[self.leading].sums
-        width, given = sums.shape[2], sums[:0] if x is None else x
-        coef = tall((len(sums), width), zeros=False)
-
-        def work(start: int, stop: int, out: Floats) -> None:
-            elimination.fit_leading(self.links, start, stop, sums, given, coef, out)
-
-        left, out = self.sums.copy(), self._in_parts(work, self.size + width, 2, width)
+        sums, left = self.terms[self.leading].sums, self.sums.copy()
+        coef, out = self._fitted(sums, sums[:0] if x is None else x)
         add_paired(left, out, -1.0)
         explained = out[self.size :].swapaxes(0, 1)
         if x is not None:
@@ -206,10 +226,28 @@ class Schur:
         terms, diagonal = self._terms_in(range(count))[1], self.diagonal[:count]
         block = self._in_parts(work, count, 2, round_up(count, QUAD))[:, :, :count]
         matrix = plus(block.swapaxes(0, 1), widened(np.diag(diagonal)))
-        rules = rules_of(count, np.where(diagonal > 0, np.sqrt(_ROUNDING * diagonal), ALWAYS_OUT))
+        rules = self._rules(count, math.sqrt(_ROUNDING))
         factor = factorize(matrix, rules, self.threads, exact=count < _PLAIN_FROM)
         root = padded(factor.inverse[0][:, factor.kept])
         coupling = root[:0]
         if count < self.size:
             coupling = self.times(root, range(count), range(count, self.size))
         return DenseBlock(root, coupling, factor.inverse[0][:, ~factor.kept])
+
+    def _rules(self, count: int, rounding: float) -> Floats:
+        norms = np.sqrt(self.diagonal[:count])
+        return rules_of(count, np.where(norms > 0, rounding * norms, ALWAYS_OUT))
+
+    def exact_factor(self) -> Factor:
+        """Of the whole Schur complement in double-double. It takes a pass for every few columns."""
+        matrix, nothing = (
+            np.zeros((2, self.size, self.size)),
+            np.zeros((len(self.links.norms), 2, 16)),
+        )
+        for start in range(0, self.size, 16):
+            x, own = np.zeros((self.size, 2, 16)), slice(start, min(start + 16, self.size))
+            x[:, 0] = np.eye(self.size, 16, -start)
+            columns = self._fitted(nothing, x)[1][: self.size, :, : own.stop - start]
+            matrix[:, :, own] = columns.swapaxes(0, 1)
+        rounding = max(terms.rounding for terms in self.terms)
+        return factorize(matrix, self._rules(self.size, rounding), self.threads)

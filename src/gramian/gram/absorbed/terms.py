@@ -18,7 +18,7 @@ from gramian.rows.keys import Codes
 from gramian.threads import Threads
 
 
-class Slopes(NamedTuple):
+class SlopeBases(NamedTuple):
     """How a row's values give its level's terms."""
 
     bases: Floats
@@ -41,7 +41,9 @@ class EffectTerms(NamedTuple):
     """Paired: each term's products with the functions."""
     norms: Floats
     """Each term's sum of squares in two parts; 0 where a level's rows do not determine it."""
-    slopes: Slopes | None
+    slopes: SlopeBases | None
+    rounding: float = GRAM_ROUNDING
+    """What the rounding of the slopes' variables may be of a typical term's norm."""
 
     @property
     def levels(self) -> int:
@@ -53,13 +55,13 @@ class EffectTerms(NamedTuple):
         return np.asarray(self.norms[:, 0] > 0).reshape(self.levels, -1)
 
 
-def terms_of(effect: Effect, table: Floats, outline: Sums, threads: Threads) -> EffectTerms:
+def terms_of(effect: Effect, table: Floats, total: Sums, threads: Threads) -> EffectTerms:
     if not effect.slopes:
         norms = tall((len(table), 2), zeros=False)
         norms[:, 0], norms[:, 1] = table[:, 0, :, 0].T
         return EffectTerms(effect, table[:, 0], norms, None)
-    variables = variables_of(outline.layout, effect)
-    frame = outline.frame[:, variables].copy()
+    variables = variables_of(total.layout, effect)
+    frame = total.frame[:, variables].copy()
     frame[EXPONENT] = np.exp2(-frame[EXPONENT])
     origins = frame[:EXPONENT] * frame[EXPONENT]
     first = np.zeros((len(variables), 2, len(variables)))
@@ -67,7 +69,13 @@ def terms_of(effect: Effect, table: Floats, outline: Sums, threads: Threads) -> 
     if not effect.intercept:  # with no level to take it up, a slope keeps its origin
         first[:, :, 0] = origins.T
     rounding = frame[ROUNDING] * (variables > 0)
-    noise = np.stack([GRAM_ROUNDING + rounding, rounding * np.abs(origins[ORIGIN])])
+    # A change of frame leaves rounding in proportion to a variable's spread in all the rows.
+    squares, weight = (
+        total.moments[0, variables, variables] * (variables > 0),
+        total.moments[0, 0, 0],
+    )
+    shared = rounding * np.abs(origins[ORIGIN]) + GRAM_ROUNDING * np.sqrt(squares / weight)
+    noise = np.stack([GRAM_ROUNDING + rounding, shared])
     first, shape = first[-effect.terms :], (len(table), effect.terms, 2)
     bases, sums = (np.empty((*shape, size)) for size in (len(variables), table.shape[3]))
     norms = np.zeros(shape)
@@ -76,5 +84,8 @@ def terms_of(effect: Effect, table: Floats, outline: Sums, threads: Threads) -> 
         orthogonalize(table[own], variables, noise, first, bases[own], norms[own], sums[own])
 
     threads.each(some, (slice(start, start + 2**15) for start in range(0, len(table), 2**15)))
-    slopes = Slopes(bases, frame[:ROUNDING, 1:].copy())
-    return EffectTerms(effect, sums.reshape(-1, *table.shape[2:]), norms.reshape(-1, 2), slopes)
+    slopes = SlopeBases(bases, frame[:ROUNDING, 1:].copy())
+    lengths = np.sqrt(norms[:, int(effect.intercept) :, 0].sum(axis=0) / weight)
+    share = float(np.max(shared[1:] / np.where(lengths > 0, lengths, np.inf) + noise[0, 1:]))
+    sums = sums.reshape(-1, *table.shape[2:])
+    return EffectTerms(effect, sums, norms.reshape(-1, 2), slopes, share)

@@ -11,7 +11,7 @@ from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.basis import Design
 from gramian.gram.counts import Counts
 from gramian.gram.sums import Sums
-from gramian.linalg.matrices import Floats, plus, product, quadratic
+from gramian.linalg.matrices import Floats, plus, product, quadratic, times
 from gramian.threads import Threads
 
 _UNSAVED = {"saved": False}
@@ -21,6 +21,8 @@ _UNSAVED = {"saved": False}
 class Within:
     moments: Floats
     """The functions' cross-products, less what the effects explain."""
+    rounding: Floats
+    """For each function, the norm of the rounding in its effects."""
     levels: tuple[int, ...]
     """How many each effect has, without the singletons."""
     rank: int
@@ -44,7 +46,10 @@ class Within:
     def mapped(self, functions: Floats) -> Within:
         """For other functions, given as rows that combine these."""
         moments = quadratic(functions, self.moments)
-        return replace(self, moments=moments, functions=self.in_absorption(functions))
+        rounding = times(np.abs(functions[0]), self.rounding)
+        return replace(
+            self, moments=moments, rounding=rounding, functions=self.in_absorption(functions)
+        )
 
     def variation_of(self, row: Floats, centred: bool) -> float:
         assert self.used is not None
@@ -70,4 +75,8 @@ def absorb(
         log_weight=counts.log_weight - float(np.log(weights).sum()),
         read=counts.read - len(weights),
     )
-    return Within(found.within, levels, found.rank, found.exact_rank, counts, {}, found, used), left
+    within, rank = found.within, min(found.rank, left.rows)
+    spent = np.flatnonzero(within[0].diagonal() < 0)  # only rounding is left of these
+    within[:, spent] = within[:, :, spent] = 0.0
+    rounding = found.rounding[: within.shape[1]]
+    return Within(within, rounding, levels, rank, found.exact_rank, counts, {}, found, used), left

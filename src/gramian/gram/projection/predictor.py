@@ -7,7 +7,7 @@ on a timestamp column no digit is left.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -110,6 +110,8 @@ class Predictor:
     """Rows that are zero for any row of data that the fit determines, over their tolerances."""
     effects: LevelEffects | None = None
     """None if the formula has none, or if they are not known."""
+    checks_aliased: bool = True
+    """False once `nulls` has lost the columns that the effects explain."""
 
     @property
     def response(self) -> int:
@@ -280,7 +282,20 @@ class Predictor:
         nulls = None if self.nulls is None else moved(self.nulls)
         exact = self.exact or bool(shifts[:, constant].any())
         sums = self.sums._replace(frame=frame)
-        return Predictor(sums, moved(self.residual), exact, nulls, self.effects)
+        return replace(self, sums=sums, residual=moved(self.residual), exact=exact, nulls=nulls)
+
+    def without_level_values(self) -> Predictor:
+        """The effects' part of an aliased column is that column's value in each level."""
+        if self.effects is None or self.nulls is None:
+            return self
+        effects, kept = self.effects.without_aliased()
+        nulls = self.nulls[:, kept] if kept.any() else None
+        return replace(
+            self,
+            nulls=nulls,
+            effects=effects,
+            checks_aliased=self.checks_aliased and bool(kept.all()),
+        )
 
     def __post_init__(self) -> None:
         """Kernels will index by these shapes, which a damaged file could change."""

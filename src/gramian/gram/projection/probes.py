@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from gramian.gram.gram import Gram
-from gramian.linalg.matrices import Floats, product, widened
+from gramian.linalg.matrices import Floats, plus, product, quadratic, widened
 
 _MOST_PROBES = 20
 
@@ -36,14 +34,13 @@ def probed_variables(gram: Gram) -> dict[int, str]:
 
 def probes(gram: Gram, effects: Floats, whitener: Floats) -> Floats:
     """Combinations with a mean square of 1. Centring f changes no test, given an intercept."""
-    moments = gram.filled.moments[0]
-    effects = effects.copy()
+    moments, effects = gram.filled.moments, effects.copy()
     effects[: int(gram.formula.intercept)] = 0.0
-    length = math.sqrt(math.fsum(effects**2) / moments[0, 0])
-    variables, squares = probed_variables(gram), _squares(gram)
-    rows = np.zeros((len(variables), len(moments)))
-    for row, j in zip(rows, variables, strict=True):
-        mean = moments[0, j] / moments[0, 0] if gram.within is None else 0.0
-        row[[0, j]] = np.array([-mean, 1.0]) / math.sqrt(squares[j] / moments[0, 0])
-    fitted = product(widened(effects[None] / (length or 1.0)), whitener)
-    return np.concatenate([fitted, widened(rows)], axis=1)
+    rows = widened(np.eye(moments.shape[1])[list(probed_variables(gram))])
+    rows = np.concatenate([product(widened(effects[None]), whitener), rows], axis=1)
+    means = product(rows, moments[:, :, :1])[0, :, 0] / moments[0, 0, 0]
+    means[0] *= gram.formula.has_constant
+    rows[:, :, 0] = plus(rows[:, :, 0], widened(-means))
+    squares = quadratic(rows, moments)[0].diagonal() / moments[0, 0, 0]
+    scales = 1 / np.sqrt(np.where(squares > 0, squares, 1.0))
+    return product(widened(np.diag(scales)), rows)

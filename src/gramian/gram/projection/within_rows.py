@@ -72,6 +72,8 @@ class WithinWhitening(Whitening):
         rows = self.combinations.copy()
         if self.fitted_at is not None:  # the fitted mean has the residual's effects, and no others
             rows[0, self.fitted_at, self.sums.layout.first_response] = -1.0
+        if self.fitted_at:  # the probes that follow it are the variables as they are
+            rows[:, self.fitted_at + 1 :] = 0.0
         return combined(
             self.coef, rows if self.functions is None else product(rows, self.functions)
         )

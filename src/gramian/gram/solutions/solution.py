@@ -111,8 +111,8 @@ class Solution:
         """Each working column's norm, about its mean if there is an intercept."""
         squares = self.squares
         if self.gram.formula.intercept:
-            squares = np.abs(squares - self.factor.rows[0, : len(squares), 0] ** 2)
-        return np.sqrt(squares)
+            squares = squares - self.factor.rows[0, : len(squares), 0] ** 2
+        return np.sqrt(np.abs(squares))
 
     @cached_property
     def lower(self) -> Floats:
@@ -175,6 +175,8 @@ def _inflation(factor: Factor, squares: Floats) -> float:
 def rank_rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
     sums, design = gram.filled, gram.design
     noise = rounding_norms(sums.moments, sums.frame, sums.steps)
+    if gram.within is not None:
+        noise[0] = np.hypot(noise[0], gram.within.rounding)
     if design.basis is not None:
         starts, indices, values = design.basis
         noise = np.add.reduceat(noise[:, indices] * np.abs(values[0]), starts[:-1], axis=1)

@@ -99,7 +99,7 @@ class Summand(Protocol):
     def add(self, sums: Floats, codes: Codes, block: Block, slab: Slab) -> None: ...
 
 
-class _Scores(NamedTuple):
+class _ScoreSummand(NamedTuple):
     width: int
 
     def add(self, sums: Floats, codes: Codes, block: Block, slab: Slab) -> None:
@@ -149,7 +149,7 @@ def _sums_of_chunk(
 def cluster_sums(
     rows: Rows, whitening: Whitening, columns: tuple[str, ...], summand: Summand | None = None
 ) -> ClusterSums:
-    step = partial(_sums_of_chunk, whitening, columns, summand or _Scores(whitening.rank))
+    step = partial(_sums_of_chunk, whitening, columns, summand or _ScoreSummand(whitening.rank))
     found = rows.reduce(step, ClusterSums(RowsSeen(), []))
     whitening.require(found.seen)
     return found

@@ -52,8 +52,8 @@ def driscoll_kraay(rows: Rows, whitening: Whitening, errors: ErrorKind) -> Sandw
             f"Driscoll-Kraay errors need several periods, but {errors.time} has one."
         )
     lags = int(count**0.25) if errors.lags is None else errors.lags
-    if lags > max(gaps.sum(), 10_000):
-        raise GramianError(f"lags is {lags:,}, but there are only {count:,} periods.")
+    if lags > (span := int(gaps[1:].sum())):
+        raise GramianError(f"lags is {lags:,}, but the rows span only {span + 1:,} periods.")
     slab = Slab(slice(count), np.vstack([np.ones(count), sums[order].T]), None)
     stretch = Stretch(slab, np.zeros(count, np.int64), gaps)
     meat = serial_meat(whitening.rank, lags, True, errors.step is not None, [stretch]).products

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.execution.rows import Rows
+from gramian.gram.projection.derived_columns import products_within
 from gramian.gram.projection.probes import probes
 from gramian.gram.projection.whitening import SMALL_ROWS, RowsSeen, Slab
 from gramian.inference.diagnostics.clouds import NO_CLOUD, Cloud, Quantiles, largest
@@ -69,6 +70,8 @@ class Evidence:
     clouds: tuple[Cloud, ...]
     """Residuals against fitted, scale against fitted, and residuals against leverage."""
     quantiles: Quantiles
+    absorbed: int = 0
+    """The rank of any absorbed effects."""
 
     @property
     def nbytes(self) -> int:
@@ -89,10 +92,15 @@ class Evidence:
         )
 
 
+def shape_columns(whitened: Floats, probes: Floats, residuals: Floats) -> Floats:
+    return np.vstack([whitened, probes[0] * probes[0] * probes[0], probes * probes, residuals])
+
+
 class _Gatherer:
     def __init__(self, influence: Influence, exact: bool) -> None:
         self._influence, self._rank = influence, influence.whitening.rank
-        directions = influence.whitening.combinations.shape[1] - self._rank - 2
+        self._unabsorbed = self._rank * (influence.absorbed > 0)
+        directions = influence.whitening.combinations.shape[1] - self._rank - 2 - self._unabsorbed
         self.seen, self.sums = RowsSeen(), np.zeros(6)
         self.spread = CrossProducts(self._rank + 2 * directions + 3, exact)
         self.shape, self.scores = (
@@ -103,7 +111,9 @@ class _Gatherer:
         """Returns the rows' influence, their standardized residuals and their weighted ones."""
         influence, whitening = self._influence, self._influence.whitening
         residuals, whitened = slab.values[0], slab.values[1 : 1 + self._rank]
-        directions = slab.values[2 + self._rank :]
+        last = len(slab.values) - self._unabsorbed
+        directions = slab.values[2 + self._rank : last]
+        predictors = slab.values[last:] if self._unabsorbed else whitened
         values = np.empty((_POSITION + 1, len(residuals)))
         values[FITTED], values[RESIDUAL] = slab.values[1 + self._rank], residuals
         values[LEVERAGE] = whitening.leverage(slab)
@@ -124,9 +134,9 @@ class _Gatherer:
         # A row says the less of the noise, the more it sets its own fitted value.
         sizes = (np.abs(values[_STANDARDIZED]) - _USUAL_SIZE) * (1 - values[LEVERAGE])
         sizes[np.isnan(sizes)], squares = 0.0, directions * directions
-        spread = np.vstack([np.ones_like(u), whitened, directions, squares, sizes, u * u - 1])
+        spread = np.vstack([np.ones_like(u), predictors, directions, squares, sizes, u * u - 1])
         self.spread.add(spread, np.sqrt(copies))
-        shape = np.vstack([whitened, squares[0] * directions[0], squares, residuals])
+        shape = shape_columns(whitened, directions, residuals)
         self.shape.add(shape, np.sqrt(weights))
         self.scores.add(shape, slab.pulls / np.sqrt(copies))
         return values
@@ -164,9 +174,27 @@ def _evidence_of_chunk(influence: Influence, exact: bool, chunk: Chunk | None) -
 
 def gather_evidence(estimate: Estimate, rows: Rows, influence: Influence) -> Evidence:
     whitening = influence.whitening
-    along = probes(estimate.summed, estimate.effects, whitening.combinations[:, 1:])
-    probing = replace(influence, whitening=whitening.with_probes(along))
+    gram, whitened = estimate.summed, whitening.combinations[:, 1:]
+    along = probes(gram, estimate.effects, whitened)
+    # The noise may change with a predictor's whole value, and not only with what the effects leave.
+    further = np.concatenate([along, whitened], axis=1) if influence.absorbed else along
+    probing = replace(influence, whitening=whitening.with_probes(further))
     step = partial(_evidence_of_chunk, probing, estimate.gram.counts.rows < SMALL_ROWS)
     evidence = rows.reduce(step, step(None))
     whitening.require(evidence.seen)
-    return evidence
+    return replace(evidence, absorbed=influence.absorbed)
+
+
+def with_shape_within(
+    estimate: Estimate, rows: Rows, influence: Influence, found: Evidence
+) -> Evidence:
+    """A power of a predictor must lose its own effects too, which takes a further pass."""
+    whitening = influence.whitening
+    along = probes(estimate.summed, estimate.effects, whitening.combinations[:, 1:])
+    derive = partial(_shape_of_slab, whitening.rank)
+    count = found.shape.shape[1]
+    return replace(found, shape=products_within(rows, whitening.with_probes(along), derive, count))
+
+
+def _shape_of_slab(rank: int, slab: Slab) -> Floats:
+    return shape_columns(slab.values[1 : 1 + rank], slab.values[2 + rank :], slab.values[0])

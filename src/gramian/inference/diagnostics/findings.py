@@ -202,13 +202,14 @@ def unusual_rows(evidence: Evidence, rank: int, df: int) -> Iterator[Finding]:
 def serial_correlation(serial: Serial, bend: Along | None, robust: bool) -> Iterator[Finding]:
     # Sorted rows show a curve as a run, with about the curve's share of the SSE as correlation.
     if serial.chance < SURE and serial.correlation > (0.3 + 0.7 * bend[1].size if bend else 0.1):
+        name = "" if math.isnan(serial.test.p) else "Durbin-Watson "
         advice = 'Use se="hac" (--se hac) if the rows are a time series, or cluster= (--cluster) '
         advice += "if they come in groups. If they are only sorted, a term may be missing."
         yield Finding(
             "serial_correlation",
             "Neighbouring rows are alike",
             f"Each residual has a correlation of {serial.correlation:.2f} with the one before it "
-            f"(Durbin-Watson {_chance(serial.chance)}), so the rows hold less information than "
+            f"({name}{_chance(serial.chance)}), so the rows hold less information than "
             "their number suggests.",
             "The standard errors allow for this, if the lags or clusters cover it."
             if robust

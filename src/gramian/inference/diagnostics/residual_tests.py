@@ -90,7 +90,7 @@ def _glejser(evidence: Evidence, columns: Sequence[int], deflation: float) -> Pa
 
 def _free_share(evidence: Evidence, rank: int) -> float:
     """Rows that share a coefficient have residuals of like size, and so count for fewer."""
-    return 1 - rank / float(evidence.sums[0])
+    return 1 - (rank + evidence.absorbed) / float(evidence.sums[0])
 
 
 def spread_with_all(evidence: Evidence, rank: int) -> Pattern:

@@ -13,7 +13,6 @@ import numpy as np
 from gramian.errors import GramianError, listed, warn
 from gramian.io.chunk import Blank, Chunk, Column, Partition, Request
 from gramian.io.columns import Field
-from gramian.io.compression import origin_of
 from gramian.io.files.columnar import IpcFile, ParquetFile
 from gramian.io.files.paths import READ_ME, FileEntry
 from gramian.io.files.statistical import READERS, StatisticalFile
@@ -23,6 +22,7 @@ from gramian.io.names import folded, locate, respelled
 from gramian.io.shards import Runner, Shard, Shards
 from gramian.io.skipped import NOTHING, Skipped
 from gramian.io.text.cells import NumberStyle, convert, settle
+from gramian.io.text.compression import origin_of
 from gramian.io.text.excel import open_workbook
 from gramian.io.text.pieces import read_pieces
 from gramian.io.text.text_file import TextFile

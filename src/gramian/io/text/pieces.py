@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.io.compression import origin_of, read_up_to, unpacked
+from gramian.io.text.compression import origin_of, read_up_to, unpacked
 from gramian.options import option
 
 FIRST_BYTES = 1 << 19

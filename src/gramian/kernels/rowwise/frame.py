@@ -143,5 +143,8 @@ def pooled_frame(
             exponent = max(exponent, second_frame[EXPONENT, j])
         if exponent > -math.inf:
             frame[EXPONENT, j] = min(exponent, 1023)
+            # With few bits in its low part, the distance to another such origin is exact.
+            grid = power_of_two(max(exponent - 70, _SMALLEST_EXPONENT))
+            frame[ORIGIN_LOW, j] = np.rint(frame[ORIGIN_LOW, j] / grid) * grid
         frame[ROUNDING, j] = max(first_frame[ROUNDING, j], second_frame[ROUNDING, j])
     return frame
