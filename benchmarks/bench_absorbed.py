@@ -57,7 +57,7 @@ def by(function, formula, rows, names=None, **options):
 
 def reference(formula, rows, **options):
     """fereg at a tight tolerance. Its degrees of freedom can be off by a few, hence 5 digits."""
-    names = list(gr.fit(formula, rows.head(5000)).names)
+    names = list(gr.fit(formula, rows).names)
     return names, by(fereg.feols, formula, rows, names, fixef_tol=1e-12, **LEAN, **options)
 
 
