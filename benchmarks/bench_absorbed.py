@@ -55,6 +55,11 @@ def by(function, formula, rows, names=None, **options):
     return np.array([values[name] for values in (coef, stderr) for name in order])
 
 
+def streamed(formula, path):
+    fit = hdfe_stream.feols_stream(formula, str(path), verbose=False)
+    return np.r_[list(fit.coef().values()), fit.se]
+
+
 def reference(formula, rows, **options):
     """fereg at a tight tolerance. Its degrees of freedom can be off by a few, hence 5 digits."""
     names = list(gr.fit(formula, rows).names)
@@ -150,7 +155,7 @@ def variations():
 def from_files(folder):
     formula, rows = f"y ~ x1 + x2 | {ALL}", panel("movers", 10**7)
     rows.write_parquet(path := folder / "10.parquet")
-    peers = {"hdfe-stream": partial(by, hdfe_stream.feols_stream, formula, str(path))}
+    peers = {"hdfe-stream": partial(streamed, formula, path)}
     truth = reference(formula, rows)[1]
     race("10,000,000 rows from Parquet", partial(ours, formula, path), peers, truth, 5).report(4)
     rows.with_columns(pl.col("worker") // 4).write_parquet(few := folder / "few.parquet")
