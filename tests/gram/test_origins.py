@@ -46,7 +46,7 @@ IS_A = np.array([g == "a" for g in SPANS["g"]], int)
 def test_the_contract_holds_without_an_intercept(terms, columns):
     fit, (coef, sse) = gr.fit(f"y ~ {terms}", SPANS), exactly(columns, Y)
     np.testing.assert_allclose([*fit.coef, fit.sse], [*coef, sse], rtol=1e-9)
-    assert ((Y - fit.predict(SPANS)) ** 2).sum() == pytest.approx(sse, rel=1e-9)
+    assert ((Y - fit.predict(SPANS)) ** 2).sum() == pytest.approx(sse, rel=1e-12)
     assert fit.influence(SPANS)["leverage"].sum() == pytest.approx(len(coef), rel=1e-9)
 
 

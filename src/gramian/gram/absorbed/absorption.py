@@ -12,6 +12,7 @@ from gramian.errors import GramianError, listed
 from gramian.gram.absorbed.conjugate_gradients import Solver, UnsolvedError, unsolved
 from gramian.gram.absorbed.connections import NULLS, connections_of
 from gramian.gram.absorbed.level_sums import LevelSums
+from gramian.gram.absorbed.links import count_of
 from gramian.gram.absorbed.locator import Locator
 from gramian.gram.absorbed.refinement import Solved, solve_exactly, solve_in_doubles
 from gramian.gram.absorbed.schur import Schur, cross_sums
@@ -24,7 +25,7 @@ from gramian.kernels.absorbed.tables import over_first_column
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN
 from gramian.linalg.matrices import Floats, from_upper, times
 from gramian.linalg.tall import padded
-from gramian.threads import Threads
+from gramian.threads import Behind, Threads
 
 _DENSE_UP_TO = 2000
 """The unknowns that are factored, where only that gives their rank."""
@@ -63,9 +64,10 @@ class Absorption:
                 " If they are meant as instruments, write y ~ x | endogenous ~ instruments."
             )
         self.with_levels = [number for number, effect in enumerate(effects) if effect.intercept]
-        self.connections = connections_of(singletons.links, singletons.alive, self.with_levels)
         self.leading = max(range(len(effects)), key=lambda e: len(self.terms[e].norms))
-        self._schur = Schur(summary, self.terms, self.leading, threads)
+        with Behind(threads.count > 1) as beside:
+            beside.start(self._find_connections, count_of(summary.links))
+            self._schur = Schur(summary, self.terms, self.leading, threads)
         slopes = sum(
             np.count_nonzero(terms.determined[own, int(terms.effect.intercept) :])
             for terms, own in zip(self.terms, singletons.alive, strict=True)
@@ -74,6 +76,10 @@ class Absorption:
         self.exact_rank = self.connections.exact and not total.layout.formula.slopes
         self._solved = self._solve(total, design)
         self.within, self.rounding = self._solved.within, self._solved.rounding
+
+    def _find_connections(self) -> None:
+        kept = self.singletons
+        self.connections = connections_of(kept.links, kept.alive, self.with_levels)
 
     def _solve(self, total: Sums, design: Design) -> Solved:
         """In doubles, or where those are in doubt and the unknowns are few, exactly.

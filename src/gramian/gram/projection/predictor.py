@@ -313,6 +313,11 @@ def predictor_of(
 ) -> Predictor:
     """`dependency` combines the working columns into the residual, with 1 on the response."""
     residual = on_functions(gram, dependency[:, :, None])
+    # Well-conditioned working columns may stand for functions whose parts cancel.
+    parts = residual[0, 0] ** 2 * gram.filled.moments[0].diagonal()
+    exact = exact or bool(
+        parts.max() > EXACT_FROM_INFLATION * parts[gram.filled.layout.first_response]
+    )
     if gram.within is None:
         return Predictor(gram.filled.outline(), residual, exact, nulls)
     exponent, constant = int(gram.design.exponents[-1]), 0.0
