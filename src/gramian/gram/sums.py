@@ -86,7 +86,7 @@ class Sums(NamedTuple):
             return True
         variables = np.arange(1, self.layout.first_response)
         count, sums = self.moments[0, 0, 0], self.moments[0, 0, variables]
-        weight_unit = 4.0 ** self.frame[EXPONENT, 0]
+        weight_unit = self.weight_unit
         with np.errstate(all="ignore"):
             units = np.exp2(self.frame[EXPONENT, variables])
             spread = self.moments[0, variables, variables] - sums * sums / count
@@ -135,6 +135,23 @@ class Sums(NamedTuple):
             not size or (moments[0, 0, 0] > 0 and abs(moments).max() < 1e200), "impossible sums"
         )
         return sums
+
+    @property
+    def weight_unit(self) -> float:
+        """A weight is this times its scaled value."""
+        return float(4.0 ** self.frame[EXPONENT, 0])
+
+    def scaled_weights(self, weights: Floats) -> Floats:
+        return np.ldexp(weights, -2 * int(self.frame[EXPONENT, 0]))
+
+    @property
+    def response_exponent(self) -> int:
+        """The response is 2 to this power times its scaled value."""
+        return int(self.frame[EXPONENT, self.layout.first_response])
+
+    @property
+    def response_origin(self) -> float:
+        return float(self.frame[:EXPONENT, self.layout.first_response].sum())
 
     def outline(self) -> Sums:
         """The layout, levels and frame alone."""

@@ -118,7 +118,7 @@ class LevelSums:
         """Each level's rows; with frequency weights, the rows that they stand for."""
         if self._rows:
             return self._rows[effect][: self.levels[effect]]
-        unit, rows = 4.0 ** self.outline.frame[EXPONENT, 0], np.empty(self.levels[effect], np.int64)
+        unit, rows = self.outline.weight_unit, np.empty(self.levels[effect], np.int64)
         np.multiply(self.tables[effect][:, 0, 0, 0], unit, out=rows, casting="unsafe")
         return rows
 
@@ -195,7 +195,7 @@ class LevelSums:
             for term, variable in enumerate(variables_of(layout, self.effects[number]).tolist())
         ]
         table, frame = block.table.copy(), self.outline.frame.copy()
-        scaled = np.ldexp(weights, -2 * int(frame[EXPONENT, 0]))
+        scaled = self.outline.scaled_weights(weights)
         table[0], frame[EXPONENT, 0], frame[ROUNDING] = 0, 0, 1
         places = layout.places(block.levels, layout, self.outline.levels)
         arguments = (table, frame, layout.parents, numbering.entries, block.cells, places, scaled)

@@ -17,7 +17,6 @@ from gramian.kernels.absorbed import elimination
 from gramian.kernels.absorbed.elimination import Grouped, Whole
 from gramian.kernels.absorbed.tables import add_paired, paired_products
 from gramian.kernels.arithmetic.lanes import QUAD, round_up
-from gramian.kernels.rowwise.frame import EXPONENT
 from gramian.linalg.cholesky import ALWAYS_OUT, Factor, factorize, rules_of
 from gramian.linalg.matrices import Floats, plus, widened
 from gramian.linalg.tall import padded, tall
@@ -84,7 +83,7 @@ def _grouped(summary: LevelSums, terms: Sequence[EffectTerms], order: list[int])
     variables = [node.text for node in summary.outline.layout.formula.slopes]
     codes = tall((len(order) - 1, count_of(links)), np.int32, zeros=False)
     multipliers = np.empty((len(sloped), 2, count_of(links)))
-    unsorted = np.ldexp(weights_of(links), -2 * int(summary.outline.frame[EXPONENT, 0]))
+    unsorted = summary.outline.scaled_weights(weights_of(links))
     weights = unsorted if rising else np.empty_like(unsorted)
     free, done = starts if rising else starts.copy(), 0
     for part in links:

@@ -6,7 +6,6 @@ only taken out of the counts and of the response's variation.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.absorbed.links import Links, joined_links
 from gramian.io.chunk import Mask
 from gramian.kernels.absorbed.connections import isolate_rows, peel
-from gramian.kernels.rowwise.frame import EXPONENT
 from gramian.linalg.matrices import Floats
 
 
@@ -54,5 +52,5 @@ def singletons_of(summary: LevelSums) -> Singletons:
         kept = np.ones(whole.codes.shape[1], bool)
         kept[dropped] = False
         alive, links = np.split(left > 0, firsts[1:-1]), [whole.taken(kept)]
-    weights = rows[:, 0, 0] * math.pow(4.0, summary.outline.frame[EXPONENT, 0])
+    weights = rows[:, 0, 0] * summary.outline.weight_unit
     return Singletons(rows, weights, alive, links)

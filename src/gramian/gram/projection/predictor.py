@@ -119,16 +119,14 @@ class Predictor:
 
     @property
     def exponent(self) -> int:
-        """The response is 2 to this power times its scaled value."""
-        return int(self.sums.frame[EXPONENT, self.response])
+        return self.sums.response_exponent
 
     def deviations(self, block: Block, means: Floats) -> Floats:
         """The scaled response less its origin, and less these means."""
         row, values = np.zeros_like(self.residual), np.empty((2, block.rows))
         row[0, 0, self.response] = 1.0
         combine(block, self.sums.frame, row, 1, True, values)
-        origin = self.sums.frame[:EXPONENT, self.response].sum()
-        values[1] = values[0] - np.ldexp(means - origin, -self.exponent)
+        values[1] = values[0] - np.ldexp(means - self.sums.response_origin, -self.exponent)
         return values
 
     def known(self, refuse_unseen: bool = True) -> Fitted:

@@ -167,12 +167,11 @@ class Whitening:
 
     @property
     def exponent(self) -> int:
-        """The response is 2 to this power times its scaled value."""
-        return int(self.sums.frame[EXPONENT, self.sums.layout.first_response])
+        return self.sums.response_exponent
 
     @property
     def origin(self) -> float:
-        return float(self.sums.frame[:EXPONENT, self.sums.layout.first_response].sum())
+        return self.sums.response_origin
 
     def _fitted(self) -> Floats:
         """The fitted mean, less the response's origin."""
