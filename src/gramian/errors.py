@@ -1,8 +1,10 @@
 """The library's one error and one warning, and helpers that word them."""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -42,16 +44,24 @@ def warn(message: str) -> None:
     warnings.warn(printable(message), GramianWarning, stacklevel=level)
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a pass whose warnings another pass gives."""
+    before = HELD_WARNINGS.set([])
+    try:
+        yield
+    finally:
+        HELD_WARNINGS.reset(before)
+
+
 def muted(items: Iterator[Item]) -> Iterator[Item]:
-    """The items of a pass whose warnings another pass gives."""
+    """The same for a pass that is read bit by bit."""
     while True:
-        before = HELD_WARNINGS.set([])
-        try:
-            item = next(items)
-        except StopIteration:
-            return
-        finally:
-            HELD_WARNINGS.reset(before)
+        with quietly():
+            try:
+                item = next(items)
+            except StopIteration:
+                return
         yield item
 
 
@@ -63,18 +73,38 @@ def listed(items: Iterable[str], most: int = 12) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """A question that suggests the known name most like this one, or nothing."""
-    from difflib import get_close_matches
+    """A question that suggests the known name which this one may be a slip for, or nothing."""
+    from difflib import SequenceMatcher
 
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    found = get_close_matches(name.casefold(), by_folded, n=1)
-    return f"Did you mean {by_folded[found[0]]!r}?" if found else ""
+    def likeness(candidate: str) -> float:
+        a, b = name.casefold(), candidate.casefold()
+        if set(a) == set(b) or (len(a) > 2 and b.startswith(a)):
+            return max(0.8, SequenceMatcher(None, a, b).ratio())
+        return SequenceMatcher(None, a, b).ratio() if max(len(a), len(b)) < 200 else a == b
+
+    best = max(known, key=likeness, default="")
+    return f"Did you mean {best!r}?" if best and likeness(best) >= 0.75 else ""
+
+
+def _other_notation(name: str) -> str:
+    """Stata's and R's words, which read as a column's name."""
+    if found := re.fullmatch(r"([LFD])(\d*)\.(.+)", name, re.IGNORECASE):
+        function = {"l": "lag", "f": "lead", "d": "diff"}[found[1].lower()]
+        if function == "diff" and found[2]:
+            return f"For a difference of differences, write diff(diff({found[3]}))."
+        return f"In a formula, write {function}({found[3]}{', ' * bool(found[2])}{found[2]})."
+    if found := re.fullmatch(r"([ic])\.(.+)", name):
+        return f"In a formula, write {f'C({found[2]})' if found[1] == 'i' else found[2]}."
+    if name.startswith("contr."):
+        return "Contrasts are written C(g, Sum), C(g, Helmert) or C(g, Poly)."
+    return "For the number, write np.pi." if name == "pi" else ""
 
 
 def unknown_name(kind: str, name: str, known: Sequence[str], where: str) -> GramianError:
     """The error for a name that `where` does not have, with the nearest one that it does."""
     hint = nearest(name, known) or f"It has: {listed(known)}."
     if kind == "column":
+        hint = _other_notation(name) or hint
         for longer in known:
             if longer.startswith(name) and longer[len(name) : len(name) + 1] in tuple("-/ ("):
                 hint = f"Did you mean {longer!r}? In a formula, write `{longer}`."

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache, wraps
 from numbers import Integral, Real
-from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, get_args
+from typing import Any, Literal, ParamSpec, TypedDict, TypeVar, cast, get_args
 
 from gramian.errors import GramianError, listed, nearest
 
@@ -121,11 +121,12 @@ class RowOptions:
     intercept
         Whether to add an intercept.
     weights
-        A column of weights; in Python also an array.
+        A column of weights, or an expression such as '1 / variance'; in Python also an array.
     weight_kind
         Precisions (the default, as in R), counts of repeated rows, or survey weights.
     where
-        Use only rows that meet a condition, such as 'year >= 2020'.
+        Use only rows that meet a condition, such as 'year >= 2020', or that have 1 in a column of
+        0 and 1; in Python also a boolean array.
     missing
         Drop and count rows with a missing value, or stop at the first. Only bare arrays stop by
         default.
@@ -138,14 +139,33 @@ class RowOptions:
     intercept: bool = True
     weights: Data = None
     weight_kind: WeightKind | None = None
-    where: str | None = None
+    where: Data = None
     missing: Missing | None = None
     exact: bool = False
     max_columns: int | None = None
 
 
 @dataclass(frozen=True)
-class Options(RowOptions, RunOptions, ReadOptions):
+class LagOptions:
+    """Which row comes before which, for `lag`, `lead` and `diff`.
+
+    Parameters
+    ----------
+    time
+        The column of times, in whose periods lags are counted; by default they count rows.
+    by
+        The column, or columns, of a panel's units, which lags stay within.
+    step
+        The length of a period, such as 2 or "1 month"; "row" closes up gaps in time.
+    """
+
+    time: str | None = None
+    by: Names | None = None
+    step: str | float | None = None
+
+
+@dataclass(frozen=True)
+class Options(LagOptions, RowOptions, RunOptions, ReadOptions):
     """All the shared options of one call."""
 
     def __post_init__(self) -> None:
@@ -156,8 +176,11 @@ class Options(RowOptions, RunOptions, ReadOptions):
             choice("missing", self.missing, get_args(Missing))
         if self.max_columns is not None:
             whole("max_columns", self.max_columns)
-        if not isinstance(self.where, str | None):
-            raise GramianError("where must be text, such as 'year >= 2020 & region == \"north\"'.")
+        if self.where is not None and not hasattr(self.where, "__len__"):
+            raise GramianError(
+                "where must be text, such as 'year >= 2020 & region == \"north\"', or a boolean "
+                "array with a value for each row."
+            )
 
     @property
     def reading(self) -> ReadOptions:
@@ -190,23 +213,42 @@ class WeightedKeywords(SourceKeywords, total=False):
     weights: Data
 
 
-class RobustKeywords(WeightedKeywords, total=False):
+class RefitKeywords(WeightedKeywords, total=False):
+    """For a fit's own rows, whose arrays must be given again."""
+
+    where: Data
+
+
+class RobustKeywords(RefitKeywords, total=False):
     cluster: Data
     time: Data
     by: Data
 
 
-class Keywords(WeightedKeywords, total=False):
+class RowKeywords(RefitKeywords, total=False):
     intercept: bool
     weight_kind: WeightKind | None
-    where: str | None
     missing: Missing | None
     exact: bool
     max_columns: int | None
 
 
+class Keywords(RowKeywords, total=False):
+    time: str | None
+    by: Names | None
+    step: str | float | None
+
+
 _KEYWORDS = {
-    kind.__name__: kind for kind in (SourceKeywords, WeightedKeywords, RobustKeywords, Keywords)
+    kind.__name__: kind
+    for kind in (
+        SourceKeywords,
+        WeightedKeywords,
+        RefitKeywords,
+        RobustKeywords,
+        RowKeywords,
+        Keywords,
+    )
 }
 _OTHER_LIBRARIES_NAMES = {
     **dict.fromkeys(("alpha", "lam", "lambda_"), "penalty"),
@@ -228,7 +270,7 @@ def options_of(keywords: Mapping[str, Any], allowed: type = Keywords) -> Options
             own = _OTHER_LIBRARIES_NAMES.get(name)
             hint = f"Gramian calls it {own!r}." if own else nearest(name, allowed.__annotations__)
             if name in ("data", "source", "X", "y"):
-                hint = "Give the data by position: (formula, source) or (X, y)."
+                hint = "Give (formula, source) or (X, y) by position, or formula= and data=."
             raise GramianError(f"There is no option {name!r} here. {hint}".rstrip())
     return Options(**keywords) if keywords else DEFAULTS
 
@@ -240,12 +282,30 @@ def _entries() -> dict[str, str]:
     return {found[1]: found[0] for found in re.finditer(r"^(\w+)(\n {4}.*)+", text, re.MULTILINE)}
 
 
+def _by_name(function: Function) -> Function:
+    """Let an estimator take `formula=` and `data=`, as R's and statsmodels' do."""
+
+    @wraps(function)
+    def estimator(*arguments: object, **options: object) -> object:
+        if len(arguments) < 2 and ("formula" in options or "data" in options):
+            if not arguments and "formula" not in options:
+                raise GramianError("data= goes with a formula: give formula= too.")
+            arguments = arguments or (options.pop("formula"),)
+            arguments += (options.pop("data", None),)
+        return function(*arguments, **options)
+
+    return cast(Function, estimator)
+
+
 def documented(function: Function) -> Function:
     """Spell out `**options: Unpack[...]` in the signature and the docstring, for `help`."""
     signature = inspect.signature(function)
     *own, rest = signature.parameters.values()
+    if own[0].name in ("data", "formula") and own[0].kind == own[0].POSITIONAL_ONLY:
+        function = _by_name(function)
     kinds = _KEYWORDS[str(rest.annotation).removeprefix("Unpack[")[:-1]].__annotations__
-    names = [name for name in _entries() if name in kinds]
+    robust = "cluster" in kinds  # whose time= and by= are its own to describe
+    names = [n for n in _entries() if n in kinds and not (robust and n in ("time", "by"))]
     for name in dict.fromkeys((*names, *kinds)):
         default = getattr(DEFAULTS, name, None)
         own.append(

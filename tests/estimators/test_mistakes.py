@@ -82,7 +82,7 @@ def test_the_command_weighs_prediction_intervals(tmp_path, capsys, responses):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda fit: gr.fit("y ~ x", data=ROWS), "by position"),
+        (lambda fit: gr.fit("y ~ x", source=ROWS), "by position"),
         (lambda fit: gr.fit(pd.DataFrame(ROWS), "y ~ x"), "a formula first"),
         (lambda fit: gr.fit("J-D ~ x", ROWS), "write `J-D`"),
         (lambda fit: gr.ridge(fit.gram, alpha=1), "calls it 'penalty'"),

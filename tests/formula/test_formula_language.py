@@ -28,7 +28,7 @@ ROWS = {
         ("y ~ x > 2", r"I\(x > 2\)"),
         ("y ~ 2*x", r"2 names no column"),
         ("y ~ __import__('os')", "no function __import__"),
-        ("y ~ np.log(x)", r"no function np\.log"),
+        ("y ~ np.load(x)", r"no function np\.load"),
         ("y ~ net sales", "backticks"),
         ("y ~ x +", "ends too soon"),
         ("y x", "Cannot read"),

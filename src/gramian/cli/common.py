@@ -85,7 +85,9 @@ class Reading(RunOptions, ReadOptions):
 class Selection(RowOptions):
     intercept: bool = field(default=True, init=False)
     weights: str | None = None
-    """A column of weights."""
+    """A column of weights, or an expression such as '1 / variance'."""
+    where: str | None = None
+    """Use only rows that meet a condition, such as 'year >= 2020', or have 1 in a 0/1 column."""
     missing: Missing | None = None
     """Drop and count rows with a missing value (the default), or stop at the first."""
 

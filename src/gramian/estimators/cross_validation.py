@@ -19,7 +19,7 @@ from gramian.estimators.least_squares.result import Fit
 from gramian.estimators.penalties import penalties_of
 from gramian.estimators.ridge.ridge import Ridge, RidgeSettings, ridge_path
 from gramian.execution.open_data import executor_of
-from gramian.formula.algebra import Formula, resolve
+from gramian.formula.algebra import Formula
 from gramian.gram.gram import Gram
 from gramian.gram.projection.held_out import penalised
 from gramian.gram.solutions.centred import Centred, centred_of
@@ -55,7 +55,7 @@ class CrossValidation(Scores):
     def fit(self) -> Fit | Lasso | Ridge:
         """The best candidate, fitted to all the rows."""
         whole = self.gram
-        gram = whole.reduced_to(resolve(self.model, whole.formula.dot))
+        gram = whole.reduced_to(whole.formula.rewritten(self.model))
         if self.estimator == "lasso":
             return LassoSettings(self.penalty, *self._net).solve(gram, Threads())
         if self.estimator == "ridge":
@@ -88,7 +88,7 @@ class CrossValidation(Scores):
 
 def _sub_model(text: str, full: Formula) -> Formula:
     right = text.strip().removeprefix("~")
-    return resolve(right if "~" in right else f"{full.responses[0].text} ~ {right}", full.dot)
+    return full.rewritten(right if "~" in right else f"{full.responses[0].text} ~ {right}")
 
 
 def _reduced(folds: Folds, formula: Formula) -> Folds:

@@ -93,7 +93,8 @@ def _given(grams: Any, source: Data, options: Options) -> Folds:
 
 
 def _read(data: Data, source: Data, assignment: Assignment, options: Options) -> Folds:
-    rows = rows_of(data, source, options, (assignment,) if isinstance(assignment, str) else ())
+    reserved = (assignment,) if isinstance(assignment, str) else ()
+    rows = rows_of(data, source, options, reserved, "folds")
     require_responses(rows.encoder.formula)
     grams = summarize_folds(rows, assignment, bool(options.exact))
     total = sum(list(grams.values())[1:], next(iter(grams.values())))

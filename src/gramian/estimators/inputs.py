@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 
 from gramian.errors import GramianError, unknown_name
+from gramian.execution.computing import with_computed
 from gramian.execution.executor import Executor
+from gramian.execution.knots import require_given_knots, with_knots
 from gramian.execution.open_data import (
     Vectors,
     executor_of,
@@ -21,13 +24,14 @@ from gramian.execution.open_data import (
 )
 from gramian.execution.rows import Rows
 from gramian.formula.algebra import Formula, mentions, resolve, without_intercept
+from gramian.formula.calls import require_row_by_row
 from gramian.formula.layout import MAX_COLUMNS, check_columns
+from gramian.formula.nodes import Node, column, shorten
 from gramian.formula.parts import parts_of
-from gramian.formula.syntax import Node, column, parse, shorten
-from gramian.formula.terms import require_row_by_row
+from gramian.formula.syntax import has_shifts, parse, sources_of
 from gramian.gram.gram import Gram
 from gramian.gram.summation.one_pass import summarize_rows
-from gramian.io.chunk import Source, StandIn
+from gramian.io.chunk import Computed, Source, StandIn
 from gramian.io.foreign import is_a
 from gramian.io.memory.arrays import (
     RESPONSE,
@@ -40,10 +44,14 @@ from gramian.io.memory.arrays import (
 )
 from gramian.io.memory.cuts import WIDE
 from gramian.io.memory.sparse import as_matrix
-from gramian.options import DEFAULTS, Data, Options
+from gramian.io.names import folded, locate
+from gramian.options import DEFAULTS, Data, Options, column_names
 from gramian.rows.encoder import Encoder
+from gramian.rows.lags import Timeline
+from gramian.rows.periods import checked_step
 
 _GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
+_MASK = StandIn("(where)")
 
 
 def require_aligned(table: Data, vectors: Vectors) -> None:
@@ -77,11 +85,57 @@ def _apart_from(responses: Vectors, taken: Sequence[str]) -> dict[str, Data]:
     return apart
 
 
-def condition_of(options: Options) -> Node | None:
-    if options.where is None:
+def condition_of(options: Options, vectors: dict[str, Data]) -> Node | None:
+    """A mask is put in `vectors`, and stands as a column."""
+    if (given := named(options.where, _MASK, vectors)) is None:
         return None
-    require_row_by_row(tree := parse(options.where))
+    if isinstance(given, StandIn):
+        return Node("name", given, (), given)
+    require_row_by_row(tree := parse(given))
     return tree
+
+
+def _expression(weights: str | None) -> Node | None:
+    """What the weights are, unless a column has this very name."""
+    if weights is not None and not isinstance(weights, StandIn):
+        with suppress(GramianError):
+            if (tree := parse(weights)).sources() and (tree.children or "`" in tree.text):
+                return tree
+    return None
+
+
+def weights_in(weights: str | None, source: Source) -> str | None:
+    """A column's name, or else an expression."""
+    tree = None if isinstance(weights, Computed) else _expression(weights)
+    if tree is None or weights is None or folded(weights) in map(folded, source.names):
+        return weights
+    require_row_by_row(tree)
+    return tree.value if tree.kind == "name" else Computed(tree.text)
+
+
+def needed_to_open(weights: str | None) -> tuple[str, ...]:
+    """The columns of the weights, as far as they are known before the source is opened."""
+    if weights is None or isinstance(weights, StandIn):
+        return ()
+    return (weights,) if isinstance(weights, Computed) or not _expression(weights) else ()
+
+
+def uses_lags(data: Data, options: Options) -> bool:
+    """Whether the formula, the condition or the weights need other rows than their own."""
+    for text in (data, options.where, options.weights):
+        if isinstance(text, str) and "(" in text:
+            with suppress(GramianError):
+                if has_shifts([Computed(text)]):
+                    return True
+    return False
+
+
+def timeline_of(options: Options) -> Timeline:
+    if not isinstance(options.time, str | None):
+        raise GramianError("For lag, lead and diff, time must be a column's name.")
+    return Timeline(
+        options.time, column_names("by", options.by), checked_step(options.step, options.time)
+    )
 
 
 def named(given: Data, stand_in: StandIn, vectors: dict[str, Data]) -> str | None:
@@ -106,39 +160,52 @@ def plain_rows(X: Data, y: Data, threads: int | None) -> Rows | None:
     return Rows(_array_encoder(X.shape[1]), ArraySource(X, {RESPONSE: y}), Executor(threads), True)
 
 
-def _open_formula(
-    text: str, source: Data, options: Options, wanted: Sequence[str], reserved: Sequence[str]
-) -> tuple[Formula, Source]:
-    mentioned, not_in_dot = mentions(text)
-    opened = open_table(source, tuple(dict.fromkeys((*mentioned, *wanted))), options)
-    dot: tuple[str, ...] = ()
-    if not_in_dot is not None:
-        left_out = {*not_in_dot, *reserved}
-        dot = tuple(name for name in opened.names if name not in left_out)
-    return resolve(text if options.intercept else without_intercept(text), dot), opened
+def _others(source: Source, taken: Sequence[str], weights: str | None) -> tuple[str, ...]:
+    """The columns that `.` stands for."""
+    left_out = set(taken)
+    if weights is not None and not isinstance(weights, StandIn):
+        found = locate(source.names, sources_of([weights]), "the source")
+        left_out |= {source.names[position] for position in found.values()}
+    return tuple(name for name in source.names if name not in left_out)
 
 
-def rows_of(data: Data, source: Data, options: Options, reserved: Sequence[str] = ()) -> Rows:
-    """Open (formula, source) or (X, y). `reserved` columns are read for some other purpose."""
+def rows_of(
+    data: Data, source: Data, options: Options, reserved: Sequence[str] = (), parts: str = ""
+) -> Rows:
+    """Open (formula, source) or (X, y). `reserved` columns are read for some other purpose.
+
+    `parts` says what the rows will be divided into, if anything.
+    """
     if options is DEFAULTS and not reserved and (rows := plain_rows(data, source, None)):
         return rows
     if source is None:
         raise GramianError("Give a formula and a source, arrays X and y, or a Gram.")
     beside: dict[str, Data] = {}
-    weights, where = named(options.weights, WEIGHTS, beside), condition_of(options)
+    weights, where = named(options.weights, WEIGHTS, beside), condition_of(options, beside)
     if weights is None and options.weight_kind is not None:
         raise GramianError(f"weight_kind is {options.weight_kind!r}, but there are no weights.")
-    if weights is not None and not beside:
-        reserved = (*reserved, weights)
-    wanted = (*reserved, *(where.columns() if where else ()))
+    timeline = timeline_of(options) if uses_lags(data, options) else None
+    for name in ("time", "by", "step") if timeline is None else ():
+        if getattr(options, name) is not None:
+            raise GramianError(f"{name}= is for lag, lead and diff, but the formula has none.")
+    reserved = (*reserved, *(timeline.columns if timeline else ()))
+    wanted = (*reserved, *needed_to_open(weights), *(where.sources() if where else ()))
+    wanted = tuple(name for name in wanted if name not in beside)
     limit, intercept, table = options.max_columns or MAX_COLUMNS, bool(options.intercept), data
 
     if isinstance(data, str) and ("~" in data or is_table(source)):
-        (formula, opened), table = _open_formula(data, source, options, wanted, reserved), source
+        (mentioned, not_in_dot), table = mentions(data), source
+        opened = open_table(source, tuple(dict.fromkeys((*mentioned, *wanted))), options)
+        weights = weights_in(weights, opened)
+        dot = () if not_in_dot is None else _others(opened, (*not_in_dot, *reserved), weights)
+        formula = resolve(data if intercept else without_intercept(data), dot)
     elif is_table(data):
         opened = open_table(data, wanted, options)
-        responses = _apart_from(as_responses(source), opened.names)
-        dot = tuple(name for name in opened.names if name not in reserved)
+        responses, weights = (
+            _apart_from(as_responses(source), opened.names),
+            weights_in(weights, opened),
+        )
+        dot = _others(opened, reserved, weights)
         formula, beside = _all_columns(tuple(responses), dot, intercept), beside | responses
     else:
         matrix = as_matrix(data)
@@ -147,6 +214,7 @@ def rows_of(data: Data, source: Data, options: Options, reserved: Sequence[str] 
         responses = _apart_from(as_responses(source), predictor_names(width))
         beside |= responses
         opened = open_matrix(matrix, beside, options)
+        wanted += (weights,) if weights else ()
         if absent := [name for name in wanted if name not in opened.names]:
             raise unknown_name("column", absent[0], opened.names, "the arrays")
         formula = _all_columns(tuple(responses), predictor_names(width), intercept)
@@ -163,8 +231,12 @@ def rows_of(data: Data, source: Data, options: Options, reserved: Sequence[str] 
         limit,
         date_format=options.date_format,
         na=options.sentinels,
+        timeline=timeline,
     )
-    return Rows(encoder, opened, executor_of(options, table), is_in_memory(table))
+    if parts:
+        require_given_knots(formula, f"they are to be divided into {parts}")
+    rows = Rows(encoder, opened, executor_of(options, table), is_in_memory(table))
+    return with_knots(with_computed(rows))
 
 
 def summarized(rows: Rows, data: Data, options: Options) -> Gram:

@@ -7,7 +7,15 @@ from dataclasses import replace
 from typing import Any, cast
 
 from gramian.errors import GramianError, listed
-from gramian.estimators.inputs import condition_of, named, require_aligned
+from gramian.estimators.inputs import (
+    condition_of,
+    named,
+    needed_to_open,
+    require_aligned,
+    timeline_of,
+    weights_in,
+)
+from gramian.execution.computing import with_computed
 from gramian.execution.open_data import (
     executor_of,
     is_in_memory,
@@ -20,6 +28,7 @@ from gramian.execution.open_data import (
 from gramian.execution.rows import Rows
 from gramian.formula.algebra import Formula
 from gramian.formula.layout import MAX_COLUMNS
+from gramian.formula.syntax import has_shifts, sources_of
 from gramian.gram.gram import Gram
 from gramian.io.chunk import Source, StandIn
 from gramian.io.foreign import is_row
@@ -28,6 +37,7 @@ from gramian.io.memory.sparse import as_matrix, is_sparse
 from gramian.io.memory.tables import as_table
 from gramian.options import Data, Options
 from gramian.rows.encoder import Encoder, Fitted
+from gramian.rows.lags import Timeline
 
 
 def has_first_column(gram: Gram, new: Data) -> bool:
@@ -92,7 +102,7 @@ def new_rows(
         weights,
         None if weights is None else options.weight_kind or "precision",
         options.missing == "error",
-        condition_of(options),
+        condition_of(options, beside),
         known.layout.max_columns if known else MAX_COLUMNS,
         with_response,
         known,
@@ -100,11 +110,17 @@ def new_rows(
         options.sentinels,
         recipe.in_utc,
     )
-    wanted = [name for name in (*encoder.request().columns, *keep) if name not in beside]
+    names = (*replace(encoder, weights=None).request().columns, *needed_to_open(weights), *keep)
+    if has_shifts(names):
+        given = timeline_of(options)
+        timeline = recipe.timeline if given == Timeline() and recipe.timeline else given
+        encoder, names = replace(encoder, timeline=timeline), (*names, *timeline.columns)
+    wanted = [name for name in sources_of(names) if name not in beside]
     require_aligned(new, beside)
     opened: Source
     if is_table(new) or (is_row(new) and set(wanted) <= set(cast(Any, new).index)):
         opened = open_table(new, tuple(dict.fromkeys(wanted)), options)
+        encoder = replace(encoder, weights=weights_in(weights, opened))
         if gram.with_ones and (ones := gram.with_ones.dot[0]) not in formula.dot:
             encoder = replace(encoder, ones=ones if ones in opened.names else None)
         opened = open_beside(opened, new, beside)
@@ -112,7 +128,7 @@ def new_rows(
         opened = open_matrix(_matrix_for(formula, new, options), beside, options)
         if absent := set(wanted) - set(opened.names):
             raise GramianError(f"A bare array X has no {listed(sorted(absent))}; give that too.")
-    return Rows(encoder, opened, executor_of(options, new), is_in_memory(new))
+    return with_computed(Rows(encoder, opened, executor_of(options, new), is_in_memory(new)), keep)
 
 
 def own_rows(
@@ -131,11 +147,18 @@ def own_rows(
     weights = recipe.weights if options.weights is None else options.weights
     if weights is not None and recipe.weight_kind is None:
         raise GramianError("The fit has no weights, so its rows take none.")
+    if options.where is not None and not isinstance(recipe.where, StandIn):
+        raise GramianError("The fit remembers its condition, if it had one, so give no where=.")
+    where = recipe.where if options.where is None else options.where
     if isinstance(weights, StandIn):
         raise GramianError(
             "The fit's weights were an array, which it does not keep. Pass weights=."
         )
-    options = replace(options, weights=weights, weight_kind=recipe.weight_kind, where=recipe.where)
+    if isinstance(where, StandIn):
+        raise GramianError(
+            "The fit's rows were chosen by a mask, which it does not keep. Pass where=."
+        )
+    options = replace(options, weights=weights, weight_kind=recipe.weight_kind, where=where)
     others = [
         name for name in (*wanted, *dict(gram.counts.dropped_by)) if not isinstance(name, StandIn)
     ]

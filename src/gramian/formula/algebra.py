@@ -9,27 +9,27 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from gramian.errors import GramianError, unknown_name
+from gramian.formula.arguments import constants_of
+from gramian.formula.calls import TERM_FUNCTIONS, atom_of, each_shift, row_input
+from gramian.formula.factors import Category
+from gramian.formula.nodes import Node, column, columns_of, shorten
 from gramian.formula.parts import Effect, effects_of, parts_of
-from gramian.formula.syntax import Node, column, parse, shorten
-from gramian.formula.terms import (
-    TERM_FUNCTIONS,
-    Atom,
-    Category,
-    Offset,
-    Term,
-    atom_of,
-    row_input,
-    term_label,
-)
-from gramian.io.codec import Document, decoded
+from gramian.formula.splines import BSpline, Knots
+from gramian.formula.syntax import parse, sources_of
+from gramian.formula.terms import Atom, Offset, Term, slots_of, term_label
+from gramian.io.chunk import Computed
+from gramian.io.codec import Document, decoded, encoded, require
 
 MAX_CROSSINGS = 300_000
 """The pairs of terms that a formula's `:`, `*`, `/` and `^` may form in all."""
 
+Learned = tuple[tuple[str, Knots], ...]
+"""The knots that rows gave, by spline."""
+
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """A model's responses and terms, in R's order. `text` and `dot` determine the rest."""
+    """A model's responses and terms, in R's order. `text`, `dot` and `knots` give the rest."""
 
     text: str
     dot: tuple[str, ...]
@@ -43,16 +43,25 @@ class Formula:
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
     """These and the endogenous terms are among `terms` too, since a Gram sums them all."""
+    knots: Learned = ()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return resolve, (self.text, self.dot)
+        return resolve, (self.text, self.dot, self.knots)
 
     def to_json(self) -> Document:
-        return {"text": self.text, "dot": list(self.dot)}
+        saved = {"text": self.text, "dot": list(self.dot)}
+        return saved | {"knots": encoded(self.knots)} if self.knots else saved
 
     @classmethod
     def from_json(cls, saved: Document) -> Formula:
-        return resolve(decoded(str, saved["text"]), decoded(tuple[str, ...], saved["dot"]))
+        text, dot = decoded(str, saved["text"]), decoded(tuple[str, ...], saved["dot"])
+        formula = resolve(text, dot, decoded(Learned, saved.get("knots", [])))
+        require(all(spline.knots for spline in formula.splines), "a spline has no knots")
+        return formula
+
+    def rewritten(self, text: str) -> Formula:
+        """Another formula, in which `.` and the splines mean what they do here."""
+        return resolve(text, self.dot, self.knots)
 
     def __str__(self) -> str:
         return self.text
@@ -62,7 +71,7 @@ class Formula:
         return self.with_response(self.responses[number].text)
 
     def with_response(self, text: str) -> Formula:
-        return resolve(parts_of(self.text).written(text), self.dot)
+        return self.rewritten(parts_of(self.text).written(text))
 
     def without_terms(self) -> Formula:
         """The formula of the responses' means."""
@@ -99,8 +108,8 @@ class Formula:
         parts = parts_of(self.text)
         assert parts.endogenous is not None
         terms = f"{parts.terms.text} + {parts.endogenous.text}"
-        return resolve(
-            parts._replace(endogenous=None, instruments=None).written(None, terms), self.dot
+        return self.rewritten(
+            parts._replace(endogenous=None, instruments=None).written(None, terms)
         )
 
     @cached_property
@@ -108,16 +117,22 @@ class Formula:
         """The same terms with an intercept in the place of the effects, and no instruments."""
         parts = parts_of(self.structural.text)._replace(effects=None)
         terms = f"{parts.terms.text} + 1" if self.has_constant else None
-        return resolve(parts.written(None, terms), self.dot)
+        return self.rewritten(parts.written(None, terms))
 
     def regression_on(self, terms: Iterable[Term], response: str | None = None) -> Formula:
         """Least squares on some terms, with the same intercept and effects but no offsets."""
         parts = parts_of(self.text)._replace(endogenous=None, instruments=None)
-        return resolve(parts.written(response, _spelled(terms, (), self.has_constant)), self.dot)
+        return self.rewritten(parts.written(response, _spelled(terms, (), self.has_constant)))
 
     @cached_property
     def atoms(self) -> tuple[Atom, ...]:
-        return tuple(dict.fromkeys(atom for term in self.terms for atom in term))
+        """Those of one input each, into which splines and `i` come apart."""
+        slots = (slot for term in self.terms for slot in slots_of(term))
+        return tuple(dict.fromkeys(atom for slot in slots for atom in slot))
+
+    @cached_property
+    def splines(self) -> tuple[BSpline, ...]:
+        return _splines(self.terms)
 
     @cached_property
     def inputs(self) -> tuple[Node, ...]:
@@ -126,18 +141,22 @@ class Formula:
 
     @cached_property
     def predictor_columns(self) -> tuple[str, ...]:
-        return _columns((*self.inputs, *self.keys))
+        return columns_of((*self.inputs, *self.keys))
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        return _columns((*self.responses, *self.inputs, *self.keys))
+        return columns_of((*self.responses, *self.inputs, *self.keys))
+
+    @cached_property
+    def computed(self) -> tuple[str, ...]:
+        return tuple(name for name in self.columns if isinstance(name, Computed))
 
     @cached_property
     def categories(self) -> frozenset[str]:
         """Columns that enter only through C() or factor(), or as keys."""
         others = [n for n in self.inputs if n.kind != "name" or n.text not in self.category_inputs]
         others += [key for key in self.keys if key.kind != "name"]
-        return frozenset(self.columns) - set(_columns((*others, *self.responses)))
+        return frozenset(self.columns) - set(columns_of((*others, *self.responses)))
 
     @cached_property
     def category_inputs(self) -> frozenset[str]:
@@ -145,6 +164,12 @@ class Formula:
         others = [atom.input for atom in self.atoms if not isinstance(atom, Category)]
         others += [*self.offsets, *self.slopes]
         return frozenset(n.text for n in self.inputs) - {n.text for n in others}
+
+    @cached_property
+    def transformed(self) -> frozenset[str]:
+        """The variables that enter through an expression."""
+        expressions = (node for node in self.inputs if node.variable is None)
+        return frozenset(name for node in expressions for name in node.variables())
 
     @cached_property
     def transforms(self) -> bool:
@@ -164,6 +189,7 @@ class Formula:
             + (["an intercept"] if self.intercept else [])
             + [f"{effect.label} as effect {n}" for n, effect in enumerate(self.effects, 1)]
             + [f"the endogenous {term_identity(term)}" for term in self.endogenous]
+            + [f"{label} with {knots}" for label, knots in self.knots]
             + [f"the instrument {term_identity(term)}" for term in self.instruments]
         )
 
@@ -177,15 +203,19 @@ def _distinct(nodes: Iterable[Node]) -> tuple[Node, ...]:
     return tuple({node.text: node for node in nodes}.values())
 
 
-def _columns(nodes: Iterable[Node]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for node in nodes for name in node.columns()))
+def _splines(terms: Iterable[Term]) -> tuple[BSpline, ...]:
+    return tuple({a.label: a for term in terms for a in term if isinstance(a, BSpline)}.values())
+
+
+def _learned(terms: Iterable[Term]) -> Learned:
+    return tuple(sorted((s.label, s.knots) for s in _splines(terms) if s.needs_rows and s.knots))
 
 
 class _Expansion:
     """Expands a right-hand side. A term is a set of atoms, numbered as they first appear."""
 
-    def __init__(self, dot: tuple[str, ...]) -> None:
-        self.dot = dot
+    def __init__(self, dot: tuple[str, ...], knots: Learned) -> None:
+        self.dot, self.knots = dot, dict(knots)
         self.atoms: list[Atom] = []
         self.numbers: dict[str, int] = {}
         self.intercept = True
@@ -220,9 +250,13 @@ class _Expansion:
             raise GramianError(
                 f"{shorten(node.text)} is an absorbed effect with slopes, so it goes after a |."
             )
-        if node.kind in ("both", "comparison", "unary"):
-            raise GramianError(f"Wrap a condition in I(), as in I({shorten(node.text)}).")
-        return {self._single(node): None}
+        if node.kind == "membership" and constants_of(node.children[1]) is None:  # R's nesting
+            inner, outer = (self.terms(child, adding) for child in node.children)
+            return self._join(":", inner, outer, node)
+        if node.kind in ("both", "comparison", "unary", "membership", "remainder"):
+            kind = "arithmetic" if node.kind == "remainder" else "a condition"
+            raise GramianError(f"Wrap {kind} in I(), as in I({shorten(node.text)}).")
+        return {self._single(each): None for each in each_shift(node)}
 
     def further(self, node: Node | None) -> dict[frozenset[int], None]:
         """The endogenous terms, or the instruments."""
@@ -243,7 +277,10 @@ class _Expansion:
     def _single(self, node: Node) -> frozenset[int]:
         if node.text not in self.numbers:
             self.numbers[node.text] = len(self.atoms)
-            self.atoms.append(atom_of(node))
+            atom = atom_of(node)
+            if isinstance(atom, BSpline) and atom.label in self.knots:
+                atom = atom.with_knots(self.knots[atom.label])
+            self.atoms.append(atom)
         return frozenset([self.numbers[node.text]])
 
     def _spend(self, crossings: int, node: Node) -> None:
@@ -298,7 +335,7 @@ def mentions(text: str) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
     parts, tree = parts_of(text), parse(text)
     has_dot = any(node.kind == "dot" for node in tree.walk())
     others = (node for node in parts if node and node is not parts.terms)
-    return tree.columns(), _columns(others) if has_dot else None
+    return tree.sources(), sources_of(columns_of(others)) if has_dot else None
 
 
 def without_intercept(text: str) -> str:
@@ -315,7 +352,7 @@ def _response(node: Node) -> Node:
 
 
 @lru_cache(maxsize=256)
-def resolve(text: str, dot: tuple[str, ...] = ()) -> Formula:
+def resolve(text: str, dot: tuple[str, ...] = (), knots: Learned = ()) -> Formula:
     """The formula that `text` means when `.` stands for the columns `dot`."""
     parts, tree = parts_of(text), parse(text)
     sides: Sequence[Node] = [parts.response] if parts.response else []
@@ -324,7 +361,7 @@ def resolve(text: str, dot: tuple[str, ...] = ()) -> Formula:
     responses = tuple(map(_response, sides))
     if len({node.text for node in responses}) < len(responses):
         raise GramianError(f"{shorten(tree.children[0].text)} names a response twice.")
-    expansion = _Expansion(dot)
+    expansion = _Expansion(dot, knots)
     exogenous = expansion.terms(parts.terms)
     endogenous, instruments = (expansion.further(n) for n in (parts.endogenous, parts.instruments))
     for numbers, count in Counter([*exogenous, *endogenous, *instruments]).items():
@@ -360,6 +397,7 @@ def resolve(text: str, dot: tuple[str, ...] = ()) -> Formula:
         effects,
         tuple(map(expansion.term, endogenous)),
         tuple(map(expansion.term, instruments)),
+        _learned(terms),
     )
 
 
@@ -371,8 +409,10 @@ def _spelled(terms: Iterable[Term], offsets: Iterable[Node], intercept: bool) ->
 
 def with_terms(formula: Formula, terms: Iterable[Term], intercept: bool) -> Formula:
     """With these terms before any |."""
+    terms = list(terms)
     right = _spelled(terms, formula.offsets, intercept or formula.absorbs_constant)
-    return resolve(parts_of(formula.text).written(formula.responses[0].text, right), formula.dot)
+    text = parts_of(formula.text).written(formula.responses[0].text, right)
+    return resolve(text, formula.dot, _learned([*formula.terms, *terms]))
 
 
 def term_numbers(formula: Formula, names: Iterable[str]) -> frozenset[int]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from gramian.errors import GramianError
 from gramian.formula.algebra import Formula
-from gramian.formula.syntax import Node, shorten
-from gramian.formula.terms import Atom, Term, term_label
+from gramian.formula.nodes import Node, shorten
+from gramian.formula.terms import Atom, Term, slots_of, term_label
 
 MAX_COLUMNS = 10_000
 NUMBER, TIME, CATEGORY = "number", "date or time", "category"
@@ -100,23 +100,35 @@ class Layout:
     def __reduce__(self) -> tuple[object, ...]:
         return layout_of, (self.formula, self.kinds, self.max_columns)
 
+    @cached_property
+    def numeric_variables(self) -> tuple[str, ...]:
+        """Those that the numeric predictors are made from."""
+        nodes = self.variables[: self.first_response - 1]
+        return tuple(dict.fromkeys(name for node in nodes for name in node.variables()))
+
     def is_factor(self, atom: Atom) -> bool:
         return atom.is_factor(self.kind_of[atom.input.text] == CATEGORY)
 
     def factors_of(self, term: Term) -> tuple[int, ...]:
-        numbers = [self.factor_numbers[a.input.text] for a in term if self.is_factor(a)]
+        atoms = (slot[0] for slot in slots_of(term))
+        numbers = [self.factor_numbers[a.input.text] for a in atoms if self.is_factor(a)]
         if len(set(numbers)) < len(numbers):
             raise GramianError(f"The term {term_label(term)} crosses a factor with itself.")
         return tuple(sorted(numbers))
 
     def _divisors(self, term: Term) -> dict[Monomial, None]:
-        powers: Counter[int] = Counter()
-        for atom in term:
-            if not self.is_factor(atom):
+        slots = [slot for slot in slots_of(term) if not self.is_factor(slot[0])]
+        self._check_size(math.prod(map(len, slots)), term_label(term))
+        divisors: dict[Monomial, None] = {}
+        for atoms in product(*slots):
+            powers: Counter[int] = Counter()
+            for atom in atoms:
                 powers[self.variable_numbers[atom.input.text]] += atom.degree
-        self._check_size(math.prod(power + 1 for power in powers.values()), term_label(term))
-        choices = [[(v,) * p for p in range(powers[v] + 1)] for v in sorted(powers)]
-        return dict.fromkeys(sum(parts, ()) for parts in product(*choices))
+            self._check_size(math.prod(power + 1 for power in powers.values()), term_label(term))
+            choices = [[(v,) * p for p in range(powers[v] + 1)] for v in sorted(powers)]
+            divisors |= dict.fromkeys(sum(parts, ()) for parts in product(*choices))
+            self._check_size(len(divisors), term_label(term))
+        return divisors
 
     def _check_size(self, size: int, term: str, hint: str = "") -> None:
         check_columns(size - 1 - len(self.formula.responses), self.max_columns, term, hint)

@@ -2,38 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
 
-from gramian.errors import GramianError, unknown_name
+from gramian.errors import GramianError
+from gramian.formula.factors import Indicators, as_category, weights_of
 from gramian.formula.layout import Layout, Levels, Monomial
 from gramian.formula.polynomials import Polynomial, exponent_of, power_of_two
-from gramian.formula.terms import Atom, Category, Term, term_label
+from gramian.formula.terms import Atom, Term, term_label
 
 INTERCEPT = "Intercept"
 
 Cell = tuple[tuple[int, int], ...]
-"""(factor, level) pairs, in order of factor."""
+"""(factor, level) pairs, in order of factor. A negative level is a contrast's code."""
 Expansion = dict[Monomial, Fraction]
 
 
 class ModelColumn(NamedTuple):
-    """2**exponent times the expansion, in the rows of the cell. The first monomial leads."""
+    """2**exponent times each expansion, in the rows of its cell. The first monomial leads."""
 
     name: str
     term: str
-    cell: Cell
-    expansion: Expansion
+    pieces: dict[Cell, Expansion]
+    """There are several only for a contrast whose cells have origins of their own."""
     exponent: int
 
 
-def normalized(expansion: Expansion) -> tuple[Expansion, int]:
-    """Scale by a power of two to a leading coefficient near 1, and drop zeros."""
-    exponent = exponent_of(next(iter(expansion.values())))
-    unit = power_of_two(-exponent)
-    return {monomial: c * unit for monomial, c in expansion.items() if c}, exponent
+def plain_cells(cell: Cell, counts: Sequence[int]) -> Iterator[tuple[Cell, Fraction]]:
+    """The cells that a product of contrasts is not zero in, with its value there."""
+    for picks in product(*(weights_of(code, counts[factor]).items() for factor, code in cell)):
+        own = tuple((factor, level) for (factor, _), (level, _) in zip(cell, picks, strict=True))
+        yield own, math.prod((weight for _, weight in picks), start=Fraction(1))
+
+
+def _scaled(expansion: Expansion, factor: Fraction) -> Expansion:
+    """Without its zeros."""
+    return {monomial: c * factor for monomial, c in expansion.items() if c}
 
 
 def _multiplied(factors: list[tuple[int, Polynomial]]) -> Expansion:
@@ -48,21 +55,29 @@ def _multiplied(factors: list[tuple[int, Polynomial]]) -> Expansion:
     return expansion
 
 
-def _coded_levels(atom: Atom, levels: tuple[str, ...], contrasts: bool) -> list[int]:
-    given = atom.reference if isinstance(atom, Category) else None
-    if given is not None and given not in levels:
-        raise unknown_name("level", given, levels, atom.input.label)
-    reference = 0 if given is None else levels.index(given)
-    others = [level for level in range(len(levels)) if level != reference]
-    if contrasts and not others:
+class _Choice(NamedTuple):
+    """One column of an atom."""
+
+    name: str
+    atom: Atom
+    factor: int | None
+    code: int
+    """A factor's level or contrast, or else the number of the atom's column."""
+
+
+def _choices(layout: Layout, levels: Levels, slot: Term, reduced: bool) -> list[_Choice]:
+    if not layout.is_factor(atom := slot[0]):
+        return [_Choice(n, a, None, d) for a in slot for d, n in enumerate(a.column_names)]
+    factor = layout.factor_numbers[atom.input.text]
+    if not (coded := as_category(atom).coded(levels[factor], reduced)):
         raise GramianError(
-            f"{atom.input.label} has only the level {levels[0]!r} in the rows used, so there is "
-            "nothing to compare it with. Take it out of the formula."
+            f"{atom.input.label} has only the level {levels[factor][0]!r} in the rows used, so "
+            "there is nothing to compare it with. Take it out of the formula."
         )
-    return others if contrasts else [reference, *others]
+    return [_Choice(name, atom, factor, code) for name, code in coded]
 
 
-def _contrasts(layout: Layout) -> Iterator[tuple[Term, list[bool]]]:
+def _terms(layout: Layout, levels: Levels) -> Iterator[tuple[str, list[list[_Choice]]]]:
     """R's rule: a factor loses a level if an earlier term holds the rest of its term.
 
     Without an intercept, the first factor keeps all its levels whatever that rule says.
@@ -70,17 +85,31 @@ def _contrasts(layout: Layout) -> Iterator[tuple[Term, list[bool]]]:
     holding: dict[Atom, set[int]] = {}
     stand_in = not layout.formula.has_constant
     for number, term in enumerate(layout.formula.terms):
-        flags = []
-        for atom in term:
-            flag = False
-            if layout.is_factor(atom):
+        choices = []
+        for atom, slot in [(each, own) for each in term for own in each.slots]:
+            reduced = False
+            is_fixed = isinstance(slot[0], Indicators) and slot[0].omitted is not None
+            if layout.is_factor(slot[0]) and not is_fixed:
                 rest = [holding.get(other, set()) for other in term if other is not atom]
-                flag = not stand_in and (not rest or bool(set.intersection(*rest)))
+                reduced = not stand_in and (not rest or bool(set.intersection(*rest)))
                 stand_in = False
-            flags.append(flag)
-        yield term, flags
+            choices.append(_choices(layout, levels, slot, reduced))
+        yield term_label(term), choices
         for atom in term:
             holding.setdefault(atom, set()).add(number)
+
+
+def _columns(layout: Layout, levels: Levels) -> Iterator[tuple[str, str, tuple[_Choice, ...]]]:
+    """Each one's name and term. Within a term, the first atom varies fastest."""
+    if layout.formula.has_constant:
+        yield INTERCEPT, INTERCEPT, ()
+    for label, choices in _terms(layout, levels):
+        for backwards in product(*choices[::-1]):
+            yield ":".join(pick.name for pick in backwards[::-1]), label, backwards[::-1]
+
+
+def terms_by_name(layout: Layout, levels: Levels) -> dict[str, str]:
+    return {name: term for name, term, _ in _columns(layout, levels)}
 
 
 def model_columns(
@@ -89,31 +118,26 @@ def model_columns(
     polynomials: Callable[[Atom, Cell], list[Polynomial]],
     by_cell: bool = False,
 ) -> Iterator[ModelColumn]:
-    """The predictors' columns. Within a term, the first atom varies fastest."""
-    if layout.formula.has_constant:
-        yield ModelColumn(INTERCEPT, INTERCEPT, (), {(): Fraction(1)}, 0)
-    for term, flags in _contrasts(layout):
-        choices: list[list[tuple[str, int, int]]] = []
-        factors = [layout.is_factor(atom) for atom in term]
-        for atom, is_factor, contrasts in zip(term, factors, flags, strict=True):
-            if is_factor:
-                number = layout.factor_numbers[atom.input.text]
-                codes = _coded_levels(atom, levels[number], contrasts)
-                choices.append([(f"{atom.label}[{levels[number][c]}]", number, c) for c in codes])
-            else:
-                number = layout.variable_numbers[atom.input.text]
-                choices.append([(name, number, d) for d, name in enumerate(atom.column_names)])
-        label, expansions = term_label(term), {}
-        for backwards in product(*choices[::-1]):
-            picks = list(zip(term, factors, backwards[::-1], strict=True))
-            cell = tuple(sorted(pick[1:] for _, is_factor, pick in picks if is_factor))
-            key = tuple(pick[2] for _, is_factor, pick in picks if not is_factor)
-            if by_cell or key not in expansions:
-                numeric = [
-                    (p[1], polynomials(atom, cell if by_cell else ())[p[2]])
-                    for atom, is_f, p in picks
-                    if not is_f
-                ]
-                expansions[key] = normalized(_multiplied(numeric))
-            name = ":".join(pick[0] for pick in backwards[::-1])
-            yield ModelColumn(name, label, cell, *expansions[key])
+    """The predictors' columns."""
+    counts, known = list(map(len, levels)), dict[object, tuple[Expansion, int]]()
+
+    def expansion(numeric: list[_Choice], cell: Cell) -> Expansion:
+        numbers = layout.variable_numbers
+        return _multiplied(
+            [(numbers[p.atom.input.text], polynomials(p.atom, cell)[p.code]) for p in numeric]
+        )
+
+    for name, term, picks in _columns(layout, levels):
+        cell = tuple(sorted((p.factor, p.code) for p in picks if p.factor is not None))
+        numeric = [pick for pick in picks if pick.factor is None]
+        if by_cell and numeric:
+            own = {c: (expansion(numeric, c), weight) for c, weight in plain_cells(cell, counts)}
+            exponent = max(exponent_of(next(iter(each.values()))) for each, _ in own.values())
+            unit = power_of_two(-exponent)
+            pieces = {c: _scaled(each, weight * unit) for c, (each, weight) in own.items()}
+            yield ModelColumn(name, term, pieces, exponent)
+            continue
+        if (key := tuple((id(pick.atom), pick.code) for pick in numeric)) not in known:
+            exponent = exponent_of(next(iter((whole := expansion(numeric, ())).values())))
+            known[key] = _scaled(whole, power_of_two(-exponent)), exponent
+        yield ModelColumn(name, term, {cell: known[key][0]}, known[key][1])

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gramian.errors import GramianError
-from gramian.formula.syntax import Node, parse, shorten
-from gramian.formula.terms import row_input
+from gramian.formula.calls import row_input
+from gramian.formula.nodes import Node, shorten
+from gramian.formula.syntax import parse
 
 
 class Parts(NamedTuple):

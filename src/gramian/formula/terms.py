@@ -1,6 +1,6 @@
 """The kinds of term. Each knows its input, its columns, and the constants that it must learn.
 
-To add a kind, write its class and give it a name in `TERM_FUNCTIONS`.
+To add a kind, write its class and give it a name in `calls.TERM_FUNCTIONS`.
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar
 
-import numpy as np
-
-from gramian.errors import GramianError, listed
+from gramian.errors import GramianError
+from gramian.formula.arguments import Arguments
+from gramian.formula.nodes import Node, shorten
 from gramian.formula.polynomials import (
     Polynomial,
     PowerSums,
@@ -19,14 +19,8 @@ from gramian.formula.polynomials import (
     orthogonal,
     substituted,
 )
-from gramian.formula.syntax import Node, shorten
-from gramian.io.chunk import label_of
 
 MAX_DEGREE = 25
-FUNCTIONS = {
-    name: getattr(np, name)
-    for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +40,13 @@ class Atom:
     """What to do where they cannot be learned."""
 
     @classmethod
-    def called(cls, call: Node, source: Node, arguments: dict[str, Node]) -> Atom:
-        return cls(call.text, source)
+    def called(cls, source: Node, arguments: Arguments) -> Atom:
+        return cls(arguments.call.text, source)
+
+    @property
+    def slots(self) -> tuple[tuple[Atom, ...], ...]:
+        """Atoms of one input each. A column is the product of one from each slot."""
+        return ((self,),)
 
     @property
     def is_plain(self) -> bool:
@@ -78,33 +77,6 @@ class Offset(Atom):
 
 
 @dataclass(frozen=True, slots=True)
-class Category(Atom):
-    reference: str | None = None
-    parameters: ClassVar[tuple[str, ...]] = ("x", "ref")
-
-    @classmethod
-    def called(cls, call: Node, source: Node, arguments: dict[str, Node]) -> Atom:
-        label, given = f"{call.value}({source.text})", arguments.get("ref")
-        if given is None:
-            return cls(label, source)
-        negative = given.value == "-" and given.children[0].kind == "number"
-        if given.children and not negative:
-            raise GramianError(f'In {shorten(call.text)}, ref is a level, as in ref="north".')
-        level = -given.children[0].value if negative else given.value
-        return cls(label, source, 1, level if isinstance(level, str) else label_of(level or 0))
-
-    @property
-    def spelling(self) -> str:
-        if self.reference is None:
-            return self.label
-        quote = "'" if '"' in self.reference else '"'
-        return f"{self.label[:-1]}, ref={quote}{self.reference}{quote})"
-
-    def is_factor(self, input_is_category: bool) -> bool:
-        return True
-
-
-@dataclass(frozen=True, slots=True)
 class Powers(Atom):
     """The powers from `lowest` to `degree`. They are summed about a centre, so never rounded."""
 
@@ -112,7 +84,7 @@ class Powers(Atom):
 
     @property
     def column_names(self) -> list[str]:
-        return _numbered(self.label, self.degree - self.lowest + 1)
+        return numbered(self.label, self.degree - self.lowest + 1)
 
     def polynomials(
         self, origin: Fraction, unit: Fraction, sums: PowerSums | None
@@ -130,17 +102,15 @@ class Orthogonal(Atom):
     alternative: ClassVar = "Add raw=TRUE"
 
     @classmethod
-    def called(cls, call: Node, source: Node, arguments: dict[str, Node]) -> Atom:
-        degree, raw = arguments.get("degree"), arguments.get("raw")
+    def called(cls, source: Node, arguments: Arguments) -> Atom:
+        text, degree = arguments.call.text, arguments.nodes.get("degree")
         if not (degree and degree.kind == "number" and degree.value in range(1, MAX_DEGREE + 1)):
-            raise GramianError(f"{shorten(call.text)} needs a degree from 1 to {MAX_DEGREE}.")
-        if raw is not None and raw.kind != "truth" and raw.text not in ("T", "F"):
-            raise GramianError(f"In {shorten(call.text)}, raw is TRUE or FALSE.")
-        return (Powers if raw and raw.text[0] == "T" else cls)(call.text, source, int(degree.value))
+            raise GramianError(f"{shorten(text)} needs a degree from 1 to {MAX_DEGREE}.")
+        return (Powers if arguments.truth("raw") else cls)(text, source, int(degree.value))
 
     @property
     def column_names(self) -> list[str]:
-        return _numbered(self.label, self.degree)
+        return numbered(self.label, self.degree)
 
     def polynomials(
         self, origin: Fraction, unit: Fraction, sums: PowerSums | None
@@ -173,8 +143,8 @@ class Centre(Orthogonal):
     alternative: ClassVar = Atom.alternative
 
     @classmethod
-    def called(cls, call: Node, source: Node, arguments: dict[str, Node]) -> Atom:
-        return cls(call.text, source)
+    def called(cls, source: Node, arguments: Arguments) -> Atom:
+        return cls(arguments.call.text, source)
 
     def _factor(self, squares: Fraction, totals: list[Fraction], unit: Fraction) -> Fraction:
         return unit
@@ -188,15 +158,6 @@ class Scale(Centre):
         return Orthogonal._factor(self, squares, totals, unit) * fraction_root(totals[0] - 1)
 
 
-TERM_FUNCTIONS: dict[str, type[Atom]] = {
-    "center": Centre,
-    "scale": Scale,
-    "poly": Orthogonal,
-    "C": Category,
-    "factor": Category,
-    "offset": Offset,
-}
-
 Term = tuple[Atom, ...]
 
 
@@ -204,62 +165,13 @@ def term_label(term: Term) -> str:
     return ":".join(atom.label for atom in term)
 
 
-def _numbered(label: str, count: int) -> list[str]:
+def slots_of(term: Term) -> list[tuple[Atom, ...]]:
+    return [slot for atom in term for slot in atom.slots]
+
+
+def inputs_of(term: Term) -> list[Node]:
+    return [atom.input for slot in slots_of(term) for atom in slot]
+
+
+def numbered(label: str, count: int) -> list[str]:
     return [f"{label}[{number + 1}]" for number in range(count)] if count > 1 else [label]
-
-
-def require_row_by_row(expression: Node, within: Node | None = None) -> None:
-    """Refuse, before any row is read, what cannot be computed row by row."""
-    whole = shorten((within or expression).text)
-    for node in expression.walk():
-        if node.kind in ("dot", "interaction", "keyword", "formula", "slopes"):
-            raise GramianError(f"In {whole}, {shorten(node.text)} has no meaning as arithmetic.")
-        if node.kind != "call":
-            continue
-        if node.value in TERM_FUNCTIONS and TERM_FUNCTIONS[node.value].learns:
-            raise GramianError(
-                f"One pass over the rows cannot give {whole}: {node.value}() needs all rows first. "
-                f"Put {node.value}() outermost, or compute the column beforehand."
-            )
-        if node.value in TERM_FUNCTIONS:
-            raise GramianError(f"In {whole}, {node.value}() must stand alone as a term.")
-        if node.value != "I" and node.value not in FUNCTIONS:
-            known = listed(["I", *FUNCTIONS, *TERM_FUNCTIONS], 20)
-            raise GramianError(f"In {whole}, there is no function {node.value}(). Use: {known}.")
-        if len(node.children) != 1:
-            raise GramianError(f"In {whole}, {node.value}() takes one argument.")
-
-
-def row_input(node: Node, within: Node) -> Node:
-    require_row_by_row(node, within)
-    if not node.columns():
-        hint = " Put backticks around a name." if node.kind in ("text", "number") else ""
-        raise GramianError(f"{shorten(within.text)} names no column.{hint}")
-    return node
-
-
-def _arguments(call: Node, names: tuple[str, ...]) -> dict[str, Node]:
-    bound: dict[str, Node] = {}
-    for argument in call.children:
-        named = argument.kind == "keyword"
-        name = argument.value if named else next((n for n in names if n not in bound), None)
-        if name not in names or name in bound:
-            raise GramianError(
-                f"In {shorten(call.text)}, {call.value}() takes: {', '.join(names)}."
-            )
-        bound[name] = argument.children[0] if named else argument
-    if "x" not in bound:
-        raise GramianError(f"{shorten(call.text)} needs a column.")
-    return bound
-
-
-def atom_of(node: Node) -> Atom:
-    if node.kind == "call" and (kind := TERM_FUNCTIONS.get(node.value)):
-        arguments = _arguments(node, kind.parameters)
-        return kind.called(node, row_input(arguments["x"], node), arguments)
-    row_input(node, node)
-    if node.kind == "call" and node.value == "I" and node.children[0].kind == "power":
-        base, exponent = node.children[0].children
-        if exponent.kind == "number" and exponent.value in range(2, MAX_DEGREE + 1):
-            return Powers(node.text, base, int(exponent.value), int(exponent.value))
-    return Atom(node.label, node)

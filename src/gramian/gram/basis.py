@@ -11,10 +11,10 @@ column. That column then becomes a pivot, and takes the part out of all later on
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache, partial
-from itertools import accumulate, product
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +24,11 @@ from gramian.formula.layout import Layout, Levels, Monomial
 from gramian.formula.model_matrix import INTERCEPT, Cell, Expansion, ModelColumn, model_columns
 from gramian.formula.polynomials import Polynomial, power_of_two
 from gramian.formula.terms import Atom, term_label
+from gramian.gram.span import ONE, Combination, Span, add_multiple
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
 from gramian.kernels.rowwise.maps import Sparse
 from gramian.linalg.matrices import Floats, as_pair
 
-Combination = dict[int, Fraction]
-_ONE = Fraction(1)
 _DOMINANT = 1024
 VariableSums = Callable[[int, int], tuple[list[Fraction], Fraction, Fraction]]
 
@@ -40,7 +39,7 @@ def origin_and_unit(frame: Floats, variable: int) -> tuple[Fraction, Fraction]:
 
 
 def _split(value: Fraction) -> tuple[float, float]:
-    if value is _ONE:
+    if value is ONE:
         return 1.0, 0.0
     try:
         return as_pair(value)
@@ -142,78 +141,6 @@ class LinearDesign(Design):
         return np.array([0, *range(1, 2 * size, 2)], np.int64), indices, values
 
 
-class Span:
-    """Writes functions in terms of the earlier working columns that are one function each."""
-
-    def __init__(self, layout: Layout, levels: Levels, by_cell: bool = False) -> None:
-        self._counts, self._by_cell = [len(names) for names in levels], by_cell
-        self._firsts = layout.numbering(tuple(self._counts)).firsts
-        self._columns: dict[Monomial, dict[tuple[int, ...], dict[Cell, Combination]]] = {}
-
-    def function(self, monomial: Monomial, cell: Cell) -> int:
-        """The number of the function that is this monomial in this cell."""
-        place = 0
-        for factor, level in reversed(cell):
-            place = place * self._counts[factor] + level
-        return self._firsts[tuple(factor for factor, _ in cell), monomial] + place
-
-    def _key(self, monomial: Monomial, cell: Cell) -> tuple[Monomial, Cell]:
-        """In a frame of its own, a cell's variable is no part of any margin."""
-        own = self._by_cell and monomial and cell
-        return ((-self.function(monomial, cell),), ()) if own else (monomial, cell)
-
-    def separate(
-        self, cell: Cell, monomials: Iterable[Monomial]
-    ) -> Iterator[tuple[int, Combination | None]]:
-        """Each part of a column as its function, and as earlier working columns if they span it."""
-        return ((self.function(m, cell), self.express(*self._key(m, cell))) for m in monomials)
-
-    def add(self, monomial: Monomial, cell: Cell, columns: Combination) -> None:
-        monomial, cell = self._key(monomial, cell)
-        by_factors = self._columns.setdefault(monomial, {})
-        cells = by_factors.setdefault(tuple(factor for factor, _ in cell), {})
-        cells.setdefault(cell, columns)
-
-    def _as_sum(self, monomial: Monomial, cell: Cell) -> Combination | None:
-        """A cell is the sum of its parts, if an earlier term has them all."""
-        given = dict(cell)
-        for factors, cells in self._columns.get(monomial, {}).items():
-            if given.keys() <= set(factors):
-                ranges = ([given[f]] if f in given else range(self._counts[f]) for f in factors)
-                total: Combination = {}
-                for levels in product(*ranges):
-                    if (part := cells.get(tuple(zip(factors, levels, strict=True)))) is None:
-                        break
-                    _add_multiple(total, _ONE, part)
-                else:
-                    return total
-        return None
-
-    def express(self, monomial: Monomial, cell: Cell, start: int = 0) -> Combination | None:
-        if monomial not in self._columns or (total := self._as_sum(monomial, cell)) is not None:
-            return total if monomial in self._columns else None
-        # A reference level is its margin less the other levels.
-        for at in range(start, len(cell)):
-            (factor, level), before, after = cell[at], cell[:at], cell[at + 1 :]
-            if (total := self.express(monomial, before + after, at)) is None:
-                continue
-            for other in range(self._counts[factor]):
-                if other != level:
-                    part = self.express(monomial, (*before, (factor, other), *after), at + 1)
-                    if part is None:
-                        break
-                    _add_multiple(total, Fraction(-1), part)
-            else:
-                return total
-        return None
-
-
-def _add_multiple(total: Combination, factor: Fraction, part: Combination) -> None:
-    for index, value in part.items():
-        term = factor if value is _ONE else factor * value
-        total[index] = total[index] + term if index in total else term
-
-
 class _Pivot(NamedTuple):
     column: int
     own: Combination
@@ -232,20 +159,24 @@ class _Pivots:
             function = min(found, key=lambda each: self.by_function[each].column)
             column, row, _ = self.by_function[function]
             multiple = own[function] / row[function]
-            _add_multiple(own, -multiple, row)
-            _add_multiple(removed, multiple, {column: _ONE})
+            add_multiple(own, -multiple, row)
+            add_multiple(removed, multiple, {column: ONE})
             for cancelled in [index for index in row if not own[index]]:
                 del own[cancelled]
 
     def offer(
-        self, column: int, own: Combination, lead: int, parts: dict[int, tuple[Monomial, Cell]]
+        self,
+        column: int,
+        own: Combination,
+        leads: set[int],
+        parts: dict[int, tuple[Monomial, Cell]],
     ) -> None:
-        if own.keys() - {lead}:
+        if own.keys() - leads:
             sizes = {
                 index: abs(value) * Fraction(self._norms[index]) for index, value in own.items()
             }
             largest = max(sizes, key=sizes.__getitem__)
-            if sizes[largest] > _DOMINANT * sizes.get(lead, 0):
+            if sizes[largest] > _DOMINANT * max(sizes.get(lead, 0) for lead in leads):
                 self.by_function[largest] = _Pivot(column, own, parts.get(largest))
 
 
@@ -272,34 +203,36 @@ class GeneralDesign(Design):
         basis: list[Combination] = []
         working: list[Combination] = []  # each working column in terms of the model's columns
         self._forward: list[Combination] = []
-        for number, (_, term, cell, expansion, _) in enumerate(columns):
-            lead, *lower = expansion
-            coefficient, leading = expansion[lead], span.function(lead, cell)
-            own, removed, parts = {leading: coefficient}, Combination(), {}
-            for monomial, (function, earlier) in zip(
-                lower, span.separate(cell, lower), strict=True
-            ):
-                if earlier is None:
-                    own[function], parts[function] = expansion[monomial], (monomial, cell)
-                else:
-                    _add_multiple(removed, expansion[monomial], earlier)
+        for number, (_, term, pieces, _) in enumerate(columns):
+            own, removed, leads = Combination(), Combination(), set[int]()
+            parts: dict[int, tuple[Monomial, Cell]] = {}
+            for cell, expansion in pieces.items():
+                lead, *lower = expansion
+                add_multiple(own, coefficient := expansion[lead], led := span.functions(lead, cell))
+                leads.update(led)
+                for monomial in lower:
+                    if (earlier := span.earlier(monomial, cell)) is not None:
+                        add_multiple(removed, expansion[monomial], earlier)
+                        continue
+                    add_multiple(own, expansion[monomial], kept := span.functions(monomial, cell))
+                    parts |= dict.fromkeys(kept, (monomial, cell)) if len(kept) == 1 else {}
             is_predictor, taken = number < len(self.names), Combination()
-            inverse = _ONE if coefficient == 1 else 1 / coefficient
+            inverse = ONE if coefficient == 1 else 1 / coefficient
             as_working = {number: inverse}
-            if len(own) == 1 and is_predictor:
+            if len(pieces) == 1 and len(own) == len(leads) and is_predictor:
                 span.add(lead, cell, as_working)
                 if cell and columns[number + 1 : number + 2] and columns[number + 1].term != term:
                     own = _completed_margin(span, pivots, number, taken) or own
             pivots.eliminate(own, taken)
-            _add_multiple(as_working, inverse, taken)
-            _add_multiple(removed, _ONE, taken)
+            add_multiple(as_working, inverse, taken)
+            add_multiple(removed, ONE, taken)
             if is_predictor:
-                pivots.offer(number, own, leading, parts)
-            basis.append(own or {leading: Fraction(0)})
-            self._forward.append(removed | {number: _ONE})
-            working.append({number: _ONE})
+                pivots.offer(number, own, leads, parts)
+            basis.append(own or {min(leads): Fraction(0)})
+            self._forward.append(removed | {number: ONE})
+            working.append({number: ONE})
             for index, value in removed.items():
-                _add_multiple(working[-1], -value, working[index])
+                add_multiple(working[-1], -value, working[index])
         back: list[Combination] = [{} for _ in columns]
         for number, combination in enumerate(working):
             for index, value in combination.items():
@@ -316,9 +249,9 @@ def _completed_margin(
 ) -> Combination | None:
     """A factor's last level may complete a sum that is a pivot's part. It then stands for that."""
     for function, pivot in pivots.by_function.items():
-        total = next(span.separate(pivot.part[1], pivot.part[:1]))[1] if pivot.part else None
+        total = span.earlier(*pivot.part) if pivot.part else None
         if total and (share := total.pop(column, None)):
-            _add_multiple(taken, -1 / share, total)
+            add_multiple(taken, -1 / share, total)
             return {function: 1 / share}
     return None
 
@@ -327,7 +260,7 @@ def _response_columns(layout: Layout, frame: Floats) -> Iterable[ModelColumn]:
     """Each response less the offsets."""
     for number, node in enumerate(layout.formula.responses, layout.first_response):
         origin, unit = origin_and_unit(frame, number)
-        expansion: Expansion = {(number,): _ONE, (): origin / unit}
+        expansion: Expansion = {(number,): ONE, (): origin / unit}
         for offset in layout.formula.offsets:
             variable = layout.variable_numbers[offset.text]
             offset_origin, offset_unit = origin_and_unit(frame, variable)
@@ -335,4 +268,4 @@ def _response_columns(layout: Layout, frame: Floats) -> Iterable[ModelColumn]:
             expansion[()] -= offset_origin / unit
         if not expansion[()]:
             del expansion[()]
-        yield ModelColumn(node.label, node.label, (), expansion, int(frame[EXPONENT, number]))
+        yield ModelColumn(node.label, node.label, {(): expansion}, int(frame[EXPONENT, number]))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gramian.io.skipped import NOTHING, Skip, Skipped
 from gramian.options import WeightKind
+from gramian.rows.lags import Timeline
 
 
 class Counts(NamedTuple):
@@ -46,6 +47,8 @@ class Recipe(NamedTuple):
     na: tuple[str, ...] = ()
     in_utc: bool = False
     """For a model of a version 1 file, whose labels and conditions knew no time zones."""
+    timeline: Timeline | None = None
+    """For lags, if there are any."""
 
 
 ACCOUNT = ("nobs", "dropped", "dropped_by", "excluded", "skipped", "skipped_lines", "skipped_files")

@@ -14,7 +14,7 @@ import numpy as np
 from gramian.errors import GramianError, listed
 from gramian.formula.algebra import Formula, resolve
 from gramian.formula.layout import NUMBER, Layout, layout_of
-from gramian.formula.syntax import column
+from gramian.formula.nodes import column
 from gramian.gram.absorbed.absorption import Absorption
 from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.absorbed.within import Within, absorb
@@ -23,6 +23,7 @@ from gramian.gram.counts import Counts, Recipe, RowAccount
 from gramian.gram.lone_cells import has_a_lone_cell
 from gramian.gram.model_file import write_document
 from gramian.gram.sums import Sums
+from gramian.io.chunk import StandIn
 from gramian.io.codec import Document, encoded
 from gramian.io.memory.arrays import predictor_names
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
@@ -86,6 +87,8 @@ class Gram(RowAccount):
             reason = ""
             if self.dropped:
                 reason = f": {self.dropped:,} have missing values, in {listed(self.dropped_by)}"
+            elif isinstance(self.recipe.where, StandIn):
+                reason = ": the mask has chosen none"
             elif self.recipe.where:
                 reason = f": none meets the condition {self.recipe.where}"
             elif self.recipe.weights:
@@ -379,6 +382,14 @@ class Gram(RowAccount):
     def require_same_model(self, other: Gram) -> None:
         mine, theirs = self.formula.parts, other.formula.parts
         if self.formula is not other.formula and mine != theirs:
+            knots = dict(self.formula.knots)
+            for label in (
+                label for label, own in other.formula.knots if knots.get(label, own) != own
+            ):
+                raise GramianError(
+                    f"{label} took other knots from the rows of each summary. For summaries that "
+                    "add, give knots= and Boundary.knots= in the formula."
+                )
             sides = [("first", mine - theirs), ("second", theirs - mine)]
             only = [
                 f"only the {side} has {listed(sorted(parts))}" for side, parts in sides if parts
@@ -406,9 +417,13 @@ class Gram(RowAccount):
                 raise GramianError(f"The first summary has {kinds[0]}, and the second {kinds[1]}.")
             wheres = [g.recipe.where for g in (self, other)]
             if wheres[0] != wheres[1]:
-                recipe = recipe._replace(
-                    where=" | ".join(map(str, wheres)) if all(wheres) else None
-                )
+                masks = [where for where in wheres if isinstance(where, StandIn)]
+                either = masks[0] if masks else " | ".join(map(str, wheres))
+                recipe = recipe._replace(where=either if all(wheres) else None)
+        if (theirs := other.recipe.timeline) and recipe.timeline not in (None, theirs):
+            raise GramianError(
+                f"The first summary's lags go by {recipe.timeline}, and the second's by {theirs}."
+            )
         unweighted = (
             self.unweighted and other.unweighted and self.unweighted.merged(other.unweighted)
         )

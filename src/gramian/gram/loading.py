@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from gramian.formula.calls import require_row_by_row
 from gramian.formula.syntax import parse
 from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.gram import Gram
+from gramian.io.chunk import Computed
 from gramian.io.codec import Json, decoded, require
 from gramian.threads import Threads
 
@@ -20,8 +22,10 @@ def gram_from(saved: Json) -> Gram:
     require(0 <= counts.rows < 2**63 and counts.dropped >= 0, "impossible counts")
     require(math.isfinite(counts.weight + counts.log_weight), "impossible counts")
     require((counts.weight > 0) == (counts.rows > 0), "wrong counts")
-    if recipe.where is not None:
-        parse(recipe.where)
+    texts = [name for name, _ in counts.dropped_by if isinstance(name, Computed)]
+    texts += [recipe.weights] if isinstance(recipe.weights, Computed) else []
+    for text in (*texts, *([] if recipe.where is None else [recipe.where])):
+        require_row_by_row(parse(text))
     for sums in filter(None, (gram.sums, gram.unweighted)):
         require(counts.rows and sums.moments.size, "wrong counts")
         require(sums.layout.formula.parts == gram.formula.parts, "the sums are of another model")

@@ -12,7 +12,7 @@ import numpy as np
 from gramian.errors import GramianError
 from gramian.execution.rows import Rows
 from gramian.formula.layout import Indices
-from gramian.formula.syntax import Node
+from gramian.formula.nodes import Node
 from gramian.gram.projection.whitening import Slab, Whitening
 from gramian.io.chunk import Chunk, Labels, Mask, Numbers, Times, missing_rows, same
 from gramian.io.subsets import column_at

@@ -84,19 +84,31 @@ def label_of(number: float | Decimal) -> str:
     return str(int(number)) if abs(number) != math.inf else repr(float(number))
 
 
-class StandIn(str):
-    """The name under which an array stands beside a table. It equals no column's name."""
+class _Apart(str):
+    """A name that equals no column's."""
 
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, StandIn) and str.__eq__(self, other)
+        return type(other) is type(self) and str.__eq__(self, other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __hash__(self) -> int:
         return ~str.__hash__(self)
+
+
+class StandIn(_Apart):
+    """The name under which an array stands beside a table."""
+
+    __slots__ = ()
+
+
+class Computed(_Apart):
+    """An expression's text, under which its values stand beside a table's own columns."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)

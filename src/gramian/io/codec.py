@@ -23,7 +23,7 @@ from typing import (
 import numpy as np
 
 from gramian.errors import listed
-from gramian.io.chunk import StandIn
+from gramian.io.chunk import Computed, StandIn
 
 Json = Any
 Document = dict[str, Json]
@@ -56,8 +56,8 @@ def encoded(value: object) -> Json:
         return {"shape": list(value.shape), "base64": data}
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if isinstance(value, StandIn):
-        return {"array": str(value)}
+    if isinstance(value, StandIn | Computed):
+        return {"array" if isinstance(value, StandIn) else "computed": str(value)}
     if isinstance(value, float) and not math.isfinite(value):
         return repr(value)
     if hasattr(value, "to_json"):
@@ -108,6 +108,8 @@ def decoded(kind: Any, saved: Json) -> Any:
     if is_dataclass(kind) or hasattr(kind, "_fields"):
         return kind(**decoded_fields(kind, saved))
     if kind is str and isinstance(saved, dict):
+        if "computed" in saved:
+            return Computed(decoded(str, saved["computed"]))
         return StandIn(decoded(str, saved["array"]))
     if kind is float and (type(saved) is int or saved in ("nan", "inf", "-inf")):
         return float(saved)

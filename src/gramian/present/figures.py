@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gramian.errors import printable
-from gramian.formula.syntax import shorten
+from gramian.formula.nodes import shorten
 
 INK, ACCENT, FAINT = "#24608f", "#c4452d", "#8a8f98"
 PANEL = (4.8, 3.6)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian.errors import counted, listed
 from gramian.formula.algebra import Formula
-from gramian.formula.syntax import shorten
+from gramian.formula.nodes import shorten
 from gramian.gram.gram import Gram
 from gramian.gram.summation.one_pass import describe_dropped
 from gramian.inference.estimate import Estimate
@@ -130,7 +130,16 @@ def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
         line += f", {gram.excluded:,} excluded by {' or '.join(causes) or 'a condition'}"
     if gram.singletons:
         line += f", {counted(gram.singletons, 'singleton')} dropped"
-    lines = [line, *skipped_lines(counts.skipped), *([f"Only rows where {where}"] if where else [])]
+    lines = [line, *skipped_lines(counts.skipped)]
+    if where:
+        lines.append(
+            "Only rows that a mask chose"
+            if isinstance(where, StandIn)
+            else f"Only rows where {where}"
+        )
+    if timeline := recipe.timeline:
+        advice = "" if timeline.time else ", since no time= was given"
+        lines.append(f"Lags go by {timeline}{advice}")
     if kind:
         source = "" if isinstance(weights, StandIn) else f": {weights}"
         total = f", standing for {counted(gram.nobs, 'row')}" if kind == "frequency" else ""

@@ -20,15 +20,17 @@ from gramian.formula.layout import (
     Numbering,
     layout_of,
 )
-from gramian.formula.syntax import Node
+from gramian.formula.nodes import Node
 from gramian.io.chunk import Blank, Chunk, Labels, Mask, Numbers, Request, Times
 from gramian.io.memory.arrays import WEIGHTS, ArrayColumns, predictor_names
 from gramian.io.times import in_zone
 from gramian.kernels.rowwise.addresses import ABSENT, FIELDS, Entry, checked_codes, entry
 from gramian.kernels.rowwise.days import divide_whole
 from gramian.options import WeightKind
-from gramian.rows.expressions import as_dates, evaluate
+from gramian.rows.expressions import as_dates
+from gramian.rows.inputs import Present, values_of
 from gramian.rows.keys import as_labels
+from gramian.rows.lags import Timeline
 from gramian.rows.levels import respellings
 from gramian.rows.screening import (
     UNSCREENED,
@@ -42,7 +44,6 @@ from gramian.rows.screening import (
 _NO_CELLS = np.zeros((0, 0), np.int32)
 _FEW_LEVELS = 256
 
-Present = Numbers | Times | Labels
 Traits = tuple[tuple[str, str], ...]
 """Inputs whose levels came as `TEXT`, and those that had a time zone, with its name."""
 TEXT = "text"
@@ -100,6 +101,13 @@ class Encoder:
     in_utc: bool = False
     ones: str | None = None
     """A column that stood for the intercept, and so must hold nothing but ones."""
+    timeline: Timeline | None = None
+    """For lags, if there are any."""
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The columns of `where`."""
+        return () if self.where is None else self.where.columns()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -111,10 +119,10 @@ class Encoder:
         names, categories = self.columns, self.formula.categories
         if self.known:
             kinds = self.known.layout.kind_of
-            text = [n.value for n in self.known.layout.factors if kinds[n.text] == CATEGORY]
+            text = [n.label for n in self.known.layout.factors if kinds[n.text] == CATEGORY]
             categories |= set(text) - _columns_computed_with(self.known.layout)
         if self.where is not None:
-            names = tuple(dict.fromkeys((*names, *self.where.columns())))
+            names = tuple(dict.fromkeys((*names, *self.conditions)))
         if self.ones is not None:
             names = (*names, self.ones)
         request = Request(names, categories - {self.weights}, verbatim)
@@ -151,21 +159,28 @@ class Encoder:
                 layout, chunk.rows, UNSCREENED, False, table, [columns.beside.get(WEIGHTS), columns]
             )
         careful = careful or any(_has_marked_gaps(columns[name]) for name in self.columns)
-        screening = UNSCREENED
-        if careful:
-            flawed = [name for name in self.columns if _is_flawed(columns[name])]
-            screening = screen(chunk, flawed, self.where, self.refuse_missing, self.weights)
-            if screening.usable is not None and not screening.usable.any():
-                return Block(None, chunk.rows, screening)
-            for name in flawed:
-                require_finite(name, columns[name], screening.usable, chunk)
-        usable = screening.usable
+        screening = self.screened(chunk) if careful else UNSCREENED
+        if screening.usable is not None and not screening.usable.any():
+            return Block(None, chunk.rows, screening)
         nodes = formula.inputs + formula.keys + (formula.responses if self.with_response else ())
-        values = {node.text: _value(node, chunk, usable) for node in nodes}
         if self.ones is not None:
-            require_ones(self.ones, chunk, usable)
+            require_ones(self.ones, chunk, screening.usable)
+        return self.block_of(values_of(nodes, chunk, screening.usable), chunk, screening, careful)
+
+    def screened(self, chunk: Chunk) -> Screening:
+        flawed = [name for name in self.columns if _is_flawed(chunk.columns[name])]
+        screening = screen(chunk, flawed, self.where, self.refuse_missing, self.weights)
+        for name in flawed:
+            require_finite(name, chunk.columns[name], screening.usable, chunk)
+        return screening
+
+    def block_of(
+        self, values: dict[str, Present], chunk: Chunk, screening: Screening, careful: bool = True
+    ) -> Block:
+        """From the values of the formula's inputs, keys and any responses, by text."""
+        formula, usable = self.formula, screening.usable
         if self.known:
-            values |= self._known_times(self.known, values)
+            values = values | self._known_times(self.known, values)
         layout = self._layout(values, chunk)
         if not careful and any(
             isinstance(values[node.text], Numbers) and values[node.text][0].dtype.kind == "f"
@@ -327,16 +342,6 @@ def _is_flawed(column: Present | Blank) -> bool:
     if isinstance(column, Numbers) and column.values.dtype.kind == "f":
         return not np.isfinite(column.values).all()
     return _has_marked_gaps(column)
-
-
-def _value(node: Node, chunk: Chunk, usable: Mask | None) -> Present:
-    if node.kind == "name":
-        column = chunk.columns[node.value]
-        assert not isinstance(column, Blank)
-        return column
-    value = evaluate(node, chunk.columns)
-    require_finite(node.text, value, usable, chunk)
-    return value
 
 
 def _kind(column: Present, chunk: Chunk) -> str:

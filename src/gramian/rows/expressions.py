@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gramian.errors import GramianError, warn
-from gramian.formula.syntax import Node, shorten
-from gramian.formula.terms import FUNCTIONS
+from gramian.errors import GramianError, unknown_name, warn
+from gramian.formula.calls import CALENDAR, ROUNDINGS, SMOOTH, digits_of, operands_of
+from gramian.formula.nodes import Node, shorten
 from gramian.io.chunk import (
     Column,
+    Computed,
     Labels,
     Mask,
     Numbers,
@@ -22,8 +23,10 @@ from gramian.io.chunk import (
 )
 from gramian.io.names import folded
 from gramian.io.times import NANOSECONDS_PER_DAY, on_wall_clock
+from gramian.rows.keys import coded
 
 _ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+_ARITHMETIC |= {"%%": np.remainder, "%/%": np.floor_divide}
 _COMPARISONS = {
     "==": np.equal,
     "!=": np.not_equal,
@@ -81,7 +84,7 @@ def by_value(value: Given) -> Given | Numbers | Times:
     return dates if isinstance(dates := as_dates(value), Times) else value
 
 
-def _numbers(value: Value, node: Node) -> np.ndarray:
+def numbers_of(value: Value, node: Node) -> np.ndarray:
     value = by_value(value)
     if isinstance(value, Numbers):
         return value.values
@@ -94,7 +97,8 @@ def _calculate(sign: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """In whole numbers where the result surely fits them, and in doubles otherwise."""
     result: np.ndarray = _ARITHMETIC[sign](a, b, dtype=np.float64)
     whole = a.dtype.kind in "biu" and b.dtype.kind in "biu"
-    if whole and sign in "+-*" and np.abs(result).max(initial=0) < 2.0**63 - 2.0**14:
+    exact = sign in "+-*" or sign.startswith("%")  # a division by zero is not under any bound
+    if whole and exact and np.abs(result).max(initial=0) < 2.0**63 - 2.0**14:
         result = _ARITHMETIC[sign](a, b, dtype=np.int64, casting="unsafe")
     return result
 
@@ -129,7 +133,7 @@ def _is_date(value: Value) -> bool:
     return isinstance(value, str) or (isinstance(value, Times) and value.dated)
 
 
-def _check_constant(value: Value, other: Node, node: Node) -> None:
+def check_constant(value: Value, other: Node, node: Node) -> None:
     """Catch constants that would compare without complaint, but not as they were meant."""
     if other.kind == "text" and isinstance(value, Labels) and other.value not in value.levels:
         for level in (level for level in value.levels if folded(level) == folded(other.value)):
@@ -140,6 +144,21 @@ def _check_constant(value: Value, other: Node, node: Node) -> None:
             f"{shorten(node.text)} compares a date with a number. Put the date in quotes, as in "
             "'2024-01-31'."
         )
+
+
+def _ranks(a: Value, b: Value, node: Node) -> list[np.ndarray]:
+    """Each side's place in the order that was declared for the levels."""
+    columns = [side for side in (a, b) if isinstance(side, Labels)]
+    if not columns or not all(c.declared and c.levels == columns[0].levels for c in columns):
+        raise GramianError(
+            f"In {shorten(node.text)}, text can be compared only by == and !=, unless its levels "
+            "have one declared order, as an Enum's or a Categorical's do."
+        )
+    levels = tuple(columns[0].levels)
+    for side in (a, b):
+        if isinstance(side, str) and side not in levels:
+            raise unknown_name("level", side, levels, shorten(node.text))
+    return [s.codes if isinstance(s, Labels) else np.array([levels.index(s)]) for s in (a, b)]
 
 
 def _compare(sign: str, a: Value, b: Value, node: Node) -> np.ndarray:
@@ -153,7 +172,7 @@ def _compare(sign: str, a: Value, b: Value, node: Node) -> np.ndarray:
         sides = list(_common_ticks(a, b, node)[:2])
     elif kinds <= {Labels, str}:
         if sign not in ("==", "!="):
-            raise GramianError(f"In {shorten(node.text)}, text can be compared only by == and !=.")
+            return np.asarray(compare(*_ranks(a, b, node)))
         numbering: dict[str, int] = {}
         sides = []
         for side in (a, b):
@@ -161,7 +180,7 @@ def _compare(sign: str, a: Value, b: Value, node: Node) -> np.ndarray:
             numbers = [numbering.setdefault(str(level), len(numbering)) for level in levels]
             sides.append(np.array([*numbers, -1], np.int32)[codes])
     elif kinds <= {Numbers, Times}:
-        sides = [_numbers(a, node), _numbers(b, node)]
+        sides = [numbers_of(a, node), numbers_of(b, node)]
         if any(side.dtype == np.float32 for side in sides):  # so that x == 0.1 finds a stored 0.1
             sides = [
                 s.astype(np.float32) if s.shape == (1,) and s.dtype == float else s for s in sides
@@ -175,13 +194,19 @@ def _compare(sign: str, a: Value, b: Value, node: Node) -> np.ndarray:
 
 
 def _truths(value: Value, node: Node) -> np.ndarray:
-    value = by_value(value)
-    if not isinstance(value, Numbers) or value.values.dtype != bool:
-        raise GramianError(f"{shorten(node.text)} needs a condition, such as x > 0.")
-    return value.values
+    """A condition's values, or a column of 0 and 1."""
+    if isinstance(value := by_value(value), Numbers):
+        if (values := value.values).dtype == bool:
+            return values
+        ones, missing = values == 1, missing_rows(value)
+        if (ones | (values == 0) | (False if missing is None else missing)).all():
+            return np.asarray(ones)
+    raise GramianError(
+        f"{shorten(node.text)} needs a condition, such as x > 0, or a column of only 0 and 1."
+    )
 
 
-def _combine(sign: str, a: Value, b: Value, node: Node) -> Value:
+def combined(sign: str, a: Value, b: Value, node: Node) -> Value:
     if sign in _COMPARISONS:
         return Numbers(_compare(sign, a, b, node))
     if sign in _LOGIC:
@@ -193,42 +218,103 @@ def _combine(sign: str, a: Value, b: Value, node: Node) -> Value:
         dated = _is_date(a) != _is_date(b)
         whole = ticks.dtype == np.int64
         return Times(ticks, per_day, None, dated) if whole else Numbers(ticks / per_day)
-    return Numbers(_calculate(sign, _numbers(a, node), _numbers(b, node)))
+    return Numbers(_calculate(sign, numbers_of(a, node), numbers_of(b, node)))
 
 
-def _value(node: Node, columns: Mapping[str, Any]) -> Value:
-    if node.kind == "name":
-        found: Value = columns[node.value]
+def _rounded(x: np.ndarray, digits: int) -> np.ndarray:
+    """As R rounds: to the nearer of the two neighbours as doubles, and at a tie to the even one."""
+    scale = 10.0**digits
+    steps = np.floor(x * scale)
+    below, above = steps / scale, np.ceil(x * scale) / scale
+    downwards = (x - below < above - x) | ((x - below == above - x) & (steps % 2 == 0))
+    return np.where(np.abs(steps) < 2.0**52, np.where(downwards, below, above), x)
+
+
+def _calendar(part: str, value: Value, node: Node) -> np.ndarray:
+    """On the clock of the column's own zone."""
+    if not isinstance(value := by_value(value), Times) or not (value.dated or part == "hour"):
+        raise GramianError(f"{shorten(node.text)} needs a date or a time.")
+    days, rest = np.divmod(on_wall_clock(value).ticks, value.ticks_per_day)
+    if part in ("hour", "weekday"):
+        return np.asarray(
+            rest * 24 // value.ticks_per_day if part == "hour" else (days + 3) % 7 + 1
+        )
+    dates, codes = coded(days)[::-1]
+    months = dates.astype("M8[D]").astype("M8[M]")
+    years, month = np.divmod(months.view(np.int64), 12)
+    day = dates - months.astype("M8[D]").view(np.int64) + 1
+    parts = {"year": years + 1970, "quarter": month // 3 + 1, "month": month + 1, "day": day}
+    return np.asarray(parts[part][codes])
+
+
+def _as_numeric(value: Value, node: Node) -> Numbers:
+    """Levels of a declared order that are not numbers are counted from 1, as in R."""
+    if isinstance(value := by_value(value), Labels) and value.declared:
+        return Numbers(value.codes + 1)
+    values = numbers_of(value, node)
+    return Numbers(values.view(np.uint8) if values.dtype == bool else values)
+
+
+def _called(node: Node, columns: Mapping[str, Any]) -> Value:
+    name, operands = node.value, [value_of(each, columns) for each in operands_of(node)]
+    if name == "I":
+        return operands[0]
+    if name in CALENDAR:
+        return Numbers(_calendar(name, operands[0], node))
+    if name in SMOOTH:
+        return Numbers(SMOOTH[name](numbers_of(operands[0], node), dtype=np.float64))
+    if name in ("pmin", "pmax"):
+        extreme = np.minimum if name == "pmin" else np.maximum
+        return Numbers(reduce(extreme, (numbers_of(each, node).astype(float) for each in operands)))
+    x = _as_numeric(operands[0], node).values
+    if name == "as.numeric" or (x.dtype.kind != "f" and (name != "round" or digits_of(node) >= 0)):
+        return Numbers(x)
+    x = x.astype(float)
+    return Numbers(_rounded(x, digits_of(node)) if name == "round" else ROUNDINGS[name](x))
+
+
+def value_of(node: Node, columns: Mapping[str, Any]) -> Value:
+    if node.kind == "name" or node.is_computed:
+        found: Value = columns[node.value if node.kind == "name" else Computed(node.text)]
         return found
+    if node.kind == "call":
+        return _called(node, columns)
     if node.kind == "text":
         return str(node.value)
     if not node.children:
         return Numbers(np.array([node.value]))
-    value = _value(node.children[0], columns)
-    if node.kind == "group" or node.value in ("I", "+"):
+    value = value_of(node.children[0], columns)
+    if node.kind == "group" or node.value == "+":
         return value
-    if node.kind == "call":
-        return Numbers(FUNCTIONS[node.value](_numbers(value, node), dtype=np.float64))
     if node.value == "!":
         return Numbers(~_truths(value, node))
     if node.kind == "unary":
-        return Numbers(_calculate("*", _numbers(value, node), np.array([-1])))
+        return Numbers(_calculate("*", numbers_of(value, node), np.array([-1])))
     for sign, operand in zip(node.value, node.children[1:], strict=True):
-        other = _value(operand, columns)
+        other = value_of(operand, columns)
         if sign in _COMPARISONS:
-            _check_constant(value, operand, node)
-            _check_constant(other, node.children[0], node)
-        value = _combine(sign, value, other, node)
+            check_constant(value, operand, node)
+            check_constant(other, node.children[0], node)
+        value = combined(sign, value, other, node)
     return value
 
 
 def evaluate(node: Node, columns: Mapping[str, Column]) -> Numbers | Times | Labels:
     """The value in every row; arbitrary where an input is missing. No input may be `Blank`."""
     with np.errstate(all="ignore"):
-        value = _value(node, columns)
+        value = value_of(node, columns)
     if isinstance(value, str):
         raise GramianError(f"{node.text} is text, not a column. Put backticks around a name.")
     return value
+
+
+def present_rows(node: Node, columns: Mapping[str, Column], rows: int) -> Mask:
+    """Those with a value in each of the expression's columns."""
+    known = np.ones(rows, bool)
+    for name in node.columns():
+        if (missing := missing_rows(columns[name])) is not None:
+            known &= ~missing
+    return known
 
 
 def decide(node: Node, columns: Mapping[str, Column], rows: int) -> tuple[Mask, Mask]:
@@ -241,10 +327,7 @@ def decide(node: Node, columns: Mapping[str, Column], rows: int) -> tuple[Mask, 
         holds, fails = zip(*(decide(child, columns, rows) for child in node.children), strict=True)
         first, second = ("&", "|") if node.kind == "both" else ("|", "&")
         return reduce(_LOGIC[first], holds), reduce(_LOGIC[second], fails)
-    known = np.ones(rows, bool)
-    for name in node.columns():
-        if (missing := missing_rows(columns[name])) is not None:
-            known &= ~missing
+    known = present_rows(node, columns, rows)
     if not known.any():
         return known, known
     truths = _truths(evaluate(node, columns), node)

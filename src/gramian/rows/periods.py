@@ -81,6 +81,16 @@ def step_of(given: object) -> Step | None:
     )
 
 
+def checked_step(step: object, time: object) -> str | None:
+    """The standard spelling of `step=`."""
+    if step is None:
+        return None
+    found = step_of(step)
+    if found is not None and time is None:
+        raise GramianError("step= is a span of time, so it needs time= (--time).")
+    return str(found or BY_ROW)
+
+
 def _dates_of_codes(codes: Whole) -> tuple[Whole | None, Whole | None]:
     """Months and days, as far as all the numbers are valid as YYYYMM or as YYYYMMDD."""
     daily = codes[0] > 10**7

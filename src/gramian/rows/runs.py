@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.formula.layout import Indices
-from gramian.formula.syntax import Node
+from gramian.formula.nodes import Node
 from gramian.io.chunk import Chunk
 from gramian.kernels.batched.records import sort_by_code
 from gramian.rows.expressions import decide

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.formula.syntax import Node, shorten
-from gramian.io.chunk import Chunk, Column, Mask, Numbers, missing_rows
+from gramian.formula.nodes import Node, shorten
+from gramian.io.chunk import Chunk, Column, Computed, Mask, Numbers, missing_rows
 from gramian.io.memory.arrays import WEIGHTS
 from gramian.rows.expressions import decide
 
@@ -82,6 +82,10 @@ def require_finite(label: str, column: Column, usable: Mask | None, chunk: Chunk
         finite = np.isfinite(column.values)
         if not finite.all():
             message = f"{shorten(label)} is <here>; it must be a finite number."
+            if isinstance(label, Computed):
+                _refuse(
+                    ~finite, usable, chunk, None, f"{shorten(label)} has no finite value <here>."
+                )
             _refuse(~finite, usable, chunk, column.values, message)
 
 

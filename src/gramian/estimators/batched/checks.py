@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gramian.errors import GramianError, listed, warn
-from gramian.estimators.inputs import require_responses, rows_of
+from gramian.estimators.inputs import require_responses, rows_of, uses_lags
 from gramian.execution.rows import Rows
+from gramian.formula.factors import Contrasts
 from gramian.gram.counts import Counts
 from gramian.gram.gram import Gram
 from gramian.gram.summation.one_pass import recipe_of, warn_of_dropped
@@ -17,20 +19,25 @@ from gramian.options import Data, Options, option
 MAX_SMALL_COLUMNS = 300
 
 
-def open_rows(formula: object, source: Data, options: Options, reserved: Sequence[str]) -> Rows:
+def open_rows(
+    formula: object, source: Data, options: Options, reserved: Sequence[str], **order: Any
+) -> Rows:
+    """`order` has time, by and step, for any lags."""
     if not isinstance(formula, str):
         raise GramianError('Give a formula, such as "y ~ x", and a table or file.')
-    rows = rows_of(
-        formula,
-        source,
-        replace(options, max_columns=options.max_columns or MAX_SMALL_COLUMNS),
-        reserved,
-    )
+    options = replace(options, max_columns=options.max_columns or MAX_SMALL_COLUMNS)
+    options = replace(options, **order) if uses_lags(formula, options) else options
+    rows = rows_of(formula, source, options, reserved, "groups or windows")
     parsed = rows.encoder.formula
     require_responses(parsed)
     if not (parsed.terms or parsed.intercept):
         raise GramianError(f"The formula {parsed} has no coefficient to fit.")
     for atom in parsed.atoms:
+        if isinstance(atom, Contrasts):
+            raise GramianError(
+                f"{atom.label} would mean something else in each group or window that lacks a "
+                f"level. Write C({atom.input.text})."
+            )
         if atom.learns:
             raise GramianError(
                 f"{atom.label} depends on all the rows of a fit, so its coefficient would mean "

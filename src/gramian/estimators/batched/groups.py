@@ -31,8 +31,8 @@ from gramian.io.lazy_polars import pl
 from gramian.linalg.matrices import Floats
 from gramian.options import (
     Data,
-    Keywords,
     Options,
+    RowKeywords,
     checked_tolerance,
     column_names,
     documented,
@@ -137,7 +137,9 @@ def fit_groups(
     *,
     level: float = 0.95,
     rank_tol: float | None = None,
-    **options: Unpack[Keywords],
+    time: str | None = None,
+    step: str | float | None = None,
+    **options: Unpack[RowKeywords],
 ) -> pl.DataFrame:
     """Fit each group of rows that agree in the columns `by`. The rows may come in any order.
 
@@ -156,6 +158,8 @@ def fit_groups(
         The confidence intervals' coverage.
     rank_tol
         As for `fit`.
+    time, step
+        For lag, lead and diff, which stay within a group: the rows' times, and a period's length.
 
     Examples
     --------
@@ -166,17 +170,17 @@ def fit_groups(
     [0.7, 1.65, -0.05, 2.05]
     """
     refuse_parts(formula, "fit_groups")
-    parsed = options_of(options)
+    parsed = options_of({**options, "time": time, "step": step})
     if not (keys := column_names("by", by)):
         raise GramianError("by must name at least one column to group the rows by.")
     require_distinct((*keys, "term", *_STATISTICS, "nobs", "r2"))
     distributions.critical_value(level, 1)  # refuse a bad level before the rows are read
     require_classical_errors(parsed)
     rank_tol = checked_tolerance(rank_tol)
-    rows = open_rows(formula, source, parsed, keys)
+    rows = open_rows(formula, source, parsed, keys, by=keys)
     if (coded := _text_keys(source, rows, keys)) is not None:
         numbered = cast(pl.DataFrame, source).with_columns(column.to_physical() for column in coded)
-        rows = open_rows(formula, numbered, parsed, keys)
+        rows = open_rows(formula, numbered, parsed, keys, by=keys)
     work = partial(summarize_groups, rows.encoder, keys)
     groups = rows.executor.in_parts(work, partitions_of(rows, keys, verbatim=keys))
     account_for(rows, groups.counts, keys)

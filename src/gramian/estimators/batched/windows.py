@@ -29,8 +29,8 @@ from gramian.io.lazy_polars import pl
 from gramian.io.output import StrPath, write_frames
 from gramian.options import (
     Data,
-    Keywords,
     Names,
+    RowKeywords,
     checked_tolerance,
     column_names,
     documented,
@@ -144,13 +144,14 @@ def _frames(
     account_for(rows, counts)
 
 
-class WindowKeywords(Keywords, total=False):
+class WindowKeywords(RowKeywords, total=False):
     """The keywords of `rolling`, for its overloads."""
 
     forgetting: float | None
     min_rows: int | None
     by: Names | None
     time: str | None
+    step: str | float | None
     stderr: bool
     keep: Names | None
     rank_tol: float | None
@@ -188,11 +189,12 @@ def rolling(
     min_rows: int | None = None,
     by: Names | None = None,
     time: str | None = None,
+    step: str | float | None = None,
     stderr: bool = False,
     keep: Names | None = None,
     out: StrPath | None = None,
     rank_tol: float | None = None,
-    **options: Unpack[Keywords],
+    **options: Unpack[RowKeywords],
 ) -> pl.DataFrame | None:
     """Fit the rows that end at each row.
 
@@ -214,7 +216,9 @@ def rolling(
     by
         Columns that tell series apart, each with windows of its own.
     time
-        A column that must not decrease within a series.
+        A column that must not decrease within a series. Lags are counted in its periods.
+    step
+        For lag, lead and diff, a period's length.
     stderr
         Add the coefficients' standard errors.
     keep
@@ -232,14 +236,15 @@ def rolling(
     [None, None, None, 1.98, 1.96, 2.2]
     """
     refuse_parts(formula, "rolling")
-    parsed = options_of(options)
+    parsed = options_of({**options, "step": step})
     moving, keys = _window(window, forgetting, min_rows), column_names("by", by)
     if time is not None and not isinstance(time, str):
         raise GramianError("time must be a column's name.")
     if stderr:
         require_classical_errors(parsed)
     kept, rank_tol = column_names("keep", keep), checked_tolerance(rank_tol)
-    rows = open_rows(formula, source, parsed, (*keys, *column_names("time", time))).in_sequence()
+    reserved = (*keys, *column_names("time", time))
+    rows = open_rows(formula, source, parsed, reserved, time=time, by=keys).in_sequence()
     frames = _frames(rows, moving, keys, time, kept, bool(stderr), rank_tol)
     if out is not None:
         write_frames(frames, out, rows.source)

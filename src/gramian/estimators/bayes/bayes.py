@@ -24,6 +24,7 @@ from gramian.gram.solutions.shrinkage import scaled_penalties, shrink
 from gramian.gram.solutions.solution import solve
 from gramian.gram.solutions.spectrum import spectrum_of
 from gramian.inference.intervals import Intervals
+from gramian.io.chunk import StandIn
 from gramian.io.codec import Document
 from gramian.linalg.lapack import one_thread
 from gramian.linalg.matrices import Floats, frozen, row_products
@@ -147,6 +148,7 @@ class Posterior(ModelWithIntervals):
         8
         """
         inherited = None if "where" in options or isinstance(new, Gram) else self.gram.recipe.where
+        inherited = None if isinstance(inherited, StandIn) else inherited
         added = self._gram_of_new(new, y, {"where": inherited, **options}, False)
         if inherited and not added.nobs:
             warn(f"No new row meets the fit's condition {inherited}. To use all, pass where=None.")

@@ -15,7 +15,7 @@ import numpy as np
 from gramian.errors import GramianError, counted, listed
 from gramian.estimators.ols import LeastSquares
 from gramian.formula.algebra import term_identity
-from gramian.formula.syntax import column
+from gramian.formula.nodes import column
 from gramian.formula.terms import Term, term_label
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import (

@@ -21,7 +21,7 @@ from gramian.gram.summation.one_pass import summarize_rows
 from gramian.inference.diagnostics.residual_tests import chi_squared
 from gramian.inference.hypotheses.hypothesis import Hypothesis
 from gramian.linalg.matrices import Floats
-from gramian.options import Data, Options, WeightedKeywords, documented, options_of
+from gramian.options import Data, Options, RefitKeywords, documented, options_of
 from gramian.present.result_tables import Comparison
 from gramian.present.wording import f_test_notes, heading
 from gramian.threads import Threads
@@ -128,7 +128,7 @@ def _hypothesis(small: Fit, large: Fit, source: Data, options: Options) -> tuple
 
 @documented
 def compare(
-    small: Fit, large: Fit, *, source: Data = None, **options: Unpack[WeightedKeywords]
+    small: Fit, large: Fit, *, source: Data = None, **options: Unpack[RefitKeywords]
 ) -> Comparison:
     """Test a fit against a larger one on the same rows, by F and by the likelihood ratio.
 
@@ -166,7 +166,7 @@ def compare(
             f"The smaller fit has {small.se} standard errors and the larger {large.se}. The test "
             "uses the larger one's, so fit that with the errors you want."
         )
-    hypothesis, inferred = _hypothesis(small, large, source, options_of(options, WeightedKeywords))
+    hypothesis, inferred = _hypothesis(small, large, source, options_of(options, RefitKeywords))
     if not hypothesis.df:
         raise GramianError("The two fits are the same model, so there is nothing to test.")
     estimate = large._solution

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple, cast, get_args
 
 from gramian.errors import GramianError
@@ -11,7 +12,8 @@ from gramian.inference.sandwich import ErrorKind, RobustKind
 from gramian.io.chunk import StandIn
 from gramian.io.memory.arrays import as_responses
 from gramian.options import Data, choice, whole
-from gramian.rows.periods import BY_ROW, step_of
+from gramian.rows.lags import Timeline
+from gramian.rows.periods import checked_step
 
 _CLUSTERS = (StandIn("(cluster)"), StandIn("(cluster 2)"))
 _TIME, _BY = StandIn("(time)"), StandIn("(by)")
@@ -48,27 +50,27 @@ def _named(cluster: Data, time: Data, by: Data) -> ErrorRequest:
     return ErrorRequest(ErrorKind("cluster", tuple(dict.fromkeys(names)), None, *order), vectors)
 
 
-def _checked_step(step: object, time: str | None) -> str | None:
-    if step is None:
-        return None
-    found = step_of(step)
-    if found is not None and time is None:
-        raise GramianError("step= is a span of time, so it needs time= (--time).")
-    return str(found or BY_ROW)
-
-
 def requested_errors(
-    se: object, cluster: Data, lags: object, time: Data, by: Data, step: object, sampled: bool
+    se: object, cluster: Data, lags: object, order: Mapping[str, Data], sampled: bool, lagged: bool
 ) -> ErrorRequest | None:
-    """What the options of `fit` ask for; None for classical errors."""
+    """What the options of `fit` ask for; None for classical errors.
+
+    `order` has time, by and step. If the formula is `lagged`, they have a use in any case.
+    """
     if se is not None:
         spelling = se.lower() if isinstance(se, str) else se
         se = choice("se", spelling, ("classical", *get_args(RobustKind)))
-    for name, value in (("lags", lags), ("time", time), ("by", by), ("step", step)):
+    used = {
+        name: order[name] if se == "hac" or (se == "dk" and name != "by") else None
+        for name in order
+    }
+    time, by, step = used.values()
+    for name, value in (("lags", lags), *({} if lagged else order).items()):
         if value is not None and se != "hac" and (se != "dk" or name == "by"):
             others = "" if name == "by" else ' Driscoll-Kraay errors (se="dk") take it too.'
             raise GramianError(
                 f'{name}= is for Newey-West errors, so it needs se="hac" (--se hac).{others}'
+                + ("" if name == "lags" else " So do lag, lead and diff in a formula.")
             )
     if cluster is not None:
         if se not in (None, "cluster", "hc1", "cr3"):
@@ -88,7 +90,7 @@ def requested_errors(
     lags = None if lags is None else whole("lags", lags, 0)
     kind = cast(RobustKind, se or "hc1")
     return ErrorRequest(
-        errors._replace(kind=kind, lags=lags, step=_checked_step(step, errors.time)), vectors
+        errors._replace(kind=kind, lags=lags, step=checked_step(step, errors.time)), vectors
     )
 
 
@@ -104,8 +106,12 @@ def errors_again(errors: ErrorKind, cluster: Data, time: Data, by: Data) -> Erro
     return ErrorRequest(errors, vectors)
 
 
-def requested_order(fitted: ErrorKind | None, time: Data, by: Data, step: object) -> ErrorRequest:
-    """The time and the units that were given, or else the columns that the fit's errors used."""
+def requested_order(
+    fitted: ErrorKind | None, lags: Timeline | None, time: Data, by: Data, step: object
+) -> ErrorRequest:
+    """The time and the units that were given, or else those of the fit's errors or its lags."""
+    if lags is not None and len(lags.by) < 2:
+        fitted = ErrorKind("hac", (), None, lags.time, next(iter(lags.by), None), lags.step)
     if fitted is not None and fitted.kind != "dk":  # its periods have many rows, and no units
         if time is None and not isinstance(fitted.time, StandIn):
             time = fitted.time
@@ -114,4 +120,4 @@ def requested_order(fitted: ErrorKind | None, time: Data, by: Data, step: object
     errors, vectors = _named(None, time, by)
     if step is None and fitted and errors.time is not None and errors.time == fitted.time:
         step = fitted.step
-    return ErrorRequest(errors._replace(kind="hac", step=_checked_step(step, errors.time)), vectors)
+    return ErrorRequest(errors._replace(kind="hac", step=checked_step(step, errors.time)), vectors)

@@ -13,6 +13,7 @@ from gramian.estimators.inputs import (
     require_responses,
     rows_of,
     summarized,
+    uses_lags,
 )
 from gramian.estimators.least_squares.error_options import ErrorRequest, requested_errors
 from gramian.estimators.least_squares.responses import Fits
@@ -26,7 +27,7 @@ from gramian.estimators.least_squares.second_pass import (
 from gramian.execution.open_data import executor_of
 from gramian.gram.gram import Gram
 from gramian.inference.sandwich import RobustKind
-from gramian.options import Data, Keywords, Options, documented, options_of
+from gramian.options import Data, Options, RowKeywords, documented, options_of
 from gramian.threads import Threads
 
 _Vector = np.ndarray[tuple[int], np.dtype[np.generic]]
@@ -43,7 +44,7 @@ class _Frame(Protocol):
     def columns(self) -> object: ...
 
 
-class FitKeywords(Keywords, total=False):
+class FitKeywords(RowKeywords, total=False):
     """The keywords of `fit`, for its overloads."""
 
     rank_tol: float | None
@@ -96,7 +97,11 @@ def fit(  # type: ignore[overload-overlap]
 def fit(data: Data, source: Data = None, /, **options: Unpack[FitKeywords]) -> Fit: ...
 
 
-@documented
+@overload
+def fit(formula: str, *, data: Data, **options: Unpack[FitKeywords]) -> Fit: ...
+
+
+@documented  # type: ignore[misc]  # which takes formula= and data=
 def fit(
     data: Data,
     source: Data = None,
@@ -110,7 +115,7 @@ def fit(
     time: Data = None,
     by: Data = None,
     step: str | float | None = None,
-    **options: Unpack[Keywords],
+    **options: Unpack[RowKeywords],
 ) -> Fit | Fits:
     """Fit by least squares. The result is a `Fit`, or for several responses `Fits`.
 
@@ -118,7 +123,7 @@ def fit(
     ----------
     data, source
         A formula and a source, arrays X and y, or a Gram alone. A formula may go on to absorbed
-        effects and to instruments: "y ~ x | firm + year | d ~ z".
+        effects and to instruments: "y ~ x | firm + year | d ~ z". Or name them: formula= and data=.
     rank_tol
         Leave out a column if earlier ones explain all but this share of its spread. By default,
         only if they explain it but for rounding.
@@ -131,7 +136,7 @@ def fit(
     lags
         How many periods back "hac" or "dk" looks; by default it grows with the data.
     time, by
-        For "hac" and "dk", the rows' times; for "hac", also a panel's units.
+        The rows' times and a panel's units: for lag, lead and diff, and for "hac" and "dk".
     step
         The length of a period, such as 2 or "1 month"; "row" closes up gaps in time.
 
@@ -143,10 +148,12 @@ def fit(
     >>> fit.coef.round(2), fit.stderr.round(2)
     (array([0.04, 2.02]), array([0.46, 0.14]))
     """
-    parsed = options_of(options)
+    parsed, order = options_of(options), {"time": time, "by": by, "step": step}
+    if lagged := uses_lags(data, parsed):
+        parsed = options_of({**options, **order})
     settings = FitSettings(rank_tol, bool(parsed.exact))
     weight_kind = data.recipe.weight_kind if isinstance(data, Gram) else parsed.weight_kind
-    if request := requested_errors(se, cluster, lags, time, by, step, weight_kind == "sampling"):
+    if request := requested_errors(se, cluster, lags, order, weight_kind == "sampling", lagged):
         return _robust_fit(data, source, settings, request, parsed)
     gram = gram_of(data, source, parsed, several=True)
     return _unsolved(gram, settings, executor_of(parsed))._solved()

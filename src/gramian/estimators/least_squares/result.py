@@ -58,8 +58,8 @@ from gramian.linalg.matrices import Floats, frozen
 from gramian.options import (
     Data,
     Names,
+    RefitKeywords,
     RobustKeywords,
-    WeightedKeywords,
     checked_tolerance,
     choice,
     column_names,
@@ -507,7 +507,7 @@ class Fit(ModelWithIntervals):
     ) -> Fit:
         others: dict[str, object] = dict(keywords)
         cluster, time, by = (others.pop(name, None) for name in ("cluster", "time", "by"))
-        options, errors = options_of(others, WeightedKeywords), self.settings.errors
+        options, errors = options_of(others, RefitKeywords), self.settings.errors
         gram, settings = self.gram.reduced_to(formula), replace(self.settings, errors=None)
         fit = Fit(
             gram,
@@ -632,7 +632,7 @@ class Fit(ModelWithIntervals):
 
     @overload
     def influence(
-        self, source: Data, y: Data = ..., *, keep: Names = ..., **options: Unpack[WeightedKeywords]
+        self, source: Data, y: Data = ..., *, keep: Names = ..., **options: Unpack[RefitKeywords]
     ) -> pl.DataFrame: ...
 
     @overload
@@ -643,7 +643,7 @@ class Fit(ModelWithIntervals):
         *,
         out: StrPath,
         keep: Names = ...,
-        **options: Unpack[WeightedKeywords],
+        **options: Unpack[RefitKeywords],
     ) -> None: ...
 
     @documented
@@ -654,7 +654,7 @@ class Fit(ModelWithIntervals):
         *,
         out: StrPath | None = None,
         keep: Names = (),
-        **options: Unpack[WeightedKeywords],
+        **options: Unpack[RefitKeywords],
     ) -> pl.DataFrame | None:
         """Each row's fitted, residual, leverage, studentized and cooks_distance, as a Polars frame.
 
@@ -681,7 +681,7 @@ class Fit(ModelWithIntervals):
         """
         kept = column_names("keep", keep)
         require_apart(kept, COLUMNS)
-        rows = own_rows(self.gram, source, y, options_of(options, WeightedKeywords), kept)
+        rows = own_rows(self.gram, source, y, options_of(options, RefitKeywords), kept)
         frames = influence_frames(*influence_of(self._solution_for(rows), rows), kept)
         if out is None:
             return pl.concat(list(frames), how="vertical_relaxed", rechunk=False)
@@ -697,7 +697,7 @@ class Fit(ModelWithIntervals):
         time: Data = None,
         by: Data = None,
         step: str | float | None = None,
-        **options: Unpack[WeightedKeywords],
+        **options: Unpack[RefitKeywords],
     ) -> Diagnostics:
         """Breusch-Pagan, RESET, Durbin-Watson, Jarque-Bera, leave-one-out error and the findings.
 
@@ -719,8 +719,8 @@ class Fit(ModelWithIntervals):
         """
         from gramian.estimators.least_squares.diagnostics import examined
 
-        order = requested_order(self.settings.errors, time, by, step)
-        rows = reopened(self.gram, source, y, options_of(options, WeightedKeywords), order)
+        order = requested_order(self.settings.errors, self.gram.recipe.timeline, time, by, step)
+        rows = reopened(self.gram, source, y, options_of(options, RefitKeywords), order)
         return examined(self._solution_for(rows), rows, order, self._findings)[0]
 
     @documented
@@ -733,7 +733,7 @@ class Fit(ModelWithIntervals):
         x: str | None = None,
         at: Mapping[str, object] | None = None,
         level: float = 0.95,
-        **options: Unpack[WeightedKeywords],
+        **options: Unpack[RefitKeywords],
     ) -> Figure:
         """A Matplotlib figure.
 
@@ -760,7 +760,7 @@ class Fit(ModelWithIntervals):
         """
         from gramian.estimators.least_squares import report
 
-        parsed = options_of(options, WeightedKeywords)
+        parsed = options_of(options, RefitKeywords)
         choice("kind", kind, ("diagnostics", "coefficients", "line"))
         if kind != "line" and (x is not None or at is not None):
             raise GramianError('x= and at= are for kind="line".')
@@ -783,7 +783,7 @@ class Fit(ModelWithIntervals):
         time: Data = None,
         by: Data = None,
         step: str | float | None = None,
-        **options: Unpack[WeightedKeywords],
+        **options: Unpack[RefitKeywords],
     ) -> Diagnostics:
         """Write one self-contained HTML page about the fit, and return its diagnostics.
 
@@ -807,8 +807,11 @@ class Fit(ModelWithIntervals):
         """
         from gramian.estimators.least_squares.report import write_report
 
-        path, order = _output_path(out), requested_order(self.settings.errors, time, by, step)
-        rows = reopened(self.gram, source, y, options_of(options, WeightedKeywords), order)
+        path, order = (
+            _output_path(out),
+            requested_order(self.settings.errors, self.gram.recipe.timeline, time, by, step),
+        )
+        rows = reopened(self.gram, source, y, options_of(options, RefitKeywords), order)
         return write_report(self, self._solution_for(rows), rows, order, self._findings, path)
 
 

@@ -62,7 +62,7 @@ def without_ones(rows: Rows, gram: Gram) -> Rows:
 
 def for_second_pass(gram: Gram, rows: Rows, request: ErrorRequest | None = None) -> Rows:
     """The rows as a further pass reads them."""
-    conditions = rows.encoder.where.columns() if rows.encoder.where else ()
+    conditions = rows.encoder.conditions
     # The model that chose the rows may have dropped some for columns outside this one's formula.
     required = tuple(name for name, _ in gram.counts.dropped_by if name not in conditions)
     encoder = Rereader.of(rows.encoder, required=required)

@@ -17,8 +17,8 @@ from gramian.formula.layout import Layout, Levels, Monomial
 from gramian.formula.model_matrix import Cell, model_columns
 from gramian.formula.polynomials import Polynomial
 from gramian.formula.terms import Atom
-from gramian.gram.basis import Span
 from gramian.gram.solutions.solution import PERFECT_FIT
+from gramian.gram.span import Span
 from gramian.kernels.batched.lane_fits import OWNER, LanePlan
 
 _Summand = tuple[Monomial, Monomial, int, int]
@@ -49,20 +49,20 @@ def plan_of(
 ) -> tuple[tuple[str, ...], LanePlan]:
     """The coefficients' names, and the plan."""
     predictors = list(model_columns(layout, levels, _raw_powers))
-    monomials = [next(iter(column.expansion)) for column in predictors]
+    pieces = [piece for column in predictors for piece in column.pieces.items()]
+    monomials = [next(iter(expansion)) for _, expansion in pieces]
     columns: list[tuple[Cell, list[_Summand]]] = [
-        (column.cell, list(_binomial(monomial)))
-        for column, monomial in zip(predictors, monomials, strict=True)
+        (cell, list(_binomial(monomial)))
+        for (cell, _), monomial in zip(pieces, monomials, strict=True)
     ]
     columns.append(((), _response(layout)))
     span = Span(layout, levels)
     own: list[tuple[int, ...]] = []
     removed: list[tuple[int, ...]] = []
     for number, (cell, parts) in enumerate(columns):
-        before, found = len(own), span.separate(cell, [part[0] for part in parts])
-        for (shifted, origins, multiple, unit), (function, earlier) in zip(
-            parts, found, strict=True
-        ):
+        before = len(own)
+        for shifted, origins, multiple, unit in parts:
+            function, earlier = span.function(shifted, cell), span.earlier(shifted, cell)
             power = layout.monomials[origins]
             # The product itself stays, as does an offset with the response that R² is measured on.
             if earlier is None or len(own) == before or (unit and shifted):

@@ -11,8 +11,8 @@ import numpy as np
 
 from gramian.execution.rows import Rows
 from gramian.formula.algebra import resolve
+from gramian.formula.nodes import column
 from gramian.formula.parts import parts_of
-from gramian.formula.syntax import column
 from gramian.gram.projection.whitening import Slab, Whitening
 from gramian.gram.summation.one_pass import summarize_rows
 from gramian.io.chunk import Chunk, Numbers, Partition, Request

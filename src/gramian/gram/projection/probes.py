@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from gramian.formula.terms import inputs_of
 from gramian.gram.gram import Gram
 from gramian.linalg.matrices import Floats, plus, product, quadratic, widened
 
@@ -21,13 +22,13 @@ def _squares(gram: Gram) -> Floats:
 def probed_variables(gram: Gram) -> dict[int, str]:
     """The first few numeric predictors that vary, by number. Endogenous ones go with the noise."""
     formula, layout, totals = gram.formula, gram.layout, gram.filled.moments[0].diagonal()
-    exogenous = {a.input.text for t in (*formula.exogenous, *formula.instruments) for a in t}
+    exogenous = {n.text for t in (*formula.exogenous, *formula.instruments) for n in inputs_of(t)}
     exogenous |= {node.text for node in formula.offsets}
     varies = _squares(gram) > (1e-9 if gram.within is None else 1e-20) * totals
     varying = [
         (j, node.label)
         for j, node in enumerate(layout.variables[: layout.first_response - 1], 1)
-        if varies[j] and node.text in exogenous
+        if varies[j] and node.text in exogenous and node.kind != "basis"
     ]
     return dict(varying[:_MOST_PROBES])
 

@@ -12,6 +12,7 @@ import numpy as np
 from gramian.errors import listed, warn
 from gramian.execution.executor import Executor
 from gramian.execution.rows import Rows
+from gramian.formula.syntax import has_shifts
 from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.counts import Counts, Recipe
 from gramian.gram.gram import Gram
@@ -35,7 +36,8 @@ from gramian.threads import ONE_THREAD, Behind, Threads
 
 def recipe_of(encoder: Encoder) -> Recipe:
     where = None if encoder.where is None else encoder.where.text
-    return Recipe(encoder.weights, encoder.weight_kind, where, encoder.date_format, encoder.na)
+    reading = encoder.date_format, encoder.na
+    return Recipe(encoder.weights, encoder.weight_kind, where, *reading, timeline=encoder.timeline)
 
 
 def _gram(
@@ -163,9 +165,15 @@ def describe_dropped(gram: Gram) -> str:
 
 
 def warn_of_dropped(gram: Gram, lost: Sequence[str] = ()) -> bool:
-    """Warn if a tenth of the rows went, or all of those in the files `lost`, and say if so."""
-    dropped = gram.dropped - gram.counts.skipped.empty_rows
-    if not (dropped > 0 and gram.counts.rows and (lost or 9 * dropped > gram.counts.rows)):
+    """Warn if a tenth of the rows went, or all of those in the files `lost`, and say if so.
+
+    Lags must cost each unit its first rows, so they alone may take half.
+    """
+    dropped, rows = gram.dropped - gram.counts.skipped.empty_rows, gram.counts.rows
+    if dropped <= 0 or not rows:
+        return False
+    by_lags = all(has_shifts([name]) for name, _ in gram.counts.dropped_by)
+    if not (dropped > rows if by_lags else lost or 9 * dropped > rows):
         return False
     share = f"{gram.dropped:,} of {gram.dropped + gram.counts.rows:,} rows were"
     which = f"Every row of {listed(lost)} was" if lost else share

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gramian.errors import listed
 from gramian.formula.algebra import Formula
-from gramian.formula.terms import term_label
+from gramian.formula.terms import inputs_of, term_label
 from gramian.inference import distributions
 from gramian.inference.diagnostics.durbin_watson import Serial
 from gramian.inference.diagnostics.evidence import Evidence, NotedRow
@@ -135,7 +135,9 @@ def collinearity(
             "Take them out of the formula. Until then, each coefficient marked * depends on which "
             "column was left out.",
         )
-    columns = {term_label(t): {c for a in t for c in a.input.columns()} for t in formula.terms}
+    columns = {
+        term_label(t): {c for n in inputs_of(t) for c in n.variables()} for t in formula.terms
+    }
     uses = Counter(column for own in columns.values() for column in own)
     # A power or an interaction goes with its own parts by construction, and that does no harm.
     expected = {term for term, own in columns.items() if any(uses[c] > 1 for c in own)}

@@ -13,7 +13,7 @@ from typing import Any, cast
 from lark import Lark, Token, UnexpectedToken
 
 from gramian.errors import GramianError, unknown_name
-from gramian.formula.syntax import MAX_DEPTH, shorten
+from gramian.formula.nodes import MAX_DEPTH, shorten
 from gramian.inference.hypotheses.hypothesis import CONSTANT, Linear
 
 _GRAMMAR = """
