@@ -11,6 +11,7 @@ from gramian.cli.common import (
     RankTolerance,
     Reading,
     Selection,
+    Step,
     count_or_text,
     given,
     require_apart_from,
@@ -26,6 +27,8 @@ def groups(
     out: OutFile = "-",
     level: float = 0.95,
     rank_tol: RankTolerance = None,
+    time: str | None = None,
+    step: Step = None,
     selection: Selection = SELECTION,
     reading: Reading = READING,
 ) -> None:
@@ -39,11 +42,19 @@ def groups(
         A column to group the rows by. May be repeated.
     level
         The confidence intervals' coverage; 0.95 by default.
+    time
+        The column of times, in whose periods lag(), lead() and diff() count within a group.
     """
     from gramian.io.output import write_frames
 
     require_apart_from(out, source := source_of(files))
-    options = {"level": level, "rank_tol": rank_tol, **given(selection, reading)}
+    options = {
+        "level": level,
+        "rank_tol": rank_tol,
+        "time": time,
+        "step": step,
+        **given(selection, reading),
+    }
     write_frames(gr.fit_groups(formula, source, by, **options).iter_slices(100_000), out)
 
 
@@ -56,6 +67,7 @@ def rolling(
     min_rows: int | None = None,
     by: list[str] | None = None,
     time: str | None = None,
+    step: Step = None,
     stderr: bool = False,
     keep: Kept = None,
     out: OutFile = "-",
@@ -90,6 +102,7 @@ def rolling(
         min_rows=min_rows,
         by=by,
         time=time,
+        step=step,
         stderr=stderr,
         keep=keep,
         out=out,

@@ -4,14 +4,17 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from gramian.errors import GramianError
-from gramian.options import Missing, ReadOptions, RowOptions, RunOptions
+from gramian.options import LagOptions, Missing, ReadOptions, RowOptions, RunOptions
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from gramian.present.printable import Sections
 
 FormulaText = Annotated[str, Parameter(help="The model in R's notation, in quotes.")]
@@ -34,6 +37,10 @@ OutFile = Annotated[
 Kept = Annotated[
     list[str] | None,
     Parameter(help="A column to copy to the output, such as an ID. May be repeated."),
+]
+Step = Annotated[
+    str | None,
+    Parameter(help='The length of a period, such as 2 or "1 month"; "row" closes up gaps in time.'),
 ]
 Style = Literal["text", "markdown", "latex", "html"]
 
@@ -62,8 +69,32 @@ def require_apart_from(path: str | None, inputs: list[str]) -> None:
         refuse_overwriting(path, [e.path for e in expand(inputs) if not (e.unread or e.optional)])
 
 
-def styled(result: "Sections", style: Style) -> str:
-    return str(result) if style == "text" else str(getattr(result, f"to_{style}")()).rstrip()
+def styled(result: "Sections", style: Style, fold: bool) -> str:
+    return str(getattr(result, f"to_{style}")(fold)).rstrip()
+
+
+def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
+    """Texts such as age=40. The name may hold = within brackets, as ns(x, df=3) does."""
+    found = {}
+    for text in texts or ():
+        signs = [at for at, sign in enumerate(text) if sign == "="]
+        if not signs:
+            raise GramianError(f"{option} takes a name, = and a value, not {text!r}.")
+        at = next((n for n in signs if text.count("(", 0, n) == text.count(")", 0, n)), signs[-1])
+        found[text[:at].strip()] = text[at + 1 :].strip()
+    return found
+
+
+def check_picture(path: str | None) -> None:
+    if path and Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise GramianError(f"The plot's name must end in .png, .svg or .pdf: {path}.")
+
+
+def write_picture(figure: "Figure", path: str) -> None:
+    from gramian.io.output import atomic_path
+
+    with atomic_path(path) as temporary:
+        figure.savefig(temporary, dpi=150)
 
 
 @Parameter(name="*", group="Reading files (each is worked out if not given)")
@@ -92,11 +123,21 @@ class Selection(RowOptions):
     """Drop and count rows with a missing value (the default), or stop at the first."""
 
 
+@Parameter(name="*", group="Order in time")
+@dataclass(frozen=True)
+class Lagging(LagOptions):
+    by: list[str] | None = None
+    """A column of a panel's units, which lags stay within."""
+    step: Step = None
+
+
 @Parameter(name="*", group="Output")
 @dataclass(frozen=True)
 class Output:
     json: bool = False
     """Print one JSON object instead of the table."""
+    all_levels: bool = False
+    """Print every coefficient; by default a term of over 20 takes one line."""
     save: str | None = None
     """Also write the model to this file."""
     save_sums: bool = False
@@ -113,10 +154,13 @@ class Output:
 
     def deliver(self, result: "Sections", style: Style = "text") -> None:
         self.write(result)
-        print(json.dumps(result.to_dict(), allow_nan=False) if self.json else styled(result, style))
+        if self.json:
+            print(json.dumps(result.to_dict(), allow_nan=False))
+        else:
+            print(styled(result, style, not self.all_levels))
 
 
-READING, SELECTION, OUTPUT = Reading(), Selection(), Output()
+READING, SELECTION, LAGGING, OUTPUT = Reading(), Selection(), Lagging(), Output()
 
 
 @Parameter(name="*")
@@ -125,6 +169,7 @@ class Common:
     """What every command that fits a model takes."""
 
     selection: Selection = SELECTION
+    lagging: Lagging = LAGGING
     output: Output = OUTPUT
     reading: Reading = READING
 
@@ -138,7 +183,7 @@ class Common:
     ) -> None:
         self.output.check(source := source_of(files))
         self.output.deliver(
-            estimator(formula, source, **own, **given(self.selection, self.reading))
+            estimator(formula, source, **own, **given(self.selection, self.lagging, self.reading))
         )
 
 

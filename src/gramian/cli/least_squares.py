@@ -1,11 +1,13 @@
 """The command for least squares."""
 
+import csv
 import json
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from cyclopts import Parameter
 
@@ -17,16 +19,23 @@ from gramian.cli.common import (
     FormulaText,
     Output,
     RankTolerance,
+    Selection,
     Style,
+    assignments,
+    check_picture,
     given,
     require_apart_from,
     source_of,
     styled,
+    write_picture,
 )
 from gramian.cli.spool import spooled, unspooled
 from gramian.errors import GramianError
+from gramian.options import Options
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from gramian.present.printable import Sections
 
 
@@ -40,12 +49,6 @@ class Robustness:
     """A column whose rows may be correlated. May be given twice."""
     lags: int | None = None
     """How many periods back --se hac or dk looks; by default it grows with the data."""
-    time: str | None = None
-    """The column of times, in whose periods lags are counted, for hac, dk and Durbin-Watson."""
-    by: str | None = None
-    """The column of a panel's units, which --se hac and Durbin-Watson keep apart."""
-    step: str | None = None
-    """The length of a period, such as 2 or "1 month"; "row" closes up gaps in time."""
 
 
 @Parameter(name="*", group="Tests and search")
@@ -53,8 +56,8 @@ class Robustness:
 class Testing:
     test: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
     """A hypothesis, such as 'a = b, c = 0'. May be repeated."""
-    anova: Literal["sequential", "1", "I", "2", "II"] | None = None
-    """Add the analysis of variance by term: sequential, or type 2."""
+    anova: Literal["sequential", "1", "I", "2", "II", "3", "III"] | None = None
+    """Add the analysis of variance by term: sequential, type 2 or type 3."""
     vif: bool = False
     """Add each term's variance inflation."""
     drop: list[str] | None = None
@@ -65,6 +68,33 @@ class Testing:
     """What --search minimises; aic by default."""
 
 
+@Parameter(name="*", group="Effects")
+@dataclass(frozen=True)
+class Asking:
+    estimate: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    """A function of the coefficients, such as 'a + b' or '-a / (2*b)'. May be repeated."""
+    means: str | None = None
+    """Add the adjusted means for 'a', for 'a * b', or for a within b: 'a | b'."""
+    pairs: Literal["tukey", "holm", "bonferroni", "dunnett", "none"] | None = None
+    """Add the differences between those means, with this adjustment."""
+    control: str | None = None
+    """Compare the means only with this level's."""
+    slopes: str | None = None
+    """Add the average slopes of 'x', of 'x + z', or of x within the levels of g: 'x | g'."""
+    at: list[str] | None = None
+    """Values for --means, --slopes and the line plot, such as age=30,60. May be repeated."""
+
+    @property
+    def values(self) -> dict[str, object] | None:
+        if self.at is None:
+            return None
+        lists = {
+            name: next(csv.reader([text]), [])
+            for name, text in assignments("--at", self.at).items()
+        }
+        return {name: [value.strip() for value in own] for name, own in lists.items()}
+
+
 @Parameter(name="*", group="Diagnostics")
 @dataclass(frozen=True)
 class Checking:
@@ -73,14 +103,20 @@ class Checking:
     report: str | None = None
     """Write a self-contained HTML page with the table, the plots and the findings."""
     plot: str | None = None
-    """Write the four diagnostic plots to a PNG, SVG or PDF file."""
+    """Write a picture to a PNG, SVG or PDF file."""
+    plot_kind: Literal["diagnostics", "coefficients", "event", "line", "means", "slopes"] | None = (
+        None
+    )
+    """What --plot draws; by default the four diagnostic plots."""
+    plot_term: list[str] | None = None
+    """A term to draw; for the line, 'x' or 'x | g'. May be repeated."""
     influence: str | None = None
     """Write each row's residual, leverage and Cook's distance to a CSV or Parquet file."""
     keep: list[str] | None = None
     """A column to copy to the --influence file, such as an ID. May be repeated."""
 
 
-ROBUSTNESS, TESTING, CHECKING = Robustness(), Testing(), Checking()
+ROBUSTNESS, TESTING, ASKING, CHECKING = Robustness(), Testing(), Asking(), Checking()
 
 
 def _check_outputs(
@@ -92,8 +128,9 @@ def _check_outputs(
         raise GramianError("Standard output takes the table, so name a file to write.")
     if len({Path(path).resolve() for path in paths}) < len(paths):
         raise GramianError("Two outputs have the same name.")
-    if checking.plot and Path(checking.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise GramianError(f"The plot's name must end in .png, .svg or .pdf: {checking.plot}.")
+    check_picture(checking.plot)
+    if (checking.plot_kind or checking.plot_term) and not checking.plot:
+        raise GramianError("--plot-kind and --plot-term say what --plot draws, so give that too.")
     if checking.keep and not checking.influence:
         raise GramianError("--keep names columns for the file that --influence writes.")
     output.check(inputs)
@@ -101,6 +138,47 @@ def _check_outputs(
         require_apart_from(path, inputs)
     if checking.report and Path(checking.report).suffix.lower() not in (".html", ".htm"):
         raise GramianError(f"The report's name must end in .html: {checking.report}.")
+
+
+def _check_questions(asking: Asking, kind: str | None) -> None:
+    if asking.means is None and (asking.pairs or asking.control or kind == "means"):
+        raise GramianError("--pairs, --control and --plot-kind means need --means.")
+    if asking.slopes is None and kind == "slopes":
+        raise GramianError("--plot-kind slopes needs --slopes.")
+    if asking.values and asking.means is None and asking.slopes is None and kind != "line":
+        raise GramianError("--at is for --means, --slopes or --plot-kind line.")
+
+
+def _answers(fitted: "gr.Fit", asking: Asking, again: dict[str, Any]) -> dict[str, Any]:
+    from gramian.estimators.answers import split_at_bar
+
+    parts: dict[str, Any] = {}
+    if asking.means is not None:
+        parts["means"] = fitted.means(asking.means, at=asking.values)
+    if asking.pairs or asking.control:
+        parts["pairs"] = parts["means"].pairs(asking.pairs, control=asking.control)
+    if asking.slopes is not None:
+        predictors, by = split_at_bar(asking.slopes)
+        parts["slopes"] = fitted.slopes(predictors, by=by, at=asking.values, **again)
+    return parts
+
+
+def _picture(
+    fitted: "gr.Fit",
+    checking: Checking,
+    asking: Asking,
+    parts: dict[str, Any],
+    again: dict[str, Any],
+) -> "Figure":
+    from gramian.estimators.answers import split_at_bar
+
+    kind, terms = checking.plot_kind or "diagnostics", checking.plot_term or []
+    if kind in ("means", "slopes"):
+        return cast("Figure", parts[kind].plot())
+    if kind != "line":
+        return fitted.plot(kind=kind, terms=terms, **again)
+    x, by = split_at_bar(terms[-1]) if terms else (None, None)
+    return fitted.plot(kind=kind, x=x, by=by, at=asking.values, **again)
 
 
 def _chosen(fitted: "gr.Fit", testing: Testing, again: dict[str, Any]) -> "gr.Fit":
@@ -114,29 +192,31 @@ def _chosen(fitted: "gr.Fit", testing: Testing, again: dict[str, Any]) -> "gr.Fi
 def _examined(
     fitted: "gr.Fit", checking: Checking, again: dict[str, Any], order: dict[str, Any]
 ) -> dict[str, "Sections"]:
-    from gramian.io.output import atomic_path
-
     if checking.influence:
         fitted.influence(out=checking.influence, keep=checking.keep or (), **again)
-    if checking.plot:
-        figure = fitted.plot(**again)
-        with atomic_path(checking.plot) as path:
-            figure.savefig(path, dpi=150)
     found = fitted.report(out=checking.report, **again, **order) if checking.report else None
     return {"diagnostics": found or fitted.diagnose(**again, **order)} if checking.diagnose else {}
 
 
 def _written(
     fitted: "Sections",
-    tests: Sequence["Sections"],
+    lists: dict[str, Sequence["Sections"]],
     parts: dict[str, "Sections"],
-    style: Style | None,
+    style: Style,
+    output: Output,
 ) -> str:
-    if style is not None:
-        return "\n\n\n".join(styled(each, style) for each in (fitted, *tests, *parts.values()))
+    if not output.json:
+        tables = (fitted, *chain.from_iterable(lists.values()), *parts.values())
+        return "\n\n\n".join(styled(each, style, not output.all_levels) for each in tables)
     values = fitted.to_dict() | {name: part.to_dict() for name, part in parts.items()}
-    values |= {"tests": [test.to_dict() for test in tests]} if tests else {}
+    values |= {name: [each.to_dict() for each in own] for name, own in lists.items() if own}
     return json.dumps(values, allow_nan=False)
+
+
+def _uses_lags(formula: str, selection: Selection) -> bool:
+    from gramian.estimators.inputs import uses_lags
+
+    return uses_lags(formula, Options(where=selection.where, weights=selection.weights))
 
 
 def fit(
@@ -147,6 +227,7 @@ def fit(
     style: Style = "text",
     robustness: Robustness = ROBUSTNESS,
     testing: Testing = TESTING,
+    asking: Asking = ASKING,
     checking: Checking = CHECKING,
     effects: str | None = None,
     common: Common = COMMON,
@@ -154,6 +235,8 @@ def fit(
     """Fit by least squares, and print the regression table.
 
     Example: gramian fit "price ~ area + district" homes.csv --se hc3 --report homes.html
+
+    --time, --by and --step serve lag(), lead() and diff(), --se hac and dk, and Durbin-Watson.
 
     Absorbed effects and instruments: "wage ~ tenure | worker + year | union ~ law"
 
@@ -166,30 +249,42 @@ def fit(
     """
     selection, output, reading = common.selection, common.output, common.reading
     _check_outputs(checking, output, effects, names := source_of(files))
-    errors = given(robustness)
-    order = {name: getattr(robustness, name) for name in ("time", "by", "step")}
-    kind = str(robustness.se).lower()
-    if kind != "hac" and (checking.diagnose or checking.report):
+    _check_questions(asking, checking.plot_kind)
+    time, units, step = common.lagging.time, common.lagging.by, common.lagging.step
+    order: dict[str, Any] = {
+        "time": time,
+        "by": units[0] if units and len(units) == 1 else units,
+        "step": step,
+    }
+    errors = given(robustness) | {name: v for name, v in order.items() if v is not None}
+    kind, examines = str(robustness.se).lower(), checking.diagnose or checking.report
+    if kind != "hac" and examines and not _uses_lags(formula, selection):
         errors |= dict.fromkeys(["by"] if kind == "dk" else order)
-    if kind == "dk" and robustness.by is None:
+    if kind == "dk" and units is None:
         order = {}
-    rereads = errors or checking != CHECKING or selection.weight_kind == "sampling"
+    rereads = errors or asking.slopes or checking != CHECKING or selection.weight_kind == "sampling"
     with spooled(names) if rereads else nullcontext(names) as source:
         fitted = gr.fit(formula, source, rank_tol=rank_tol, **errors, **given(selection, reading))
         if not isinstance(fitted, gr.Fit) and (
-            testing != TESTING or checking != CHECKING or effects
+            (testing, asking, checking) != (TESTING, ASKING, CHECKING) or effects
         ):
             raise GramianError(
-                "Tests, search, diagnostics and --effects take a formula with one response."
+                "Tests, search, effects and diagnostics take a formula with one response."
             )
         fitted = _chosen(fitted, testing, again := {"source": source, **given(reading)})
-        tests = [fitted.test(hypothesis) for hypothesis in testing.test or ()]
+        lists: dict[str, Sequence[Sections]] = {
+            "tests": [fitted.test(hypothesis) for hypothesis in testing.test or ()],
+            "estimates": [fitted.estimate(expression) for expression in asking.estimate or ()],
+        }
         parts: dict[str, Sections] = {"anova": fitted.anova(testing.anova)} if testing.anova else {}
         parts |= {"vif": fitted.vif()} if testing.vif else {}
+        parts |= _answers(fitted, asking, again)
+        if checking.plot:
+            write_picture(_picture(fitted, checking, asking, parts, again), checking.plot)
         parts |= _examined(fitted, checking, again, order)
     if effects:
         from gramian.io.output import write_frames
 
         write_frames([fitted.effects()], effects)
     output.write(fitted)
-    print(unspooled(_written(fitted, tests, parts, None if output.json else style)))
+    print(unspooled(_written(fitted, lists, parts, style, output)))

@@ -1,6 +1,9 @@
 """The commands that work on saved models."""
 
+from dataclasses import dataclass
 from typing import Literal
+
+from cyclopts import Parameter
 
 import gramian as gr
 from gramian.cli.common import (
@@ -12,8 +15,11 @@ from gramian.cli.common import (
     Output,
     Reading,
     Style,
+    assignments,
+    check_picture,
     given,
     source_of,
+    write_picture,
 )
 from gramian.errors import GramianError
 
@@ -76,8 +82,38 @@ def merge(*models: str, output: Output = OUTPUT) -> None:
     output.deliver(merge_files(models))
 
 
+@Parameter(name="*", group="With --side-by-side")
+@dataclass(frozen=True)
+class Layout:
+    keep: list[str] | None = None
+    """A coefficient, term or regular expression to show. May be repeated."""
+    drop: list[str] | None = None
+    """One to leave out. May be repeated."""
+    label: list[str] | None = None
+    """A new name for a coefficient, variable or model file, as in x=Price. May be repeated."""
+    stars: bool = False
+    """Mark p under 0.1, 0.05 and 0.01."""
+    decimals: int | None = None
+    """A fixed number of decimals; by default, four significant digits."""
+    caption: str | None = None
+    """The table's title."""
+    all_levels: bool = False
+    """Print every coefficient; by default a term of over 20 takes one line."""
+    plot: str | None = None
+    """Draw the models' coefficients in a PNG, SVG or PDF file."""
+    plot_kind: Literal["coefficients", "event"] = "coefficients"
+    """What --plot draws."""
+
+
+LAYOUT = Layout()
+
+
 def compare(
-    *models: str, side_by_side: bool = False, style: Style = "text", json: bool = False
+    *models: str,
+    side_by_side: bool = False,
+    style: Style = "text",
+    json: bool = False,
+    layout: Layout = LAYOUT,
 ) -> None:
     """Test a saved fit against a larger one, or show several models side by side.
 
@@ -94,8 +130,27 @@ def compare(
     json
         Print one JSON object instead of the table.
     """
-    loaded = [gr.load(path) for path in models]
-    if not side_by_side and len(loaded) != 2:
-        raise GramianError("Name two model files to test, or add --side-by-side.")
-    result = gr.side_by_side(*loaded, labels=models) if side_by_side else gr.compare(*loaded)
-    Output(json=json).deliver(result, style)
+    check_picture(layout.plot)
+    loaded, output = list(map(gr.load, models)), Output(json=json, all_levels=layout.all_levels)
+    if not side_by_side:
+        if layout != LAYOUT:
+            raise GramianError("These options lay out the table of --side-by-side, so add that.")
+        if len(loaded) != 2:
+            raise GramianError("Name two model files to test, or add --side-by-side.")
+        return output.deliver(gr.compare(*loaded), style)
+    labels = assignments("--label", layout.label)
+    by_heading = {labels.get(path, path): model for path, model in zip(models, loaded, strict=True)}
+    if len(by_heading) < len(models):
+        raise GramianError("Two of the models have the same name.")
+    table = gr.side_by_side(
+        by_heading,
+        keep=layout.keep or (),
+        drop=layout.drop or (),
+        labels=labels,
+        stars=layout.stars,
+        decimals=layout.decimals,
+        caption=layout.caption,
+    )
+    if layout.plot:
+        write_picture(table.plot(layout.plot_kind), layout.plot)
+    return output.deliver(table, style)

@@ -6,6 +6,7 @@ also holds the values that `_stored` names, so that loading solves nothing.
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -60,14 +61,29 @@ from gramian.present.printable import Sections
 from gramian.threads import Threads
 
 _OTHER_LIBRARIES_NAMES = {
-    **dict.fromkeys(("params", "coef_", "intercept_", "coefficients"), "coef, or table()"),
-    **dict.fromkeys(("resid", "residuals"), "influence(source): a fit holds no rows"),
-    **dict.fromkeys(("fitted", "fittedvalues"), "predict(source): a fit holds no rows"),
-    "bse": "stderr",
-    "tvalues": "t",
-    "pvalues": "p",
+    **dict.fromkeys(("params", "coef_", "intercept_", "coefficients"), 'coef, table() or fit["x"]'),
+    **dict.fromkeys(("fittedvalues", "fitted_values"), "fitted(source): a fit holds no rows"),
+    **dict.fromkeys(("bse", "std_errors", "std_error"), "stderr"),
+    **dict.fromkeys(("tvalues", "tstats"), "t"),
+    **dict.fromkeys(("pvalues", "p_values", "pvalue"), "p"),
+    **dict.fromkeys(("t_test", "lincom", "nlcom"), "estimate"),
+    **dict.fromkeys(("f_test", "wald_test"), "test"),
+    **dict.fromkeys(("get_margeff", "margins"), "slopes"),
+    **dict.fromkeys(("emmeans", "lsmeans"), "means"),
+    **dict.fromkeys(("iplot", "coefplot"), "plot"),
+    "confint": "conf_int",
+    "resid": "residuals(source): a fit holds no rows",
     "rsquared": "r2",
+    "rsquared_adj": "r2_adj",
+    "fvalue": "f",
+    "f_pvalue": "f_p",
     "llf": "loglik",
+    "ssr": "sse",
+    "cov_params": "vcov",
+    "get_prediction": "interval",
+    "get_influence": "influence",
+    "fixef": "effects",
+    "tidy": "table",
 }
 
 
@@ -123,7 +139,8 @@ class Result(RowAccount, Sections):
             raise AttributeError(self._lacking(name), name=name, obj=self)
 
     def _lacking(self, name: str) -> str:
-        hint = f" Use {_OTHER_LIBRARIES_NAMES[name]}." if name in _OTHER_LIBRARIES_NAMES else ""
+        ours = _OTHER_LIBRARIES_NAMES.get(name, "")
+        hint = f" Use {ours}." if hasattr(type(self), re.split(r"\W", ours)[0]) else ""
         return f"A {type(self).__name__} has no {name!r}.{hint}"
 
     def _with(self, **known: object) -> Self:

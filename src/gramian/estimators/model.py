@@ -7,21 +7,29 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, Unpack, cast
+from typing import Any, ClassVar, Literal, Self, Unpack, cast, get_args
 
 import numpy as np
 
-from gramian.errors import GramianError, warn
+from gramian.errors import GramianError, listed, warn
 from gramian.estimators.base import Result
-from gramian.estimators.new_rows import has_first_column, new_rows
+from gramian.estimators.new_rows import has_first_column, new_rows, rows_like_own
 from gramian.formula.layout import TIME
+from gramian.formula.names import Names
 from gramian.gram.counts import ACCOUNT
 from gramian.gram.gram import Gram, WithheldError
 from gramian.gram.projection.predictor import Predictor, Score
 from gramian.gram.summation.one_pass import summarize_rows
 from gramian.inference import distributions
+from gramian.inference.hypotheses.restrictions import UnknownCoefficientError, unknown_coefficient
 from gramian.inference.intervals import Intervals, scale_of
-from gramian.inference.predictions import Outputs, for_each_row, on_host, score_by_rows
+from gramian.inference.predictions import (
+    Outputs,
+    for_each_row,
+    in_used_rows,
+    on_host,
+    score_by_rows,
+)
 from gramian.io.chunk import StandIn
 from gramian.io.codec import Document, encoded, plain
 from gramian.io.lazy_polars import pl
@@ -30,14 +38,18 @@ from gramian.options import (
     Data,
     Keywords,
     Options,
+    RefitKeywords,
+    Unseen,
     WeightedKeywords,
+    choice,
     documented,
     options_of,
     refuses_alpha,
 )
+from gramian.present.answer_tables import Combination
 from gramian.present.printable import Printable
 from gramian.present.summary import Summary, number
-from gramian.present.wording import effect_notes, rows_account
+from gramian.present.wording import effect_notes, heading, rows_account
 
 
 class Model(Result, Printable):
@@ -96,6 +108,103 @@ class Model(Result, Printable):
             notes.append("Dates and times are counted in days, from 1970-01-01 UTC.")
         return (*notes, *self._further_notes(), *effect_notes(self.gram))
 
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.gram.formula.structural, self.names)
+
+    @property
+    def _heading(self) -> tuple[str, ...]:
+        return heading(self.gram, None)
+
+    def _coefficient(self, number: int) -> Combination:
+        value, name = float(self.coef[number]), self.names[number]
+        notes = (f"{name} is aliased, so the data do not determine it.",) * math.isnan(value)
+        return Combination(self._heading, notes, name, value, math.nan, math.nan)
+
+    def __getitem__(self, name: str) -> Combination:
+        """One coefficient, with its `estimate`, `std_error`, `p` and `conf_int()`."""
+        if not isinstance(name, str):
+            raise TypeError(
+                f"Name the coefficient, as in fit['x']. By position, use coef[{name!r}]."
+            )
+        if len(numbers := self._names.find(name)) > 1:
+            own = listed(self.names[number] for number in numbers)
+            raise UnknownCoefficientError(f"The term {name} has several coefficients: {own}.")
+        return self._coefficient(numbers[0]) if numbers else self._combined(name)
+
+    def _combined(self, expression: str) -> Combination:
+        raise unknown_coefficient(expression, self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and len(self._names.find(name)) == 1
+
+    __iter__ = None  # or Python would ask for the items 0, 1, ...
+
+    def _in_rows(
+        self, source: Data, y: Data, unseen: str, keywords: Mapping[str, object], fitted: bool
+    ) -> Floats:
+        (outputs,) = self._outputs(None, 0.95)
+        known = outputs.predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
+        rows = rows_like_own(self.gram, known, source, y, options_of(keywords, RefitKeywords))
+        if not (fitted or rows.encoder.with_response):
+            response = self.gram.formula.responses[0].label
+            raise GramianError(f"Residuals need the response, {response}, which these rows lack.")
+        return in_used_rows(outputs.predictor, rows, fitted)
+
+    @documented
+    def residuals(
+        self,
+        source: Data,
+        y: Data = None,
+        *,
+        unseen: Literal["error", "nan"] = "error",
+        **options: Unpack[RefitKeywords],
+    ) -> Floats:
+        """The response less its fitted mean in each row; NaN in a row that the fit would leave out.
+
+        Parameters
+        ----------
+        source, y
+            The rows that were fitted, or any others: a source, X and y, or the pair (X, y).
+        unseen
+            Stop at a level that the fit never saw, or give NaN.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5], "y": [2.3, 4.1, None, 8.4, 9.7]}
+        >>> gr.fit("y ~ x", rows).residuals(rows).round(1).tolist()[1:]
+        [-0.1, nan, 0.4, -0.2]
+        """
+        return self._in_rows(source, y, unseen, options, False)
+
+    @documented
+    def fitted(
+        self,
+        source: Data,
+        y: Data = None,
+        *,
+        unseen: Literal["error", "nan"] = "error",
+        **options: Unpack[RefitKeywords],
+    ) -> Floats:
+        """The fitted mean of each row; unlike `predict`, NaN in a row that the fit would leave out.
+
+        Parameters
+        ----------
+        source, y
+            The rows that were fitted, or any others: a source, X and y, or the pair (X, y).
+        unseen
+            Stop at a level that the fit never saw, or give NaN.
+
+        Examples
+        --------
+        >>> import gramian as gr
+        >>> rows = {"x": [1, 2, 3, 4, 5], "y": [2.3, 4.1, None, 8.4, 9.7]}
+        >>> gr.fit("y ~ x", rows).fitted(rows).round(1).tolist()
+        [2.3, 4.2, nan, 8.0, 9.9]
+        """
+        return self._in_rows(source, y, unseen, options, True)
+
     def _further_notes(self) -> list[str]:
         return []
 
@@ -126,7 +235,9 @@ class Model(Result, Printable):
         """The estimates, with further columns beside them."""
         rows = list(zip(self.names, map(number, self.coef), *columns.values(), strict=True))
         title, header = f"{self.title}: {self.formula}", ("term", "estimate", *columns)
-        return Summary(title, rows_account(self.gram), header, rows, facts, self.notes)
+        return Summary(
+            title, rows_account(self.gram), header, rows, facts, self.notes, self._names.folds
+        )
 
     def to_dict(self) -> Document:
         values = {}
@@ -258,6 +369,10 @@ class ModelWithIntervals(Model):
     @abstractmethod
     def _scales(self) -> Floats:
         """Of the coefficients' distributions."""
+
+    def _coefficient(self, number: int) -> Combination:
+        found = super()._coefficient(number)
+        return replace(found, std_error=float(self._scales[number]), df=self._degrees)
 
     @refuses_alpha
     def conf_int(self, level: float = 0.95) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -28,13 +28,18 @@ from gramian.execution.open_data import (
 from gramian.execution.rows import Rows
 from gramian.formula.algebra import Formula
 from gramian.formula.layout import MAX_COLUMNS
+from gramian.formula.nodes import columns_of
 from gramian.formula.syntax import has_shifts, sources_of
+from gramian.formula.terms import inputs_of
+from gramian.gram.counts import Recipe
 from gramian.gram.gram import Gram
-from gramian.io.chunk import Source, StandIn
+from gramian.gram.projection.whitening import Rereader
+from gramian.io.chunk import Computed, Source, StandIn
 from gramian.io.foreign import is_row
 from gramian.io.memory.arrays import WEIGHTS, as_vector, predictor_names
 from gramian.io.memory.sparse import as_matrix, is_sparse
 from gramian.io.memory.tables import as_table
+from gramian.io.names import folded
 from gramian.options import Data, Options
 from gramian.rows.encoder import Encoder, Fitted
 from gramian.rows.lags import Timeline
@@ -75,6 +80,12 @@ def _matrix_for(formula: Formula, new: Data, options: Options) -> Any:
     return matrix
 
 
+def _reading_as(recipe: Recipe, options: Options) -> Options:
+    if recipe.date_format and options.date_format is None:
+        options = replace(options, date_format=recipe.date_format)
+    return replace(options, na=recipe.na) if recipe.na and options.na is None else options
+
+
 def new_rows(
     gram: Gram,
     known: Fitted | None,
@@ -88,10 +99,7 @@ def new_rows(
     formula, recipe, beside = gram.formula, gram.recipe, dict[str, Data]()
     if formula.instruments and known:  # predictions need no instruments
         formula = known.layout.formula
-    if recipe.date_format and options.date_format is None:
-        options = replace(options, date_format=recipe.date_format)
-    if recipe.na and options.na is None:
-        options = replace(options, na=recipe.na)
+    options = _reading_as(recipe, options)
     weights = named(options.weights, WEIGHTS, beside)
     if response is not None:
         if formula.responses[0].kind != "name":
@@ -131,6 +139,11 @@ def new_rows(
     return with_computed(Rows(encoder, opened, executor_of(options, new), is_in_memory(new)), keep)
 
 
+def _unpaired(source: Data, y: Data) -> tuple[Data, Data]:
+    is_pair = isinstance(source, tuple) and len(source) == 2 and not is_table(source[1])
+    return cast("tuple[Data, Data]", source) if y is None and is_pair else (source, y)
+
+
 def own_rows(
     gram: Gram, source: Data, y: Data, options: Options, wanted: Sequence[str] = ()
 ) -> Rows:
@@ -139,8 +152,7 @@ def own_rows(
         raise GramianError(
             "This needs the rows, which a fit or a Gram does not hold. Give its source."
         )
-    if y is None and isinstance(source, tuple) and len(source) == 2 and not is_table(source[1]):
-        source, y = source
+    source, y = _unpaired(source, y)
     if y is None and not is_table(source):
         raise GramianError("Give the response too: pass X and y, or the pair (X, y).")
     recipe = gram.recipe
@@ -163,3 +175,44 @@ def own_rows(
         name for name in (*wanted, *dict(gram.counts.dropped_by)) if not isinstance(name, StandIn)
     ]
     return new_rows(gram, gram.fitted(), source, options, y, True, others)
+
+
+def _columns_in(source: Data, options: Options) -> set[str] | None:
+    """Folded names. None if they cannot be seen without using the source up."""
+    parts = source if isinstance(source, list | tuple) else [source]
+    if any(isinstance(part, Iterator) or (isinstance(part, str) and part == "-") for part in parts):
+        return None
+    return set(map(folded, open_table(source, (), options).names))
+
+
+def rows_like_own(
+    gram: Gram, known: Fitted, source: Data, y: Data, options: Options, wanted: Sequence[str] = ()
+) -> Rows:
+    """Any source, taken as the fit took its rows as far as it has the columns for that."""
+    if source is None or isinstance(source, Gram):
+        raise GramianError("This needs rows, which a fit or a Gram does not hold. Give a source.")
+    (source, y), recipe, formula = _unpaired(source, y), gram.recipe, gram.formula
+    names = _columns_in(source, _reading_as(recipe, options)) if is_table(source) else set()
+
+    def has(columns: Iterable[str]) -> bool:
+        return names is None or all(folded(name) in names for name in sources_of(columns))
+
+    is_new, where = y is None and not has(columns_of(formula.responses)), recipe.where
+    if options.where is None and not is_new and where and not isinstance(where, StandIn):
+        options = replace(options, where=where if has([Computed(where)]) else None)
+    weights, kind = options.weights, recipe.weight_kind
+    if (
+        weights is None
+        and not is_new
+        and recipe.weights
+        and not isinstance(recipe.weights, StandIn)
+    ):
+        weights = recipe.weights if has([recipe.weights]) else None
+    required = [name for name, _ in gram.counts.dropped_by if not isinstance(name, StandIn)]
+    required += columns_of(node for term in formula.instruments for node in inputs_of(term))
+    required = [] if is_new else [name for name in required if has([name])]
+    options = replace(options, weights=weights, weight_kind=kind if weights is not None else None)
+    rows = new_rows(gram, known, source, options, y, not is_new, (*required, *wanted))
+    conditions = rows.encoder.conditions
+    required = [name for name in required if name not in (*conditions, recipe.weights)]
+    return rows._replace(encoder=Rereader.of(rows.encoder, required=tuple(required)))

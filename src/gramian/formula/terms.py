@@ -5,6 +5,7 @@ To add a kind, write its class and give it a name in `calls.TERM_FUNCTIONS`.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar
@@ -163,6 +164,13 @@ Term = tuple[Atom, ...]
 
 def term_label(term: Term) -> str:
     return ":".join(atom.label for atom in term)
+
+
+def relatives(terms: Sequence[Term]) -> list[set[int]]:
+    """For each term, the higher ones that hold it, as a:b holds a."""
+    atoms = [{atom.label for atom in term} for term in terms]
+    higher = [number for number, own in enumerate(atoms) if len(own) > 1]
+    return [{other for other in higher if own < atoms[other]} for own in atoms]
 
 
 def slots_of(term: Term) -> list[tuple[Atom, ...]]:

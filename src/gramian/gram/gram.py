@@ -13,20 +13,21 @@ import numpy as np
 
 from gramian.errors import GramianError, listed
 from gramian.formula.algebra import Formula, resolve
-from gramian.formula.layout import NUMBER, Layout, layout_of
+from gramian.formula.layout import NUMBER, TIME, Layout, layout_of
 from gramian.formula.nodes import column
 from gramian.gram.absorbed.absorption import Absorption
 from gramian.gram.absorbed.level_sums import LevelSums
 from gramian.gram.absorbed.within import Within, absorb
 from gramian.gram.basis import Design, GeneralDesign, LinearDesign, WithinDesign
+from gramian.gram.column_means import ColumnMean
 from gramian.gram.counts import Counts, Recipe, RowAccount
 from gramian.gram.lone_cells import has_a_lone_cell
 from gramian.gram.model_file import write_document
 from gramian.gram.sums import Sums
-from gramian.io.chunk import StandIn
+from gramian.io.chunk import Computed, StandIn
 from gramian.io.codec import Document, encoded
 from gramian.io.memory.arrays import predictor_names
-from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW
+from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING
 from gramian.linalg.matrices import (
     Floats,
     congruent,
@@ -221,6 +222,22 @@ class Gram(RowAccount):
         (total, first, second), origin, unit = self.filled.power_sums(variable, 1)
         variance = max(second / total - (first / total) ** 2, Fraction(0))
         return float(origin + first / total * unit), math.sqrt(variance) * float(unit)
+
+    def column_mean(self, name: str) -> ColumnMean | None:
+        """Of a column that the numeric predictors are made from; None if that is not known."""
+        sums, layout = self.filled, self.layout
+        if found := next((each for each in sums.column_means if each.name == name), None):
+            return found if found.rows else None
+        text = name if isinstance(name, Computed) else column(name).text
+        if (number := layout.variable_numbers.get(text)) is None:
+            return None
+        mean, spread = self.mean_and_spread(number)
+        if layout.kind_of[text] == TIME:
+            return ColumnMean(name, self.nobs, mean, (), "date", dict(sums.stored_as).get(text))
+        # x (x - 1) is positive for all whole numbers but 0 and 1.
+        binary = not sums.frame[ROUNDING, number] and 0 < mean < 1
+        binary = binary and abs(spread * spread - mean * (1 - mean)) < 1e-13
+        return ColumnMean(name, self.nobs, mean, (0.0, 1.0) if binary else ())
 
     def level_sums(self, factor: int) -> Floats | None:
         """Each level's share of the weight, and of the standardised response's sum."""

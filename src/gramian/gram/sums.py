@@ -24,6 +24,7 @@ from gramian.formula.layout import (
 from gramian.formula.level_order import in_order, joined_order
 from gramian.gram.basis import origin_and_unit
 from gramian.gram.cell_frames import by_cell
+from gramian.gram.column_means import ColumnMeans, joined_means
 from gramian.io.codec import Document, decoded, encoded, require
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, pooled_frame
 from gramian.kernels.rowwise.maps import add_reframed
@@ -46,6 +47,7 @@ class Sums(NamedTuple):
     stored_as: Traits = ()
     cell_rows: Floats | None = None
     """Under each cell's indicator, its rows; None if that is not known, or there are no cells."""
+    column_means: ColumnMeans = ()
 
     @property
     def numbering(self) -> Numbering:
@@ -83,6 +85,8 @@ class Sums(NamedTuple):
     def isolates_a_row(self) -> bool:
         """Whether a cell has one row, or an unweighted variable differs from 0 or 1 in just one."""
         if self.layout.factors and (self.cell_rows is None or (self.cell_rows == 1).any()):
+            return True
+        if any(each.isolates_a_row for each in self.column_means):
             return True
         variables = np.arange(1, self.layout.first_response)
         count, sums = self.moments[0, 0, 0], self.moments[0, 0, variables]
@@ -122,7 +126,8 @@ class Sums(NamedTuple):
         moments[:, lower] = moments.transpose(0, 2, 1)[:, lower] = triangle
         frame, traits = decoded(Floats, saved["frame"]), decoded(Traits, saved["stored_as"])
         rows = None if saved["cell_rows"] is None else decoded(Floats, saved["cell_rows"])
-        sums = cls(layout, levels, declared, frame, moments, traits, rows)
+        means = decoded(ColumnMeans, saved.get("column_means", []))
+        sums = cls(layout, levels, declared, frame, moments, traits, rows, means)
         functions = sums.numbering.size
         widths = {len(layout.variables) + 1} | (
             {functions} if len(sums.numbering.by_cell) else set()
@@ -155,7 +160,7 @@ class Sums(NamedTuple):
 
     def outline(self) -> Sums:
         """The layout, levels and frame alone."""
-        return self._replace(moments=np.zeros((2, 0, 0)), cell_rows=None)
+        return self._replace(moments=np.zeros((2, 0, 0)), cell_rows=None, column_means=())
 
     def moved_into(self, target: Sums) -> Floats:
         """These moments in terms of other sums' functions and frame, but with their own weights."""
@@ -212,7 +217,9 @@ class Sums(NamedTuple):
         rows = self.cell_rows[places] if self.cell_rows is not None and layout.factors else None
         texts = {*layout.kind_of, *(key.text for key in layout.formula.keys)}
         traits = tuple(trait for trait in self.stored_as if trait[0] in texts)
-        return Sums(layout, levels, declared, frame, square(self.moments, places), traits, rows)
+        means = tuple(each for each in self.column_means if each.name in layout.numeric_variables)
+        moments = square(self.moments, places)
+        return Sums(layout, levels, declared, frame, moments, traits, rows, means)
 
     def frame_for(self, other: Sums, wide: bool = False) -> Floats:
         """This frame for the functions of other sums of the model, which have all these levels."""
@@ -288,7 +295,8 @@ class Sums(NamedTuple):
         pooled = pooled_frame(self.moments, self.frame[:, :count].copy(), head, frame)
         traits = tuple((dict(other.stored_as) | dict(self.stored_as)).items())
         rows = None if other.cell_rows is None else self.cell_rows
-        total = Sums(layout, levels, declared, pooled, self.moments, traits, rows).emptied()
+        means = joined_means(self.column_means, other.column_means)
+        total = Sums(layout, levels, declared, pooled, self.moments, traits, rows, means).emptied()
         if not (self.is_by_cell or other.is_by_cell):
             self.add_to(total)
             other.add_to(total)

@@ -183,3 +183,19 @@ def score_by_rows(predictor: Predictor, rows: Rows) -> Score | None:
     _, mean, square, error = (sums[1:] / sums[1]).tolist()
     variance, rmse = square - mean * mean, math.ldexp(math.sqrt(error), predictor.exponent)
     return None if sums[0] else Score(rmse, 1 - error / variance if variance > 0 else math.nan)
+
+
+def _of_used_rows(
+    predictor: Predictor, encoder: Encoder, fitted: bool, chunk: Chunk
+) -> Predictions:
+    if (block := encoder.encode(chunk, True)).layout is None:
+        return Predictions(np.full((1, chunk.rows), np.nan))
+    refuse = bool(encoder.known and encoder.known.refuse_unseen)
+    return predictor.in_used_rows(block, chunk, refuse, fitted)
+
+
+def in_used_rows(predictor: Predictor, rows: Rows, fitted: bool) -> Floats:
+    """The fitted means, or else the residuals, with NaN in each row that the encoder drops."""
+    parts = list(rows.map(partial(_of_used_rows, predictor, rows.encoder, fitted)))
+    warn_of_undetermined(sum(part.undetermined for part in parts))
+    return np.concatenate([np.empty(0), *(part.values[0] for part in parts)])

@@ -72,7 +72,7 @@ class Sandwich:
     def variances(self, rows: Floats) -> Floats:
         """For each row a, the variance of a·effects over σ²; NaN where the rows cannot tell."""
         parts = [squares_of(times(rows, m)) for m in (self.root, self.overlap, self.unknown)]
-        return _net(squares_of(rows), *parts)
+        return net_variances(squares_of(rows), *parts)
 
     def covariance(self, rows: Floats) -> Floats:
         added, removed = (
@@ -104,9 +104,10 @@ class Sandwich:
 _ROOTS = ("root", "overlap", "unknown")
 
 
-def _net(
+def net_variances(
     classical: Floats, added: Floats | float, removed: Floats | float, unknown: Floats | float
 ) -> Floats:
+    """From the squared lengths along a sandwich's roots."""
     variances = added - removed
     least = _VANISHING**2 * classical + 1e-12 * removed
     return np.where((variances < least) | (unknown > _LEANING**2 * classical), np.nan, variances)
@@ -134,5 +135,5 @@ class RobustPredictor(Predictor):
                 Predictor.apply(self, encoder, each, chunk).values[1] if each.shape[1] > 1 else 0.0
                 for each in self.whiteners
             ]
-            predictions.values[1] = _net(predictions.values[1], *parts)
+            predictions.values[1] = net_variances(predictions.values[1], *parts)
         return predictions

@@ -73,3 +73,9 @@ def time_labels(column: Times) -> list[str]:
         hours, minutes = divmod(abs(int(ahead[row])) * 1440 // per_day, 60)
         labels[row] += f"{'-' if ahead[row] < 0 else '+'}{hours:02}:{minutes:02}"
     return labels
+
+
+def times_from_days(days: NDArray[np.float64], zone: str | None, dated: bool = True) -> Times:
+    """To the microsecond."""
+    per_day = NANOSECONDS_PER_DAY // 1000
+    return Times(np.rint(days * per_day).astype(np.int64), per_day, None, dated, zone)

@@ -23,6 +23,7 @@ _LATEX = str.maketrans(
         "`": r"\textasciigrave{}",
         "²": "$^2$",
         "×": r"$\times$",
+        "χ": r"$\chi$",
     }
 )
 
@@ -72,11 +73,21 @@ def _latex(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", printable(text).translate(_LATEX))
 
 
+def _latex_number(cell: str) -> str:
+    found = re.fullmatch(r"(-?)(\d[^*]*)(\**)", cell)
+    if found is None:
+        return _latex(cell)
+    sign, digits, stars = found.groups()
+    return "$-$" * len(sign) + _latex(digits) + (rf"\rlap{{$^{{{stars}}}$}}" if stars else "")
+
+
 def latex(summary: Summary) -> str:
     def line(name: str, *numbers: str) -> str:
-        cells = [_latex(name), *(re.sub(r"^-(?=\d)", "$-$", _latex(cell)) for cell in numbers)]
-        return " & ".join(cells) + r" \\"
+        return " & ".join([_latex(name), *map(_latex_number, numbers)]) + r" \\"
 
+    body = [line(*row) for row in summary.rows]
+    if summary.footer:
+        body.insert(-summary.footer, r"\hline")
     below = [*summary.lead, *summary.facts, *(f"Note: {note}" for note in summary.notes)]
     lines = [
         r"\begin{table}[ht]",
@@ -84,7 +95,7 @@ def latex(summary: Summary) -> str:
         rf"\caption{{{_latex(summary.title)}}}",
         rf"\begin{{tabular}}{{l{'r' * (len(summary.header) - 1)}}}",
         *(r"\hline", line(*summary.header), r"\hline"),
-        *(line(*row) for row in summary.rows),
+        *body,
         *(r"\hline", r"\end{tabular}", r"\par\smallskip\footnotesize"),
         *(rf"{_latex(text)}\par" for text in below),
         r"\end{table}",

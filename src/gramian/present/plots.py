@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -12,16 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy import special
 
 from gramian.inference.diagnostics.clouds import Cloud
 from gramian.inference.diagnostics.evidence import Evidence
-from gramian.inference.diagnostics.scatter import Scatter
 from gramian.linalg.matrices import Floats
-from gramian.present.figures import ACCENT, FAINT, INK, label, literal, panels
-from gramian.present.summary import number
+from gramian.present.figures import ACCENT, COLOURS, FAINT, INK, PANEL, key, label, literal, panels
 
-MOST_COEFFICIENTS = 40
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#b9d2e6", INK, "#0b2438"])
 
 
@@ -138,67 +136,64 @@ def diagnostic_panels(evidence: Evidence, rank: int, weighted: bool) -> dict[str
     return figures
 
 
-def coefficients(
-    names: Sequence[str], terms: Sequence[str], coef: Floats, bounds: Floats, level: float
-) -> Figure:
-    """Estimates with intervals. The intercept is left out, as it is seldom on the others' scale."""
-    shown = np.flatnonzero(~np.isnan(coef))
-    if len(shown) > 1 and names[0] == "Intercept":
-        shown = shown[1:]
-    title = "Coefficients"
-    if len(shown) > MOST_COEFFICIENTS:
-        with np.errstate(all="ignore"):
-            sureness = np.nan_to_num(np.abs(coef / (bounds[:, 1] - bounds[:, 0]))[shown])
-        # The levels of a large factor come after the other terms.
-        sizes = Counter(terms)
-        order = np.lexsort((-sureness, np.array([sizes[terms[j]] for j in shown.tolist()])))
-        title = f"{MOST_COEFFICIENTS} of the {len(shown):,} coefficients"
-        shown = np.sort(shown[order[:MOST_COEFFICIENTS]])
-    figure, (axes,) = panels(height=max(min(3.6, 1.4 + 0.4 * len(shown)), 1 + 0.22 * len(shown)))
-    heights = np.arange(len(shown))
-    axes.axvline(0, color=FAINT, linewidth=0.8)
-    axes.hlines(heights, *bounds[shown].T, color=INK, linewidth=1.8)
-    faces = np.where(np.sign(bounds[shown]).prod(axis=1) > 0, INK, "white")
-    axes.scatter(coef[shown], heights, 24, facecolors=faces, edgecolors=INK, zorder=3)
-    values = axes.secondary_yaxis("right")  # a small unit would otherwise read as no effect
-    values.set_yticks(heights, [number(value, 3) for value in coef[shown]], fontsize=8)
-    values.tick_params(length=0, labelcolor="#555c66")
-    values.spines["right"].set_visible(False)
-    axes.set_yticks(heights, [literal(names[i], 26) for i in shown.tolist()])
-    axes.set_ylim(len(shown) - 0.4, -0.6)
-    axes.locator_params("x", nbins=4)
-    label(axes, title, f"Estimate and {100 * level:g}% interval", "")
-    return figure
+class Curve(NamedTuple):
+    """The fitted line of one level, with that level's rows."""
 
-
-class Line(NamedTuple):
-    predictor: str
-    response: str
-    held: Mapping[str, object]
-    scatter: Scatter
-    across: Floats
+    label: str
+    cloud: Cloud
     mean: Floats
     confidence: Floats
     prediction: Floats
+
+
+class Lines(NamedTuple):
+    predictor: str
+    response: str
+    by: str
+    held: Sequence[str]
+    dated: bool
+    across: Floats
+    curves: Sequence[Curve]
     level: float
 
 
-def line(fitted: Line) -> Figure:
-    figure, (axes,) = panels()
-    _draw(axes, fitted.scatter.cloud, lambda x: np.interp(x, fitted.across, fitted.mean))
-    bands = (("a new row", fitted.prediction, 0.1), ("the mean", fitted.confidence, 0.3))
+def _alone(axes: Axes, across: Floats, curve: Curve, level: float) -> None:
+    _draw(axes, curve.cloud, lambda x: np.interp(x, across, curve.mean))
+    bands = (("a new row", curve.prediction, 0.1), ("the mean", curve.confidence, 0.3))
     for name, band, alpha in bands:
-        text = f"{100 * fitted.level:g}% for {name}"
-        axes.fill_between(fitted.across, *band.T, color=ACCENT, alpha=alpha, lw=0, label=text)
-    axes.plot(fitted.across, fitted.mean, color=ACCENT, linewidth=1.5)
-    rising = fitted.mean[-1] >= fitted.mean[0]
+        text = f"{100 * level:g}% for {name}"
+        axes.fill_between(across, *band.T, color=ACCENT, alpha=alpha, lw=0, label=text)
+    axes.plot(across, curve.mean, color=ACCENT, linewidth=1.5)
+    rising = curve.mean[-1] >= curve.mean[0]
     axes.legend(frameon=False, fontsize=8, loc="upper left" if rising else "upper right")
-    if fitted.scatter.dated:
+
+
+def _among_others(axes: Axes, across: Floats, curve: Curve, colour: str) -> Line2D:
+    """A level's line spans only its own rows."""
+    x, y, counts = curve.cloud.weighted()
+    shades = 0.45 * np.sqrt(counts / counts.max()) if len(x) else None
+    heights = y + np.interp(x, across, curve.mean)
+    axes.scatter(x, heights, 10, colour, linewidths=0, alpha=shades, rasterized=len(x) > 500)
+    ends = curve.cloud.points[0] if len(x) else across
+    own = (across >= ends.min()) & (across <= ends.max())
+    axes.fill_between(across[own], *curve.confidence[own].T, color=colour, alpha=0.25, lw=0)
+    return axes.plot(across[own], curve.mean[own], color=colour, linewidth=1.6)[0]
+
+
+def lines(fitted: Lines) -> Figure:
+    figure, (axes,) = panels(width=PANEL[0] + 1.2 * bool(fitted.by))
+    if fitted.by:
+        pairs = zip(fitted.curves, cycle(COLOURS), strict=False)
+        drawn = [_among_others(axes, fitted.across, *pair) for pair in pairs]
+        key(figure, drawn, [curve.label for curve in fitted.curves], fitted.by)
+    else:
+        _alone(axes, fitted.across, fitted.curves[0], fitted.level)
+    if fitted.dated:
         axes.xaxis_date()  # Matplotlib too counts days from 1970
         axes.tick_params("x", labelrotation=30)
     up = literal(fitted.response)
     if fitted.held:
-        held = ", ".join(f"{name} = {value}" for name, value in fitted.held.items())
-        up = f"{up}, adjusted to\n{literal(held, 36)}"
-    label(axes, "Fitted line", literal(fitted.predictor), up)
+        up = f"{up}, adjusted to\n{literal(', '.join(fitted.held), 40)}"
+    title = f"Fitted lines and {100 * fitted.level:g}% bands" if fitted.by else "Fitted line"
+    label(axes, title, literal(fitted.predictor), up)
     return figure

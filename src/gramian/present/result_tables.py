@@ -64,7 +64,7 @@ class Anova(TestTable):
     """An entry for each term, and a last one for the residuals."""
 
     kind: str
-    """Either "sequential" or "type II"."""
+    """One of "sequential", "type II" and "type III"."""
     terms: tuple[str, ...]
     """The terms, and then "Residuals"."""
     df: Indices

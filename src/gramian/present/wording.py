@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -37,6 +37,16 @@ def errors_name(errors: ErrorKind | None) -> str:
     ways = zip(cluster, counts, strict=True)
     name = "CR3 (jackknife)" if kind == "cr3" else "CR1"
     return f"{name}, clustered by " + " and ".join(f"{n} ({count:,} clusters)" for n, count in ways)
+
+
+def errors_in_brief(errors: ErrorKind | None, label: Callable[[str], str]) -> str:
+    """For a cell of a table."""
+    if errors is None:
+        return "classical"
+    if errors.cluster:
+        return f"{'CR3 ' * (errors.kind == 'cr3')}by {', '.join(map(label, errors.cluster))}"
+    name = {"hac": "Newey-West", "dk": "Driscoll-Kraay"}.get(errors.kind)
+    return f"{name} ({errors.lags})" if name else errors.kind.upper()
 
 
 def robust_notes(sandwich: Sandwich, undefined: list[str], f: float) -> list[str]:
@@ -154,10 +164,9 @@ def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
     return lines
 
 
-def heading(estimate: Estimate) -> tuple[str, ...]:
+def heading(gram: Gram, errors: ErrorKind | None) -> tuple[str, ...]:
     """The lines above a table of tests."""
-    model = f"Model: {shorten(estimate.summed.formula.text, 200)}"
-    return (model, *rows_account(estimate.gram, estimate.errors))
+    return (f"Model: {shorten(gram.formula.text, 200)}", *rows_account(gram, errors))
 
 
 def f_test_notes(estimate: Estimate, undefined: bool) -> tuple[str, ...]:

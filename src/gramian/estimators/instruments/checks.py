@@ -96,7 +96,7 @@ def _strength(
     f, p = hypothesis.f_and_p(first) if solution.sse or first.df_resid <= 0 else (math.inf, 0.0)
     text = ", ".join(map(term_label, estimate.whole.formula.instruments))
     notes = f_test_notes(first, math.isnan(f))
-    return Test(heading(first), notes, text, f, hypothesis.df, first.degrees, p)
+    return Test(heading(first.gram, first.errors), notes, text, f, hypothesis.df, first.degrees, p)
 
 
 class _Auxiliary(NamedTuple):

@@ -178,7 +178,11 @@ def compare(
         ratio = large.nobs * math.log1p(hypothesis.squares / sse)
     if inferred:
         notes += ("That one factor nests another was read from their sums; source= checks it.",)
-    lead = (f"Smaller: {small.formula}", f"Larger: {large.formula}", *heading(estimate)[1:])
+    lead = (
+        f"Smaller: {small.formula}",
+        f"Larger: {large.formula}",
+        *heading(estimate.summed, estimate.errors)[1:],
+    )
     squares = estimate.raw(hypothesis.squares, 2)
     df, ratio_p = hypothesis.df, chi_squared(ratio, hypothesis.df).p
     return Comparison(lead, notes, df, estimate.degrees, squares, f, p, ratio, ratio_p)

@@ -54,7 +54,9 @@ def examined(
     evidence = gather_evidence(estimate, prepared, influence)
     if not estimate.sse:
         note = "The fit passes through every row, so there are no residuals to check."
-        return Diagnostics(heading(estimate), (note,), tuple(_column_findings(estimate))), evidence
+        return Diagnostics(
+            heading(estimate.summed, estimate.errors), (note,), tuple(_column_findings(estimate))
+        ), evidence
     if gram.within is not None and rows.source.repeatable:
         evidence = with_shape_within(estimate, prepared, influence, evidence)
     (serial, notes), errors = _serial(estimate, rows, order), estimate.errors
@@ -88,7 +90,7 @@ def examined(
             "These tests check the classical assumptions, whatever the fit's standard errors."
         )
     diagnostics = Diagnostics(
-        heading(estimate),
+        heading(estimate.summed, estimate.errors),
         tuple(notes),
         tuple(sorted(found, key=lambda each: findings.ORDER.index(each.kind))),
         residual_tests.breusch_pagan(evidence, rank),

@@ -18,7 +18,8 @@ from gramian.formula.layout import TIME
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import least_squares_predictor, projected, whitener
 from gramian.gram.solutions.solution import Solution
-from gramian.io.chunk import Chunk, Column, Labels, Numbers, Times
+from gramian.io.chunk import Chunk, Column, Labels, Numbers
+from gramian.io.times import times_from_days
 from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import Encoder
 from gramian.rows.expressions import by_value
@@ -28,7 +29,6 @@ _MOST_LEVELS = 36
 """Which levels make up a coarser one is found among all subsets, by halves."""
 _MOST_COLUMNS = 2000
 _AGREEMENT = 1e-7
-_MICROSECONDS = 86_400 * 10**6
 
 
 def _subset_sums(values: Floats) -> Floats:
@@ -72,13 +72,18 @@ def _made_up_numbers(gram: Gram, variable: int, rng: np.random.Generator, count:
     least = max(mean - spread, mean / 2) if mean > 0 else mean - spread  # for logarithms
     values = rng.uniform(least, mean + spread, count)
     if gram.layout.kind_of[gram.layout.variables[variable - 1].text] == TIME:
-        return Times((values * _MICROSECONDS).astype(np.int64), _MICROSECONDS)
+        return times_from_days(values, None)
     return Numbers(values)
 
 
 def _made_up_rows(small: Gram, large: Gram, count: int) -> tuple[dict[str, Column], bool]:
     """Columns for both models, and whether a factor was found from sums alone."""
     rng, columns, inferred = np.random.default_rng(0), dict[str, Column](), False
+    for spline in (*large.formula.splines, *small.formula.splines):  # every piece must have rows
+        if spline.knots and spline.input.kind == "name" and spline.input.value not in columns:
+            edges = sorted((*spline.knots.inner, *spline.knots.boundary))
+            shares = rng.uniform(0, len(edges) - 1, count)
+            columns[spline.input.value] = Numbers(np.interp(shares, range(len(edges)), edges))
     for gram in (large, small):
         layout, levels = gram.fitted()[:2]
         for number, node in enumerate(layout.factors):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 import numpy as np
 
 from gramian.errors import GramianError
+from gramian.estimators.answers import ModelWithAnswers
 from gramian.estimators.base import Settings, immutable
 from gramian.estimators.instruments.checks import (
     InstrumentChecks,
@@ -31,8 +32,7 @@ from gramian.estimators.least_squares.second_pass import (
     reopened,
     summed_again,
 )
-from gramian.estimators.least_squares.term_tables import anova_table, inflation_table, linear_test
-from gramian.estimators.model import ModelWithIntervals
+from gramian.estimators.least_squares.term_tables import anova_kind, anova_table, inflation_table
 from gramian.estimators.new_rows import own_rows
 from gramian.estimators.ols import LeastSquares
 from gramian.execution.open_data import executor_of
@@ -69,7 +69,13 @@ from gramian.options import (
 from gramian.pickles import portable
 from gramian.present.result_tables import Anova, Diagnostics, Inflation, Test
 from gramian.present.summary import Summary, number, probability
-from gramian.present.wording import errors_name, inference_notes, rows_account, submodel_notes
+from gramian.present.wording import (
+    errors_name,
+    heading,
+    inference_notes,
+    rows_account,
+    submodel_notes,
+)
 from gramian.threads import ONE_THREAD, Threads
 
 if TYPE_CHECKING:
@@ -122,7 +128,7 @@ def _output_path(out: object) -> StrPath:
 
 
 @immutable
-class Fit(ModelWithIntervals):
+class Fit(ModelWithAnswers):
     """A least-squares fit. Statistics follow R's definitions, and are NaN where undefined."""
 
     settings: FitSettings
@@ -133,7 +139,7 @@ class Fit(ModelWithIntervals):
     _first_sandwiches: tuple[Sandwich, ...] = ()
 
     estimator, title = "least_squares", "Least squares"
-    _stored = (*ModelWithIntervals._stored, *_STATISTICS, "r2_within", "_checks")
+    _stored = (*ModelWithAnswers._stored, *_STATISTICS, "r2_within", "_checks")
     _reported = (*_STATISTICS, "vcov", "aic", "bic", "se", "clusters")
 
     @cached_property
@@ -144,6 +150,14 @@ class Fit(ModelWithIntervals):
             self._estimate_of(found.solution)  # checks the covariance
             return found
         return self._estimate_of(solve(gram, rank_tol, exact, self._threads))
+
+    @property
+    def _estimate(self) -> LeastSquares:
+        return self._solution
+
+    @property
+    def _heading(self) -> tuple[str, ...]:
+        return heading(self.gram, self.settings.errors)
 
     def _estimate_of(self, solution: Solution) -> LeastSquares:
         if self._sandwich is not None and len(self._sandwich.root) != solution.rank:
@@ -442,34 +456,17 @@ class Fit(ModelWithIntervals):
             title=title, lead=rows_account(self.gram, errors), header=header, rows=rows
         )
 
-    def test(self, hypothesis: str | Sequence[str]) -> Test:
-        """The F test of linear equations in the coefficients.
-
-        Parameters
-        ----------
-        hypothesis
-            Equations such as "a = b, c = 0". An expression alone is tested against zero, and so
-            are all the coefficients of a term.
-
-        Examples
-        --------
-        >>> import gramian as gr
-        >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
-        >>> rows["z"] = [2, 7, 1, 8, 2, 8]
-        >>> fit = gr.fit("y ~ x + z", rows)
-        >>> round(fit.test("x = 2, z = 0").p, 3)
-        0.246
-        """
-        return linear_test(self._solution, hypothesis)
-
-    def anova(self, type: Literal["sequential", "I", "II", "1", "2", 1, 2] = "sequential") -> Anova:
+    def anova(
+        self, type: Literal["sequential", "I", "II", "III", "1", "2", "3", 1, 2, 3] = "sequential"
+    ) -> Anova:
         """Each term's F test.
 
         Parameters
         ----------
         type
             "sequential" (or 1) tests a term after those before it. "II" (or 2) tests it after all
-            others, but for the interactions that hold it, as R's `car` does.
+            others, but for the interactions that hold it, as R's `car` does. "III" (or 3) tests it
+            averaged over the factors that it interacts with, whatever their contrasts.
 
         Examples
         --------
@@ -480,8 +477,9 @@ class Fit(ModelWithIntervals):
         >>> fit.anova(2).f.round(1)
         array([642. ,   4.6,   nan])
         """
-        self._require_no_instruments("anova")
-        return anova_table(self._solution, type)
+        if (kind := anova_kind(type)) != "type III":
+            self._require_no_instruments("anova of type I or II")
+        return anova_table(self._solution, kind)
 
     def vif(self) -> Inflation:
         """How far the other terms inflate each term's variance; generalised for several columns.
@@ -729,8 +727,10 @@ class Fit(ModelWithIntervals):
         source: Data = None,
         y: Data = None,
         *,
-        kind: Literal["diagnostics", "coefficients", "line"] = "diagnostics",
+        kind: Literal["diagnostics", "coefficients", "event", "line"] = "diagnostics",
+        terms: Names = (),
         x: str | None = None,
+        by: Names | None = None,
         at: Mapping[str, object] | None = None,
         level: float = 0.95,
         **options: Unpack[RefitKeywords],
@@ -742,10 +742,13 @@ class Fit(ModelWithIntervals):
         source, y
             The rows that were fitted: their source, X and y, or the pair (X, y).
         kind
-            The four diagnostic plots, the coefficients, or the fitted line. Each row is drawn at
-            the line plus its residual.
-        x, at
-            The column that the line runs along, and a value for each other predictor.
+            The four diagnostic plots, the coefficients, an event study, or the fitted line. Each
+            row is drawn at its line plus its residual.
+        terms
+            The terms or coefficients to draw; for an event study, the one term.
+        x, by, at
+            The column that the line runs along, the factors whose levels have a line each, and
+            values for other predictors. The rest are treated as by `means`.
         level
             The intervals' coverage.
 
@@ -758,19 +761,22 @@ class Fit(ModelWithIntervals):
         >>> len(fit.plot(rows, kind="line", x="x", at={"z": 5}).axes)
         1
         """
-        from gramian.estimators.least_squares import report
+        from gramian.estimators import coefficient_plots
+        from gramian.estimators.least_squares import line_plot, report
 
-        parsed = options_of(options, RefitKeywords)
-        choice("kind", kind, ("diagnostics", "coefficients", "line"))
-        if kind != "line" and (x is not None or at is not None):
-            raise GramianError('x= and at= are for kind="line".')
-        if not isinstance(at, Mapping | None):
-            raise GramianError("at must be a dict of values by column, such as {'age': 40}.")
+        parsed, chosen = options_of(options, RefitKeywords), column_names("terms", terms)
+        choice("kind", kind, ("diagnostics", "coefficients", "event", "line"))
+        if kind != "line" and (x is not None or by is not None or at is not None):
+            raise GramianError('x=, by= and at= are for kind="line".')
+        if kind == "event":
+            return coefficient_plots.event_plot({"": self}, chosen, level)
         if kind == "coefficients":
-            return report.coefficient_plot(self, level)
+            return report.coefficient_plot(self, chosen, level)
+        if chosen:
+            raise GramianError('terms= is for kind="coefficients" or "event".')
         rows = own_rows(self.gram, source, y, parsed)
         if kind == "line":
-            return report.line_plot(self._solution_for(rows), rows, x, at, level)
+            return line_plot.line_plot(self._solution_for(rows), rows, x, by, at, level)
         return report.diagnostic_plot(self._solution_for(rows), rows)
 
     @documented

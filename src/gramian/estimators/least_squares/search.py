@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.estimators.least_squares.submodels import relatives, submodel
+from gramian.estimators.least_squares.submodels import submodel
 from gramian.estimators.ols import LeastSquares
 from gramian.formula.algebra import Formula, term_numbers, with_terms
-from gramian.formula.terms import term_label
+from gramian.formula.terms import relatives, term_label
 from gramian.gram.solutions.collinearity import condition_number
 from gramian.gram.solutions.solution import Solution
 from gramian.linalg.cholesky import ALWAYS_OUT, Factor, factorize, rules_of

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gramian.errors import GramianError
+from gramian.estimators.ols import LeastSquares
 from gramian.formula.algebra import with_terms
-from gramian.formula.terms import Term, term_label
+from gramian.formula.factors import ByLevel, Contrasts
+from gramian.formula.layout import Layout
+from gramian.formula.names import Names
+from gramian.formula.terms import Atom, Term, relatives, term_label
 from gramian.gram.projection.predictor import located
 from gramian.gram.solutions.collinearity import explaining
 from gramian.gram.solutions.solution import Solution, solve
 from gramian.inference.hypotheses.hypothesis import Hypothesis, along
 from gramian.linalg.cross_products import complement, orthogonal_to, orthonormal
-from gramian.linalg.matrices import Floats, squares_of, times
+from gramian.linalg.matrices import Floats, product, squares_of, times, widened
 from gramian.threads import Threads
 
 _LARGE_TERM = 100
@@ -25,13 +30,6 @@ def submodel(solution: Solution, terms: Iterable[Term], rank_tol: float | None) 
     formula = solution.gram.formula
     reduced = solution.gram.reduced_to(with_terms(formula, terms, formula.intercept))
     return solve(reduced, rank_tol, False, Threads())
-
-
-def relatives(terms: Sequence[Term]) -> list[set[int]]:
-    """For each term, the higher ones that hold it, as a:b holds a."""
-    atoms = [{atom.label for atom in term} for term in terms]
-    higher = [number for number, own in enumerate(atoms) if len(own) > 1]
-    return [{other for other in higher if own < atoms[other]} for own in atoms]
 
 
 def nested(small: Solution, large: Solution) -> Hypothesis | None:
@@ -88,3 +86,39 @@ def each_last(solution: Solution, rank_tol: float | None) -> Iterator[tuple[str,
             label,
             along(solution.effects, basis)._replace(assumed=along(solution.effects, assumed)),
         )
+
+
+def _sum_coded(atom: Atom, layout: Layout) -> Atom:
+    if isinstance(atom, ByLevel) or not layout.is_factor(atom.slots[0][0]):
+        return atom
+    return Contrasts(f"C({atom.input.text}, Sum)", atom.input)
+
+
+def each_averaged(estimate: LeastSquares) -> Iterator[tuple[str, Hypothesis | None]]:
+    """Type III: that a term's coefficients are zero when every factor's contrasts sum to zero.
+
+    None where the data do not determine those coefficients.
+    """
+    solution, terms, layout = estimate.solution, estimate.gram.formula.terms, estimate.gram.layout
+    coded = [tuple(_sum_coded(atom, layout) for atom in term) for term in terms]
+    other = submodel(solution, coded, estimate.rank_tol)
+    # Its coefficients, as combinations of this fit's effects. This holds with instruments too.
+    whitened = widened(located(other, solution)[0])
+    root = other.root[:, :, other.factor.kept]
+    if other.rank != solution.rank or (squares_of(whitened[0]) < 1 - _OUTSIDE**2).any():
+        raise GramianError(
+            "With other contrasts this formula would be another model, so it has no type III "
+            "tests. Add the terms that its interactions hold, as * does."
+        )
+    dependencies = explaining(other, other.aliased.tolist())
+    entangled, last = set(dependencies).union(*dependencies.values()), {}
+    if entangled and not estimate.summed.formula.instruments:
+        last = dict(each_last(solution, estimate.rank_tol))
+    names = Names(other.gram.formula, other.gram.names)
+    for term, own, higher in zip(terms, coded, relatives(terms), strict=True):
+        rows, label = names.find(term_label(own)), term_label(term)
+        if entangled.isdisjoint(rows):
+            basis = product(widened(orthonormal(root[:, rows])[0]), whitened)
+            yield label, along(solution.effects, orthonormal(basis)[0])
+        else:
+            yield label, None if higher else last.get(label)

@@ -8,51 +8,77 @@ from collections.abc import Iterator
 import numpy as np
 
 from gramian.errors import GramianError, listed
-from gramian.estimators.least_squares.submodels import each_last
+from gramian.estimators.least_squares.submodels import each_averaged, each_last
 from gramian.estimators.ols import LeastSquares
+from gramian.formula.terms import relatives
 from gramian.gram.solutions.solution import Solution
-from gramian.inference.estimate import Estimate
-from gramian.inference.hypotheses.hypothesis import in_sequence, restricted
-from gramian.inference.hypotheses.restrictions import read_restrictions
+from gramian.inference.hypotheses.hypothesis import Hypothesis, in_sequence
 from gramian.linalg.cross_products import factor_of
 from gramian.linalg.matrices import Floats, frozen, product, rescaled, transposed
-from gramian.options import Names
-from gramian.present.result_tables import Anova, Inflation, Test
+from gramian.present.result_tables import Anova, Inflation
 from gramian.present.wording import f_test_notes, heading
 
 _ANOVA_KINDS = {"sequential": "sequential", "1": "sequential", "i": "sequential"}
-_ANOVA_KINDS |= {"2": "type II", "ii": "type II"}
+_ANOVA_KINDS |= {"2": "type II", "ii": "type II", "3": "type III", "iii": "type III"}
 
 
-def linear_test(estimate: Estimate, hypothesis: Names) -> Test:
-    texts = hypothesis if isinstance(hypothesis, list | tuple) else [hypothesis]
-    if not all(isinstance(each, str) for each in texts):
-        raise GramianError("Give the hypothesis as text, such as 'a = b, c = 0'.")
-    text = ", ".join(map(str, texts))
-    found = restricted(estimate, read_restrictions(text, estimate.names, estimate.terms))
-    f, p = found.f_and_p(estimate)
-    notes = f_test_notes(estimate, math.isnan(f))
-    return Test(heading(estimate), notes, text, f, found.df, estimate.degrees, p)
-
-
-def anova_table(estimate: LeastSquares, type: object) -> Anova:
-    kind = _ANOVA_KINDS.get(str(type).lower())
-    if kind is None:
+def anova_kind(type: object) -> str:
+    if (kind := _ANOVA_KINDS.get(str(type).lower())) is None:
         raise GramianError(
-            f'type must be "sequential" (or 1), or "II" (or 2), not {type!r:.40}. '
+            f'type must be "sequential" (or 1), "II" (or 2) or "III" (or 3), not {type!r:.40}. '
             "For two fits, use compare."
         )
-    last = kind == "type II"
-    found = dict(each_last(estimate.solution, estimate.rank_tol) if last else in_sequence(estimate))
-    df = np.array([*(each.df for each in found.values()), estimate.df_resid])
-    squares = np.array([*(each.squares for each in found.values()), estimate.sse])
+    return kind
+
+
+def _type_three_notes(estimate: LeastSquares, undetermined: list[str]) -> Iterator[str]:
+    if undetermined:
+        yield (
+            f"The data do not determine the type III test of {listed(undetermined)}, given as NaN: "
+            "it averages over a combination of levels that has no rows, or over an aliased column. "
+            "Type II needs neither."
+        )
+    terms, layout = estimate.gram.formula.terms, estimate.gram.layout
+    pairs = [
+        (own, terms[n]) for own, higher in zip(terms, relatives(terms), strict=True) for n in higher
+    ]
+    atoms = (a for own, other in pairs for a in other if a not in own)
+    if numbers := list(
+        dict.fromkeys(a.label for a in atoms if not layout.is_factor(a.slots[0][0]))
+    ):
+        yield (
+            f"A term that interacts with {listed(numbers)} is tested where that is 0. To test it "
+            "at the mean, use center()."
+        )
+
+
+def anova_table(estimate: LeastSquares, kind: str) -> Anova:
+    tests: dict[str, Hypothesis | None]
+    if kind == "type III":
+        tests = dict(each_averaged(estimate))
+    elif kind == "type II":
+        tests = dict(each_last(estimate.solution, estimate.rank_tol))
+    else:
+        tests = dict(in_sequence(estimate))
+    nothing = Hypothesis(np.zeros((0, estimate.rank)), np.zeros(0))
+    found = [nothing if each is None else each for each in tests.values()]
+    df = np.array([*(each.df for each in found), estimate.df_resid])
+    squares = np.array(
+        [*(np.nan if each is nothing else each.squares for each in found), estimate.sse]
+    )
     squares = rescaled(squares, 2 * estimate.gram.exponent)
-    f, p = np.array([*(each.f_and_p(estimate) for each in found.values()), (np.nan, np.nan)]).T
+    f, p = np.array([*(each.f_and_p(estimate) for each in found), (np.nan, np.nan)]).T
     notes = f_test_notes(estimate, bool((np.isnan(f) & (df > 0))[:-1].any()))
-    if empty := [term for term, each in found.items() if not each.df]:
+    if empty := [term for term, each in tests.items() if each is not None and not each.df]:
         notes += (f"Other terms leave nothing of {listed(empty)} to test.",)
+    if kind == "type III":
+        notes += tuple(_type_three_notes(estimate, [t for t, h in tests.items() if h is None]))
+    if estimate.summed.formula.instruments:
+        squares[:] = np.nan
+        notes += ("With instruments these are Wald tests, which have no sums of squares.",)
     arrays = map(frozen, (squares, squares / np.where(df, df, np.nan), f, p))
-    return Anova(heading(estimate), notes, kind, (*found, "Residuals"), frozen(df), *arrays)
+    lead = heading(estimate.summed, estimate.errors)
+    return Anova(lead, notes, kind, (*tests, "Residuals"), frozen(df), *arrays)
 
 
 def _log_volume(rows: Floats) -> float:
@@ -84,4 +110,6 @@ def inflation_table(estimate: LeastSquares) -> Inflation:
     if estimate.rank < len(estimate.names):
         notes.append("The aliased columns are left out.")
     terms, roots = tuple(row[0] for row in found), frozen(vif ** (0.5 / np.maximum(df, 1)))
-    return Inflation(heading(estimate)[:1], tuple(notes), terms, frozen(df), frozen(vif), roots)
+    return Inflation(
+        heading(estimate.summed, None)[:1], tuple(notes), terms, frozen(df), frozen(vif), roots
+    )

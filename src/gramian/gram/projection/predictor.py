@@ -23,7 +23,7 @@ from gramian.io.chunk import Chunk, Mask, Numbers
 from gramian.io.codec import require
 from gramian.io.memory.sparse import SparseSource
 from gramian.kernels.arithmetic.double_double import add
-from gramian.kernels.rowwise.addresses import TYPE
+from gramian.kernels.rowwise.addresses import ABSENT, TYPE
 from gramian.kernels.rowwise.dots import dot_rows
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING
 from gramian.kernels.rowwise.projection import project
@@ -85,6 +85,17 @@ class Predictions(NamedTuple):
     """A row of means and, if asked for, one of their variances over the noise variance."""
     undetermined: int = 0
     weights: Floats | None = None
+
+
+def _marked(values: Floats, usable: Mask | None, undetermined: Mask | None) -> Predictions:
+    """With NaN in the rows that have no value."""
+    if usable is not None:
+        values[:, ~usable] = np.nan
+    if undetermined is None:
+        return Predictions(values)
+    values[:, undetermined] = np.nan
+    counted = undetermined if usable is None else undetermined & usable
+    return Predictions(values, int(np.count_nonzero(counted)))
 
 
 @portable
@@ -201,6 +212,8 @@ class Predictor:
         self, block: Block, chunk: Chunk, refuse: bool, means: Floats
     ) -> tuple[Mask | None, Mask | None]:
         """Returns the rows that have a mean, and those that aliased columns leave undetermined."""
+        if not self.sums.layout.formula.effects:
+            return block.screening.usable, self.undetermined(block)
         found, usable = self.require_effects().in_rows(block, chunk, refuse)
         means += found[0]
         return usable, self.undetermined(block, found[1:])
@@ -219,23 +232,26 @@ class Predictor:
                 return Predictions(values, 0, values[0] if encoder.weights else None)
             if self._fill(block, rows, out, at) or block.screened:
                 break
-        if encoder.formula.effects:
-            refuse = bool(encoder.known and encoder.known.refuse_unseen)
-            usable, undetermined = self._add_effects(block, chunk, refuse, values[0])
+        refuse = bool(encoder.known and encoder.known.refuse_unseen)
+        predictions = _marked(values, *self._add_effects(block, chunk, refuse, values[0]))
+        if encoder.weights is None:
+            return predictions
+        column = chunk.columns[encoder.weights]
+        assert isinstance(column, Numbers)
+        return predictions._replace(weights=column.values.astype(float))
+
+    def in_used_rows(self, block: Block, chunk: Chunk, refuse: bool, fitted: bool) -> Predictions:
+        """Means, or else residuals, which are not taken from rounded means."""
+        values = np.empty((1, chunk.rows))
+        if fitted:
+            table = block.table.copy()
+            table[self.response] = ABSENT
+            self._fill(block._replace(table=table), self.mean, values, 0)
         else:
-            usable, undetermined = block.screening.usable, self.undetermined(block)
-        if usable is not None:
-            values[:, ~usable] = np.nan
-        weights = None
-        if encoder.weights is not None:
-            column = chunk.columns[encoder.weights]
-            assert isinstance(column, Numbers)
-            weights = column.values.astype(float)
-        if undetermined is None:
-            return Predictions(values, 0, weights)
-        values[:, undetermined] = np.nan
-        count = np.count_nonzero(undetermined if usable is None else undetermined & usable)
-        return Predictions(values, int(count), weights)
+            combine(block, self.sums.frame, self.residual, 1, self.exact, values)
+            values = np.ldexp(-values, self.exponent)
+        found = _marked(values, *self._add_effects(block, chunk, refuse, values[0]))
+        return found if fitted else found._replace(values=-values)
 
     def score(self, other: Gram) -> Score | None:
         """From the rows' Gram alone. None if the fit does not determine them all."""
@@ -327,20 +343,23 @@ def predictor_of(
     return Predictor(gram.filled.outline(), residual, exact, nulls, effects)
 
 
-def least_squares_predictor(solution: Solution) -> Predictor:
+def nulls_of(solution: Solution) -> Floats | None:
+    """As `Predictor.nulls`."""
     gram, factor, aliased = solution.gram, solution.factor, solution.aliased
-    nulls = None
-    if len(aliased):
-        nulls = on_functions(gram, factor.inverse[:, :, aliased])
-        moments = gram.filled.moments[0]
-        # What the rank test let pass in a typical row, with room for rows that lie further out.
-        typical = np.sqrt(factor.thresholds[aliased] / moments[0, 0])
-        worst = np.sqrt(np.abs(factor.pivots[aliased]) * gram.counts.rows / moments[0, 0])
-        sizes = np.abs(nulls[0]) * (moments.diagonal() > 0)
-        tolerance = 8 * typical + 2 * worst + 1e-9 * sizes[:, 1:].sum(axis=1) + 1e-30
-        nulls = np.ldexp(nulls, -np.frexp(tolerance)[1][:, None])
+    if not len(aliased):
+        return None
+    nulls, moments = on_functions(gram, factor.inverse[:, :, aliased]), gram.filled.moments[0]
+    # What the rank test let pass in a typical row, with room for rows that lie further out.
+    typical = np.sqrt(factor.thresholds[aliased] / moments[0, 0])
+    worst = np.sqrt(np.abs(factor.pivots[aliased]) * gram.counts.rows / moments[0, 0])
+    sizes = np.abs(nulls[0]) * (moments.diagonal() > 0)
+    tolerance = 8 * typical + 2 * worst + 1e-9 * sizes[:, 1:].sum(axis=1) + 1e-30
+    return np.asarray(np.ldexp(nulls, -np.frexp(tolerance)[1][:, None]))
+
+
+def least_squares_predictor(solution: Solution) -> Predictor:
     exact = solution.inflation > EXACT_FROM_INFLATION
-    return predictor_of(gram, solution.dependency, exact, nulls)
+    return predictor_of(solution.gram, solution.dependency, exact, nulls_of(solution))
 
 
 def whitener(solution: Solution) -> Floats:

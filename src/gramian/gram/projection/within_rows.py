@@ -13,7 +13,7 @@ import numpy as np
 from gramian.gram.absorbed.absorption import Absorption
 from gramian.gram.absorbed.locator import Locator, combined, subtract
 from gramian.gram.gram import Gram
-from gramian.gram.projection.predictor import Predictor, on_functions, whitener
+from gramian.gram.projection.predictor import Predictor, nulls_of, on_functions, whitener
 from gramian.gram.projection.whitening import Whitening
 from gramian.gram.solutions.solution import Solution
 from gramian.io.chunk import Chunk, Mask
@@ -155,7 +155,10 @@ def at_mean_effect(solution: Solution) -> tuple[Predictor, Floats]:
     pooled = total.reduced_to(gram.formula.pooled)
     places = pooled.layout.places(pooled.levels, total.layout, total.levels)
     residual = on_functions(gram, solution.dependency[:, :, None])
-    rows = np.concatenate([residual, whitener(solution)], axis=1)[:, :, places]
+    nulls, rank = nulls_of(solution), solution.rank
+    rows = np.concatenate([residual, whitener(solution), *([] if nulls is None else [nulls])], 1)
+    rows = rows[:, :, places]
     rows[:, :, 0] = 0.0
     rows[0, :, 0] = -product(rows, pooled.moments[:, :, :1])[0, :, 0] / pooled.moments[0, 0, 0]
-    return Predictor(pooled.outline(), rows[:, :1].copy(), True), rows[:, 1:].copy()
+    residual, own, centred = map(np.ascontiguousarray, np.split(rows, [1, 1 + rank], axis=1))
+    return Predictor(pooled.outline(), residual, True, None if nulls is None else centred), own

@@ -14,6 +14,7 @@ from gramian.execution.executor import Executor
 from gramian.execution.rows import Rows
 from gramian.formula.syntax import has_shifts
 from gramian.gram.absorbed.level_sums import LevelSums
+from gramian.gram.column_means import column_means
 from gramian.gram.counts import Counts, Recipe
 from gramian.gram.gram import Gram
 from gramian.gram.summation.dense_rows import sums_of
@@ -22,7 +23,7 @@ from gramian.gram.summation.driver import UnscreenedError
 from gramian.gram.summation.sparse_rows import sparse_sums
 from gramian.gram.sums import Sums
 from gramian.io.chunk import Chunk, Partition
-from gramian.io.memory.arrays import ArraySource
+from gramian.io.memory.arrays import ArrayColumns, ArraySource
 from gramian.io.memory.cuts import WIDE
 from gramian.io.memory.device import DeviceColumns, DeviceSource
 from gramian.io.memory.sparse import SparseColumns, SparseSource
@@ -92,9 +93,13 @@ def _gram_and_block(
     encoder: Encoder, exact: bool, threads: Threads, chunk: Chunk
 ) -> tuple[Gram, Block]:
     try:
-        return _gram_of_block(encoder, block := encoder.encode(chunk, False), exact, threads), block
+        gram = _gram_of_block(encoder, block := encoder.encode(chunk, False), exact, threads)
     except UnscreenedError:
-        return _gram_of_block(encoder, block := encoder.encode(chunk, True), exact, threads), block
+        gram = _gram_of_block(encoder, block := encoder.encode(chunk, True), exact, threads)
+    is_table = gram.sums is not None and not isinstance(chunk.columns, ArrayColumns)
+    if is_table and (means := column_means(encoder, chunk, block)):
+        gram = replace(gram, sums=gram.filled._replace(column_means=means))
+    return gram, block
 
 
 @dataclass(slots=True)

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian.errors import GramianError, listed
+from gramian.errors import GramianError, listed, printable
 from gramian.formula.polynomials import exponent_of, power_of_two
 from gramian.inference import distributions
 from gramian.inference.estimate import Estimate
 from gramian.linalg.cross_products import orthonormal
-from gramian.linalg.matrices import Floats, as_pair, product, times
+from gramian.linalg.matrices import Floats, as_pair, product, rescaled, squares_of, times
 
 CONSTANT = -1
 Linear = dict[int, Fraction]
@@ -73,6 +73,13 @@ def in_sequence(estimate: Estimate) -> Iterator[tuple[str, Hypothesis]]:
         yield term, Hypothesis(identity[kept == term], effects[kept == term])
 
 
+class UndeterminedError(GramianError):
+    """The data do not determine a combination of the coefficients, for the cause in `args[1]`."""
+
+    def __str__(self) -> str:
+        return printable(self.args[0])
+
+
 def _require_estimable(estimate: Estimate, rows: Floats) -> None:
     """A combination is determined only if no dependency among the columns can move it."""
     names = estimate.names
@@ -82,28 +89,48 @@ def _require_estimable(estimate: Estimate, rows: Floats) -> None:
             reason = f"explained by {listed(names[i] for i in others)}" if others else "all zero"
             if estimate.gram.formula.effects and not others:
                 reason = "explained by the absorbed effects"
-            raise GramianError(
-                f"This fit cannot test that hypothesis: {names[column]} is aliased ({reason}), so "
-                "the data do not determine what it speaks of. Take the aliased column out of the "
-                "model, or test a combination that does not depend on it."
+            cause = f"{names[column]} is aliased ({reason})"
+            raise UndeterminedError(
+                f"This fit cannot test that hypothesis: {cause}, so the data do not determine what "
+                "it speaks of. Take the aliased column out of the model, or test a combination "
+                "that does not depend on it.",
+                cause,
             )
+
+
+def _on_root(estimate: Estimate, forms: list[Linear]) -> tuple[Floats, list[Fraction]]:
+    """The forms without their constants, each times a unit, as combinations of the root's rows."""
+    rows, shifts, units = np.zeros((2, len(forms), len(estimate.names))), estimate.shifts, []
+    for number, form in enumerate(forms):
+        scaled = {j: v * power_of_two(int(shifts[j])) for j, v in form.items() if j != CONSTANT}
+        units.append(unit := power_of_two(-max(map(exponent_of, scaled.values()))))
+        for column, value in scaled.items():
+            rows[:, number, column] = as_pair(value * unit)
+    _require_estimable(estimate, rows[0])
+    return product(rows, estimate.root), units
+
+
+def value_of(estimate: Estimate, form: Linear) -> Fraction:
+    """A linear form at the estimates, to 30 digits of its parts."""
+    combined, (unit,) = _on_root(estimate, [form])
+    return form.get(CONSTANT, 0) - sum(map(Fraction, combined[:, 0, -1].tolist())) / unit
+
+
+def std_error_of(estimate: Estimate, form: Linear) -> float:
+    combined, (unit,) = _on_root(estimate, [form])
+    row, sandwich = combined[0, :, :-1][:, estimate.kept], estimate.sandwich
+    (variance,) = squares_of(row) if sandwich is None else sandwich.variances(row)
+    return float(rescaled(math.sqrt(variance * estimate.variance), -exponent_of(unit)))
 
 
 def restricted(estimate: Estimate, restrictions: list[Linear]) -> Hypothesis:
     """That these linear forms, of the raw coefficients by number and of `CONSTANT`, are zero."""
-    size, shifts = len(estimate.names), estimate.shifts.tolist()
-    rows = np.zeros((2, len(restrictions), size))
+    (combined, units), size = _on_root(estimate, restrictions), len(estimate.names)
     constants = np.zeros((2, len(restrictions), 1))
-    for number, restriction in enumerate(restrictions):
-        scaled = {j: v * power_of_two(shifts[j]) for j, v in restriction.items() if j != CONSTANT}
-        unit = power_of_two(-max(map(exponent_of, scaled.values())))
-        for column, value in scaled.items():
-            rows[:, number, column] = as_pair(value * unit)
+    for number, (restriction, unit) in enumerate(zip(restrictions, units, strict=True)):
         if abs(constant := restriction.get(CONSTANT, Fraction(0)) * unit) > 1e150:
             raise GramianError("A number in the hypothesis is out of all proportion to the data.")
         constants[:, number, 0] = as_pair(constant)
-    _require_estimable(estimate, rows[0])
-    combined = product(rows, estimate.root)
     basis, kept, mapping = orthonormal(combined[:, :, :size][:, :, estimate.kept])
     if not kept.all():
         raise GramianError(

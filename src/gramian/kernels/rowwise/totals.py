@@ -5,12 +5,17 @@ from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import add_product
 from gramian.kernels.arithmetic.lanes import LINE, aligned, at, keep_alive
-from gramian.kernels.compiler import kernel
+from gramian.kernels.compiler import Pointer, helper, kernel
 from gramian.kernels.rowwise.moments import COLUMN, FIRST, TABLE, scales_of
 from gramian.kernels.rowwise.packing import pack
 
 _BLOCK = 128
 _STRIDE = _BLOCK + LINE
+
+
+@helper
+def _add(total: Pointer, below: int, weight: float, value: Pointer, low: int) -> None:
+    total[0], total[below] = add_product(total[0], total[below], weight, 0.0, value[0], value[low])
 
 
 @kernel
@@ -36,16 +41,14 @@ def add_totals(
         rows = min(_BLOCK, len(groups) - first)
         pack(*(layout + (first, rows) + place))  # noqa: RUF005  (Numba joins tuples only so)
         for r in range(rows):
-            if (weight := weights[first + r]) == 0.0:
+            weight = weights[first + r]
+            if weight == 0.0:
                 continue
             own = at(totals, groups[first + r] * size)
-            for j in range(columns + len(entries)):
-                function = source = j
-                if (e := j - columns) >= 0:
-                    function = entries[e, FIRST] + cells[entries[e, TABLE], first + r]
-                    source = entries[e, COLUMN]
-                value, total = at(packed, source * _STRIDE + r), at(own, function)
-                total[0], total[below] = add_product(
-                    total[0], total[below], weight, 0.0, value[0], value[low]
-                )
+            for j in range(columns):
+                _add(at(own, j), below, weight, at(packed, j * _STRIDE + r), low)
+            for e in range(len(entries)):
+                function = entries[e, FIRST] + cells[entries[e, TABLE], first + r]
+                value = at(packed, entries[e, COLUMN] * _STRIDE + r)
+                _add(at(own, function), below, weight, value, low)
     keep_alive((buffer, small, ahead))
