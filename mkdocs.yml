@@ -28,11 +28,14 @@ plugins:
             show_source: false
 nav:
   - Getting started: index.md
+  - Tutorial: tutorial.md
   - Coming from elsewhere: coming-from.md
   - Formulas: formulas.md
   - Reading data: data.md
   - Least squares: least-squares.md
   - Inference: inference.md
+  - From a fit to an answer: answers.md
+  - Tables and pictures: publishing.md
   - Absorbed effects and instruments: effects.md
   - From likelihood to Bayes: guide.md
   - Descent, ridge and Bayes: estimators.md

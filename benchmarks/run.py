@@ -16,6 +16,7 @@ GROUPS = {
     "tables": "Formulas, factors, prediction, sparse input and several responses",
     "files": "Files and the command",
     "inference": "Inference",
+    "answers": "Splines, lags and slopes",
     "absorbed": "Absorbed effects and instruments",
     "estimators": "Ridge, Bayes and descent",
     "penalized": "Lasso and bounds",

@@ -55,6 +55,17 @@ def test_the_comparison_tables_run():
         exec(compile(cell, cell, "exec"), namespace)
 
 
+def test_the_tutorial_shows_the_table_that_it_prints(capsys):
+    page = ROOT / "docs" / "tutorial.md"
+    exec("".join(blocks(page, "python")), {})
+    assert capsys.readouterr().out.endswith(blocks(page, "text")[0])
+
+
+def test_the_command_of_the_page_on_answers_runs():
+    line = blocks(ROOT / "docs" / "answers.md", "sh")[0].replace("\\\n", "")
+    assert run(shlex.split(line)[1:]) == 0
+
+
 def test_the_page_on_effects_shows_what_its_first_example_prints(capsys):
     page = ROOT / "docs" / "effects.md"
     exec(blocks(page, "python")[0], {})

@@ -215,7 +215,7 @@ def test_line_and_coefficient_plots_draw_the_fit():
     figure = fit.plot(kind="coefficients")
     np.testing.assert_allclose(figure.axes[0].collections[1].get_offsets()[:, 0], fit.coef[1:])
     figure.savefig(io.BytesIO())  # the name is not valid mathematics
-    with pytest.raises(gr.GramianError, match="Hold all the others"):
+    with pytest.raises(gr.GramianError, match="Name one with x="):
         fit.plot(data, kind="line")
 
 

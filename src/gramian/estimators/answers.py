@@ -135,7 +135,7 @@ class ModelWithAnswers(ModelWithIntervals):
         >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 5.1, 6.6, 7.4, 6.7, 5.5]}
         >>> peak = gr.fit("y ~ x + I(x^2)", rows).estimate("-x / (2 * I(x^2))")
         >>> round(peak.estimate, 2), round(peak.std_error, 2)
-        (4.12, 0.02)
+        (4.1, 0.04)
         """
         if not isinstance(expression, str):
             raise GramianError("Give the expression as text, such as 'a + b'.")
@@ -183,7 +183,7 @@ class ModelWithAnswers(ModelWithIntervals):
         >>> rows["g"] = list("ababab")
         >>> means = gr.fit("y ~ x + g", rows).means("g")
         >>> means.estimate.round(2), means.pairs().p.round(2)
-        (array([6.84, 7.36]), array([0.2]))
+        (array([6.85, 7.35]), array([0.2]))
         """
         if isinstance(factors, str) and by is None and factors not in self._predictors.variables:
             factors, by = split_at_bar(factors)

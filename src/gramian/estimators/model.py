@@ -173,7 +173,8 @@ class Model(Result, Printable):
         --------
         >>> import gramian as gr
         >>> rows = {"x": [1, 2, 3, 4, 5], "y": [2.3, 4.1, None, 8.4, 9.7]}
-        >>> gr.fit("y ~ x", rows).residuals(rows).round(1).tolist()[1:]
+        >>> fit = gr.fit("y ~ x", {"x": [1, 2, 4, 5], "y": [2.3, 4.1, 8.4, 9.7]})
+        >>> fit.residuals(rows).round(1).tolist()[1:]
         [-0.1, nan, 0.4, -0.2]
         """
         return self._in_rows(source, y, unseen, options, False)
@@ -200,7 +201,8 @@ class Model(Result, Printable):
         --------
         >>> import gramian as gr
         >>> rows = {"x": [1, 2, 3, 4, 5], "y": [2.3, 4.1, None, 8.4, 9.7]}
-        >>> gr.fit("y ~ x", rows).fitted(rows).round(1).tolist()
+        >>> fit = gr.fit("y ~ x", {"x": [1, 2, 4, 5], "y": [2.3, 4.1, 8.4, 9.7]})
+        >>> fit.fitted(rows).round(1).tolist()
         [2.3, 4.2, nan, 8.0, 9.9]
         """
         return self._in_rows(source, y, unseen, options, True)

@@ -108,8 +108,7 @@ class Computing:
         if leads and self.repeatable and not self._in_memory:
             self._outlook = self._outlook or self._looked_ahead(timeline)
         shifts = Shifts(nodes, timeline, periods, self._in_memory, self._outlook if leads else None)
-        for chunk in shifts.added_to(chunks):
-            yield partial(same, chunk)
+        yield from shifts.added_to(chunks)
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         """The outermost expressions are computed from a request for their operands."""

@@ -19,7 +19,7 @@ _BRACKET = re.compile(r"""[()]|"[^"]*"|'[^']*'|`[^`]*`""")
 _TYPED_LEVEL = re.compile(r"\[(?:T\.)?([^\]]*\]?)\]")
 _COLON = re.compile(r"\s*:\s*")
 _ONE_PERIOD = re.compile(r"\b(lag|lead|diff)(\(.*), (?:k = )?1\)$")
-_AS_FACTOR = re.compile(r"(?:C|factor)\(`?([^,]*?)`?\)")
+_AS_FACTOR = re.compile(r"(?:C|factor)\(`?([^,]*?)`?(, Sum|, Helmert|, Poly)?\)")
 
 
 class Piece(NamedTuple):
@@ -38,11 +38,13 @@ Pieces = tuple[Piece, ...]
 def identity(pieces: Pieces) -> frozenset[Piece]:
     """What is the same for b:a and a:b, for C(g) and g, and for lag(x, 1) and lag(x)."""
 
-    def plain(label: str) -> str:
-        found = _AS_FACTOR.fullmatch(label)
-        return _ONE_PERIOD.sub(r"\1\2)", found[1] if found else label)
+    def plain(piece: Piece) -> Piece:
+        found = _AS_FACTOR.fullmatch(label := piece.label)
+        if found and (piece.level is None or not found[2]):  # other contrasts give other columns
+            label = found[1]
+        return Piece(_ONE_PERIOD.sub(r"\1\2)", label), piece.level)
 
-    return frozenset(Piece(plain(label), level) for label, level in pieces)
+    return frozenset(map(plain, pieces))
 
 
 def _labels(term: Term) -> list[str]:

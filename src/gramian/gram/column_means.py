@@ -83,21 +83,20 @@ def _mean_of(name: str, column: Numbers | Times, counts: Floats | None, few: boo
 def column_means(encoder: Encoder, chunk: Chunk, block: Block) -> ColumnMeans:
     """As in emmeans, precision weights do not count. What the sums tell is left out."""
     assert block.layout is not None
-    weights, transformed, found = block.held[0], encoder.formula.transformed, []
-    used = None if weights is None or (positive := weights > 0).all() else np.flatnonzero(positive)
+    weights, formula, found = block.held[0], encoder.formula, []
     counted = encoder.weight_kind in ("frequency", "sampling")
+    used = None if weights is None or (positive := weights > 0).all() else positive
+    first = slice(_HEAD) if used is None else np.flatnonzero(used[: 100 * _HEAD])[:_HEAD]
     for name in block.layout.numeric_variables:
         if not isinstance(column := by_value(chunk.columns.get(name)), Numbers | Times):
             continue
-        rows = used
-        if name in transformed and encoder.formula.computed:  # is.na and ifelse let gaps through
-            present, gaps = np.isfinite(column[0]), missing_rows(column)
-            present &= True if gaps is None else ~gaps
-            rows = np.flatnonzero(present if used is None else present & positive)
-        head = set(column[0][slice(_HEAD) if rows is None else rows[:_HEAD]].tolist())
-        is_summed = name not in transformed and encoder.weight_kind != "precision"
+        rows, head = used, set(column[0][first].tolist())
+        is_summed = name not in formula.transformed and encoder.weight_kind != "precision"
         if is_summed and (len(head) > 2 or head == {0, 1}):
             continue
+        if name in formula.transformed and formula.computed:  # is.na and ifelse let gaps through
+            rows, gaps, head = np.isfinite(column[0]), missing_rows(column), set()
+            rows &= (True if gaps is None else ~gaps) & (True if used is None else used)
         own, counts = column[0], weights.astype(float) if counted else None
         if rows is not None:
             own, counts = own[rows], None if counts is None else counts[rows]

@@ -228,7 +228,7 @@ class Gram(RowAccount):
         sums, layout = self.filled, self.layout
         if found := next((each for each in sums.column_means if each.name == name), None):
             return found if found.rows else None
-        text = name if isinstance(name, Computed) else column(name).text
+        text = str(name) if isinstance(name, Computed) else column(name).text
         if (number := layout.variable_numbers.get(text)) is None:
             return None
         mean, spread = self.mean_and_spread(number)

@@ -35,7 +35,7 @@ def take(array: np.ndarray, positions: Positions) -> np.ndarray:
     return out
 
 
-def column_at(column: Kind, rows: slice | Positions) -> Kind:
+def column_at(column: Kind, rows: slice | NDArray[np.integer]) -> Kind:
     if isinstance(column, Blank):
         return type(column)(len(range(column.rows)[rows] if isinstance(rows, slice) else rows))
     fields: list[Any] = [f[rows] if isinstance(f, np.ndarray) else f for f in column]

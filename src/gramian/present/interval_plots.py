@@ -57,7 +57,7 @@ def forest(series: Sequence[Series], names: Sequence[str], title: str, level: fl
         values.set_yticks(heights, [number(value, 3) for value in each.estimates], fontsize=8)
         values.tick_params(length=0, labelcolor="#555c66")
         values.spines["right"].set_visible(False)
-    axes.set_yticks(range(len(names)), [literal(name, 26) for name in names])
+    axes.set_yticks(range(len(names)), [literal(name, 32) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.locator_params("x", nbins=4)
     label(axes, literal(title, 30), f"Estimate and {100 * level:g}% interval", "")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from gramian.errors import counted, listed
 from gramian.formula.algebra import Formula
+from gramian.formula.names import Names
 from gramian.formula.nodes import shorten
+from gramian.formula.terms import term_label
 from gramian.gram.gram import Gram
 from gramian.gram.summation.one_pass import describe_dropped
 from gramian.inference.estimate import Estimate
@@ -98,6 +100,20 @@ def aliased_caution(
         f"Collinear columns: {few}{'; '.join(reasons[:12])}{more}. "
         f"{'It is' if len(reasons) == 1 else 'They are'} aliased: left out, with NaN."
     )
+
+
+def crossed_truths_notes(gram: Gram, names: Names, aliased: Iterable[str]) -> list[str]:
+    """In treated:post | firm + year, R's rule keeps the cell FALSE:FALSE and not TRUE:TRUE."""
+    hit = {names.terms[number] for name in aliased for number in names.exact[name]}
+    truths = {"FALSE", "TRUE"}
+    return [
+        f"{term_label(term)} crosses columns of TRUE and FALSE, so it has a cell for each "
+        f"combination. For one coefficient, write I({' & '.join(a.input.text for a in term)})."
+        for term in gram.formula.terms
+        if len(term) > 1
+        and term_label(term) in hit
+        and all(p.level in truths for j in names.exact[term_label(term)] for p in names.pieces[j])
+    ]
 
 
 def near_caution(near: Mapping[str, Sequence[str]]) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +14,21 @@ from gramian.errors import GramianError, listed
 from gramian.formula.calls import operands_of, shift_of
 from gramian.formula.layout import Indices
 from gramian.formula.nodes import Node
-from gramian.io.chunk import Blank, Chunk, Column, Computed, Mask, Numbers, Times, missing_rows
+from gramian.io.chunk import (
+    Blank,
+    Chunk,
+    Column,
+    Computed,
+    Mask,
+    Numbers,
+    Partition,
+    Times,
+    missing_rows,
+    same,
+)
 from gramian.io.subsets import column_at, concatenated, with_gaps
 from gramian.kernels.batched.records import sort_by_code
-from gramian.kernels.rowwise.group_sums import rows_back
+from gramian.kernels.rowwise.shifts import rows_back, taken_from
 from gramian.rows.computed import column_of
 from gramian.rows.expressions import by_value, combined
 from gramian.rows.key_index import CellIndex
@@ -96,6 +109,12 @@ class _Series(NamedTuple):
         return _Series(self.units[rows], self.periods[rows], values)
 
 
+def _joined(parts: Sequence[_Series], names: Iterable[str]) -> _Series:
+    units, periods, values = zip(*parts, strict=True)
+    columns = list(map(concatenated, zip(*values, strict=True), names))
+    return _Series(np.concatenate(units), np.concatenate(periods), columns)
+
+
 def _difference(now: Column, before: Column, node: Node) -> Column:
     if isinstance(now, Blank) or isinstance(before, Blank):
         return before
@@ -108,6 +127,16 @@ def _difference(now: Column, before: Column, node: Node) -> Column:
     return with_gaps(result, np.logical_or.reduce(gaps)) if gaps else result
 
 
+def _shifted(now: Column, others: Codes, node: Node) -> Column:
+    """`others` has the row that each row's value comes from, or -1."""
+    if isinstance(now, Numbers) and now.values.dtype == np.float64:
+        return Numbers(
+            taken_from(np.require(now.values, None, ["C", "W"]), others, node.value == "diff")
+        )
+    then = with_gaps(column_at(now, others), others < 0)
+    return _difference(now, then, node) if node.value == "diff" else then
+
+
 @dataclass(frozen=True)
 class Shifts:
     nodes: Sequence[Node]
@@ -117,7 +146,44 @@ class Shifts:
     in_memory: bool
     outlook: Outlook | None
 
-    def added_to(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    @cached_property
+    def operands(self) -> dict[str, Node]:
+        return {(x := operands_of(node)[0]).text: x for node in self.nodes}
+
+    @cached_property
+    def backs(self) -> list[int]:
+        return [shift_of(node) for node in self.nodes]
+
+    def columns(self, series: _Series, order: Indices | slice, wanted: slice) -> list[Column]:
+        """For the `wanted` rows. `order` has those with a place in time, by unit and period."""
+        if len(series.units) >= 2**31:
+            raise GramianError(
+                "Lags can keep 2 billion rows at once. Sort the rows by unit and time."
+            )
+        units, others = series.units[order], {}
+        periods = series.periods[order] if self.periods else np.arange(len(units))
+        for back in set(self.backs):
+            others[back] = found = rows_back(units, periods, back)
+            if not isinstance(order, slice):
+                others[back] = np.full(len(series.units), -1, np.int32)
+                others[back][order] = np.where(found < 0, -1, order[found])
+        values = dict(zip(self.operands, series.values, strict=True))
+        return [
+            column_at(_shifted(values[operands_of(node)[0].text], others[back], node), wanted)
+            for node, back in zip(self.nodes, self.backs, strict=True)
+        ]
+
+    def with_columns(self, chunk: Chunk, columns: Sequence[Column]) -> Chunk:
+        names = (Computed(node.text) for node in self.nodes)
+        return replace(chunk, columns={**chunk.columns, **dict(zip(names, columns, strict=True))})
+
+    def between(self, chunk: Chunk, before: _Series, own: _Series, after: _Series) -> Chunk:
+        """For rows that are in order, with those next to them."""
+        series, start = _joined([before, own, after], self.operands), len(before.units)
+        columns = self.columns(series, slice(None), slice(start, start + chunk.rows))
+        return self.with_columns(chunk, columns)
+
+    def added_to(self, chunks: Iterable[Chunk]) -> Iterator[Partition]:
         """The chunks, with a column for each node.
 
         They wait until their rows outnumber those carried over, so the work stays linear.
@@ -126,8 +192,11 @@ class Shifts:
         for chunk in chunks:
             window.add(chunk)
             if not self.in_memory and window.is_due:
-                yield from window.settled(False)
-        yield from window.settled(True)
+                yield from (partial(same, each) for each in window.settled(False))
+        if self.in_memory and (partitions := window.one_by_one()):
+            yield from partitions
+        else:
+            yield from (partial(same, each) for each in window.settled(True))
 
 
 class _Window:
@@ -135,8 +204,6 @@ class _Window:
 
     def __init__(self, shifts: Shifts) -> None:
         self._shifts, self._units = shifts, Units(shifts.timeline)
-        self._operands = {(x := operands_of(node)[0]).text: x for node in shifts.nodes}
-        self._backs = [shift_of(node) for node in shifts.nodes]
         self._chunks, self._parts = list[Chunk](), list[_Series]()
         self._fresh = self._carried = 0
         self._to_come = None if shifts.outlook is None else shifts.outlook.rows.copy()
@@ -150,17 +217,43 @@ class _Window:
         if not chunk.rows:
             return
         time, periods = self._shifts.timeline.time, self._shifts.periods
-        units, numbers = self._units.of(chunk), np.zeros(chunk.rows, np.int64)
+        units, numbers = self._units.of(chunk), np.zeros(chunk.rows, np.int64 if time else np.int8)
         column, rows = (None, slice(0)) if time is None else times_of(chunk, time)
         if column is not None:
-            own = periods.numbers(column) if periods else sortable(column)
-            numbers = numbers.astype(own.dtype, copy=False)
-            numbers[rows] = own
+            numbers = own = periods.numbers(column) if periods else sortable(column)
+            if not isinstance(rows, slice):
+                numbers = np.zeros(chunk.rows, own.dtype)
+                numbers[rows] = own
         if self._to_come is not None:
             np.subtract.at(self._to_come, units[units >= 0], 1)
-        values = [column_of(node, chunk.columns, chunk.rows) for node in self._operands.values()]
+        values = [column_of(x, chunk.columns, chunk.rows) for x in self._shifts.operands.values()]
         self._parts.append(_Series(units, numbers, values))
         self._fresh += chunk.rows
+
+    def _is_in_order(self, series: _Series) -> bool:
+        units, periods = series.units, series.periods
+        if units[0] < 0 or (units[1:] < units[:-1]).any():
+            return False
+        timed = self._shifts.timeline.time is not None
+        return not (timed and ((periods[1:] <= periods[:-1]) & (units[1:] == units[:-1])).any())
+
+    def one_by_one(self) -> list[Partition]:
+        """If all the rows are in order, a chunk needs only a few of its neighbours' rows.
+
+        Any thread can then do its work. Otherwise there are no partitions.
+        """
+        shifts, parts, reach = self._shifts, self._parts, max(1, *map(abs, self._shifts.backs))
+        if any(chunk.rows < reach for chunk in self._chunks):
+            return []
+        heads, tails = ([p.at(rows) for p in parts] for rows in (slice(reach), slice(-reach, None)))
+        seams = (_joined(pair, shifts.operands) for pair in zip(tails, heads[1:], strict=False))
+        if not parts or not all(map(self._is_in_order, chain(seams, parts))):
+            return []
+        nothing = parts[0].at(slice(0))
+        neighbours = zip(
+            self._chunks, [nothing, *tails], parts, [*heads[1:], nothing], strict=False
+        )
+        return [partial(shifts.between, *each) for each in neighbours]
 
     def _place(self, row: int, total: int) -> str:
         row -= total - sum(chunk.rows for chunk in self._chunks)
@@ -172,16 +265,15 @@ class _Window:
 
     def _order(self, series: _Series) -> Indices | slice:
         """The rows that have a place in time, by unit and period."""
+        if self._is_in_order(series):
+            return slice(None)
         units, (time, by, _) = series.units, self._shifts.timeline
-        order: Indices | slice = slice(None)
-        if units[0] < 0 or (units[1:] < units[:-1]).any():
-            order = sort_by_code(units, len(self._units))[1]
+        order: Indices = sort_by_code(units, len(self._units))[1]
         for is_sorted in (False, True) if time is not None else ():
             own, periods = units[order], series.periods[order]
             stalls = (periods[1:] <= periods[:-1]) & (own[1:] == own[:-1])
             if not stalls.any():
                 break
-            order = np.arange(len(units))[order]
             if self._shifts.in_memory and not is_sorted:
                 order = order[np.lexsort((periods, own))]
                 continue
@@ -203,7 +295,7 @@ class _Window:
 
     def _waiting(self, units: Codes, periods: Indices) -> Mask:
         """The rows whose leads may still come."""
-        ahead, outlook = max(-min(self._backs), 0), self._shifts.outlook
+        ahead, outlook = max(-min(self._shifts.backs), 0), self._shifts.outlook
         latest = np.full(len(self._units), _NEVER)
         np.maximum.at(latest, units, periods)
         waiting = periods + ahead > latest[units]
@@ -213,46 +305,34 @@ class _Window:
                 waiting &= periods + ahead >= latest.max()
         return waiting
 
-    def _shifted(self, series: _Series, node: Node, others: Indices) -> Column:
-        now = series.values[list(self._operands).index(operands_of(node)[0].text)]
-        then = with_gaps(column_at(now, others), others < 0)
-        return _difference(now, then, node) if node.value == "diff" else then
-
     def settled(self, is_last: bool) -> Iterator[Chunk]:
         """Give up the first chunks, as far as all their rows' values are known."""
         if not self._chunks:
             return
-        if not self._parts:
-            yield from (self._with(chunk, [Blank(0)] * len(self._backs)) for chunk in self._chunks)
+        shifts, waiting = self._shifts, sum(chunk.rows for chunk in self._chunks)
+        if not waiting:
+            yield from (
+                shifts.with_columns(c, [Blank(0)] * len(shifts.nodes)) for c in self._chunks
+            )
             self._chunks = []
             return
-        all_units, all_periods, values = zip(*self._parts, strict=True)
-        joined = map(concatenated, zip(*values, strict=True), self._operands)
-        series = _Series(np.concatenate(all_units), np.concatenate(all_periods), list(joined))
+        series = _joined(self._parts, shifts.operands)
         total, order = len(series.units), self._order(series)
-        units, rows = series.units[order], np.arange(total)[order]
-        periods = series.periods[order] if self._shifts.periods else np.arange(len(units))
-        columns = []
-        for node, back in zip(self._shifts.nodes, self._backs, strict=True):
-            others = found = rows_back(units, periods, back)
-            if not isinstance(order, slice):
-                others = np.full(total, -1)
-                others[order] = np.where(found < 0, -1, order[found])
-            columns.append(self._shifted(series, node, others))
-        known = total if is_last else rows[self._waiting(units, periods)].min(initial=total)
-        start, ready = total - sum(chunk.rows for chunk in self._chunks), []
+        columns, known = shifts.columns(series, order, slice(None)), total
+        if not is_last:
+            units, rows = series.units[order], np.arange(total)[order]
+            periods = series.periods[order] if shifts.periods else np.arange(len(units))
+            known = rows[self._waiting(units, periods)].min(initial=total)
+        start, ready = total - waiting, []
         while self._chunks and start + self._chunks[0].rows <= known:
             span = slice(start, start := start + self._chunks[0].rows)
-            ready.append(self._with(self._chunks.pop(0), [column_at(c, span) for c in columns]))
+            own = [column_at(column, span) for column in columns]
+            ready.append(shifts.with_columns(self._chunks.pop(0), own))
         if not is_last:
             given, latest = rows < start, np.full(len(self._units), _NEVER)
             np.maximum.at(latest, units[given], periods[given])
-            needed = rows[given & (periods + max(*self._backs, 1) > latest[units])]
+            needed = rows[given & (periods + max(*shifts.backs, 1) > latest[units])]
             kept = np.concatenate([np.sort(needed), np.arange(start, total)])
             self._parts, self._carried = [series.at(kept)] if len(kept) else [], len(kept)
         self._fresh = 0
         yield from ready
-
-    def _with(self, chunk: Chunk, columns: Sequence[Column]) -> Chunk:
-        names = (Computed(node.text) for node in self._shifts.nodes)
-        return replace(chunk, columns={**chunk.columns, **dict(zip(names, columns, strict=True))})

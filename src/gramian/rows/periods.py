@@ -38,6 +38,8 @@ _SPANS = {
 }
 """Each span as a number of one of the units in which times are counted."""
 
+_HEAD = 64
+"""So many times often settle a question."""
 _DIVISIONS = (1, 2, 4, 10, 12, 52, 100, 365, 1000, 1440, 86_400, 10**6)
 """Fractional times must be whole numbers of one of these parts of their unit."""
 
@@ -91,9 +93,11 @@ def checked_step(step: object, time: object) -> str | None:
     return str(found or BY_ROW)
 
 
-def _dates_of_codes(codes: Whole) -> tuple[Whole | None, Whole | None]:
+def _dates_of_codes(values: np.ndarray) -> tuple[Whole | None, Whole | None]:
     """Months and days, as far as all the numbers are valid as YYYYMM or as YYYYMMDD."""
-    daily = codes[0] > 10**7
+    if not (np.abs(values) < 1e8).all() or (values % 1).any():
+        return None, None
+    daily = (codes := values.astype(np.int64))[0] > 10**7
     years, months = np.divmod(codes // 100 if daily else codes, 100)
     if not ((years >= 1600) & (years < 2300) & (months >= 1) & (months <= 12)).all():
         return None, None
@@ -110,10 +114,10 @@ def _counts(column: Numbers | Times, unit: str) -> np.ndarray | None:
     if isinstance(column, Numbers):
         values = column.values
         if unit == "number":
-            return values.astype(np.int64 if values.dtype.kind != "f" else np.float64)
-        if unit == "nanosecond" or not (np.abs(values) < 1e8).all() or (values % 1).any():
+            return values.astype(np.int64 if values.dtype.kind != "f" else np.float64, copy=False)
+        if unit == "nanosecond" or _dates_of_codes(values[:_HEAD])[0] is None:
             return None
-        return _dates_of_codes(values.astype(np.int64))[unit != "month"]
+        return _dates_of_codes(values)[unit != "month"]
     if unit == "nanosecond":
         factor = NANOSECONDS_PER_DAY // column.ticks_per_day
         fits = np.abs(column.ticks).max() < 2**63 // factor
@@ -147,6 +151,8 @@ class Spacing:
 
 def _grid(counts: Whole) -> tuple[int, int]:
     least = counts.min()
+    if (np.diff(counts[:_HEAD]) == 1).any():
+        return int(least), 1
     return int(least), int(np.gcd.reduce((counts - least).view(np.uint64)))
 
 
@@ -161,7 +167,7 @@ def spacing_of(column: Numbers | Times) -> Spacing:
         rest = on_wall_clock(column).ticks % column.ticks_per_day
         clocks = np.array([rest.min(), rest.max()]) * (NANOSECONDS_PER_DAY // column.ticks_per_day)
     elif column.values.dtype.kind != "f":
-        least, step = _grid(column.values.astype(np.int64))
+        least, step = _grid(column.values.astype(np.int64, copy=False))
         grids |= {parts: (least * parts, step * parts) for parts in _DIVISIONS}
     else:
         values = column.values.astype(np.float64)
@@ -235,4 +241,5 @@ class Periods(NamedTuple):
         if counts.dtype.kind == "f" or length.denominator > 1 or self.origin.denominator > 1:
             periods = np.rint((counts - float(self.origin)) / float(length))
             return np.clip(periods, -(2.0**62), 2.0**62).astype(np.int64)
-        return np.asarray((counts - int(self.origin)) // int(length), np.int64)
+        counts = counts - int(self.origin)
+        return np.asarray(counts if length == 1 else counts // int(length), np.int64)

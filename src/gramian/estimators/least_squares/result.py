@@ -70,6 +70,7 @@ from gramian.pickles import portable
 from gramian.present.result_tables import Anova, Diagnostics, Inflation, Test
 from gramian.present.summary import Summary, number, probability
 from gramian.present.wording import (
+    crossed_truths_notes,
     errors_name,
     heading,
     inference_notes,
@@ -409,6 +410,7 @@ class Fit(ModelWithAnswers):
         notes += self._checks.notes() if self._checks else []
         if any(self.aliased.values()):
             notes.append("A coefficient marked * depends on which columns were left out.")
+        notes += crossed_truths_notes(self.gram, self._names, self.aliased)
         notes += inference_notes(
             self._solution, self.r2, self.f if self._solution.df_model else 0.0
         )

@@ -158,7 +158,8 @@ class UnknownCoefficientError(GramianError, KeyError):
 
 
 def unknown_coefficient(name: str, names: Names) -> UnknownCoefficientError:
-    return UnknownCoefficientError(*unknown_name("coefficient", name, names.names, "this fit").args)
+    known = tuple(dict.fromkeys((*names.names, *names.terms)))
+    return UnknownCoefficientError(*unknown_name("coefficient", name, known, "this fit").args)
 
 
 def _tokens(text: str, names: Names) -> Iterator[Token]:

@@ -73,17 +73,3 @@ def add_products_by_code(
             target = at(out, i * (i + 1) // 2)
             for j in range(i + 1):
                 target[j] += row[i] * row[j]
-
-
-@kernel
-def rows_back(units: NDArray[np.int32], periods: NDArray[np.int64], back: int) -> NDArray[np.int64]:
-    """For rows sorted by unit and period, the unit's row `back` periods earlier, or -1."""
-    found, other, last = np.empty(len(units), np.int64), 0, len(units) - 1
-    for r in range(len(units)):
-        unit, wanted = units[r], periods[r] - back
-        while other < last and (
-            units[other] < unit or (units[other] == unit and periods[other] < wanted)
-        ):
-            other += 1
-        found[r] = other if units[other] == unit and periods[other] == wanted else -1
-    return found
