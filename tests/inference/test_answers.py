@@ -193,7 +193,7 @@ def test_absorbed_fits_answer_as_dummies_do(errors):
     )
     assert_allclose(means.estimate, level.estimate)
     assert_allclose(means.std_error, np.nan if errors else level.std_error)
-    with pytest.raises(gr.GramianError, match="firm is absorbed"):
+    with pytest.raises(gr.GramianError, match="depend on firm"):
         absorbed.means("firm")
 
 
@@ -322,3 +322,24 @@ def test_a_value_that_one_row_alone_has_is_not_saved(tmp_path):
     with pytest.warns(gr.GramianWarning, match="spell out a single row"):
         gr.fit("y ~ log(dose) + z", rows).save(tmp_path / "model.json")
     assert "17.0" not in (tmp_path / "model.json").read_text()
+
+
+def test_what_has_no_slope_or_no_mean_of_its_own_is_refused():
+    absorbed = gr.fit("y ~ x:a | a", ROWS)
+    steps = gr.fit("y ~ x + I(x * (a == 'q')) + floor(z)", ROWS)
+    for ask, message in (
+        (lambda: absorbed.means("a"), "absorbed effects depend on a"),
+        (lambda: absorbed.means("x", at={"a": "p"}), "absorbed effects depend on a"),
+        (lambda: steps.slopes("a", ROWS), "no slope"),
+        (lambda: steps.slopes("z", ROWS), "no slope"),
+    ):
+        with pytest.raises(gr.GramianError, match=message):
+            ask()
+    assert steps.slopes(ROWS).table()["term"].to_list() == ["x"]
+    found = steps.means("a", at={"a": ["q", "p"], "x": 2}).pairs()
+    assert_same(found, steps.estimate("2 * I(x * (a == 'q'))"))
+
+
+def test_lags_that_cross_a_panels_units_get_a_warning():
+    with pytest.warns(gr.GramianWarning, match="from one level of firm into the next"):
+        gr.fit("y ~ lag(y) | firm", ROWS)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Unpack
+from typing import Literal, Unpack, get_args
 
 from gramian.errors import GramianError, counted, listed
 from gramian.estimators.model import ModelWithIntervals
@@ -32,14 +32,29 @@ from gramian.inference.hypotheses.hypothesis import (
     value_of,
 )
 from gramian.inference.hypotheses.restrictions import read_combination, read_restrictions
-from gramian.io.chunk import Labels, StandIn
+from gramian.io.chunk import Computed, Labels, StandIn
 from gramian.linalg.matrices import frozen
-from gramian.options import Data, Names, RefitKeywords, column_names, documented, options_of
+from gramian.options import (
+    Data,
+    Names,
+    RefitKeywords,
+    Unseen,
+    choice,
+    column_names,
+    documented,
+    options_of,
+)
 from gramian.present.answer_tables import Combination, Means, Slopes, spelled, undefined_notes
 from gramian.present.result_tables import Test
 from gramian.present.wording import f_test_notes
 
 At = Mapping[str, object] | None
+
+
+def _are_names(given: object) -> bool:
+    return isinstance(given, str) or (
+        isinstance(given, list | tuple) and all(isinstance(each, str) for each in given)
+    )
 
 
 def _interaction_notes(gram: Gram, names: CoefficientNames, forms: list[Linear]) -> Iterator[str]:
@@ -194,7 +209,8 @@ class ModelWithAnswers(ModelWithIntervals):
         lead, values = (*self._heading, *held_lines(others)), (found.estimate, found.std_error)
         notes = undefined_notes(*values, "means")
         if self.gram.formula.effects:
-            lead += ("The absorbed effects are at their mean over the rows",)
+            singletons = ", singletons too" * bool(self.gram.singletons)
+            lead += (f"The absorbed effects are at their mean over the rows{singletons}",)
         if math.isnan(found.shared):
             notes = undefined_notes(values[0], values[0], "means")
             notes += (
@@ -216,6 +232,7 @@ class ModelWithAnswers(ModelWithIntervals):
         *,
         by: Names | None = None,
         at: At = None,
+        unseen: Literal["error", "nan"] = "error",
         **options: Unpack[RefitKeywords],
     ) -> Slopes:
         """Average marginal effects: the mean's slope in each row, averaged over the rows.
@@ -225,7 +242,7 @@ class ModelWithAnswers(ModelWithIntervals):
         Parameters
         ----------
         predictors
-            One name or several; None for all.
+            One name or several; None for all. A table alone also asks for all.
         source, y
             The rows to average over. If they have the response, those that the fit would leave
             out are left out.
@@ -233,6 +250,8 @@ class ModelWithAnswers(ModelWithIntervals):
             Columns within whose levels to average.
         at
             A value, or several, that every row is given, as in {"age": [30, 60]}.
+        unseen
+            Stop at a level that the fit never saw, or leave its rows out.
 
         Examples
         --------
@@ -241,12 +260,21 @@ class ModelWithAnswers(ModelWithIntervals):
         >>> gr.fit("y ~ x + I(x^2)", rows).slopes("x", rows).estimate.round(2)
         array([0.62])
         """
+        if source is None and predictors is not None and not _are_names(predictors):
+            predictors, source = None, predictors
         estimate, known, recipe = self._estimate, self._predictors, self.gram.recipe
         held, groups = known.held(at, self.gram), column_names("by", by)
-        names = self._named("predictors", predictors, {}) if predictors else known.all(self.gram)
-        changes = [change_of(name, known, estimate.gram) for name in names]
+        changes = [
+            change_of(n, known, estimate.gram) for n in self._named("predictors", predictors, {})
+        ]
+        for name in () if changes else known.all(self.gram):
+            with suppress(GramianError):  # it has no slope
+                changes.append(change_of(name, known, estimate.gram))
+        if not changes:
+            raise GramianError("This model has no predictor that has a slope.")
         parsed, wanted = options_of(options, RefitKeywords), (*known.variables, *groups)
-        rows = rows_like_own(self.gram, self._predictor.known(), source, y, parsed, wanted)
+        fitted = self._predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
+        rows = rows_like_own(self.gram, fitted, source, y, parsed, wanted)
         counts = recipe.weight_kind in ("frequency", "sampling")
         if counts and rows.encoder.with_response and rows.encoder.weights is None:
             own = "an array" if isinstance(recipe.weights, StandIn) else recipe.weights
@@ -263,6 +291,9 @@ class ModelWithAnswers(ModelWithIntervals):
         values, errors = frozen(found.estimate), frozen(found.std_error)
         title = f"Average slopes of {self.gram.formula.responses[0].label}"
         notes = undefined_notes(values, errors, "slopes")
+        shifted = (name for name in known.variables if isinstance(name, Computed))
+        if own := [n for n in shifted if any(c.name in parse(n).sources() for c in changes)]:
+            notes += (f"A lag is a predictor of its own, so {listed(own)} stays as it is.",)
         return Slopes(lead, notes, title, keys, values, errors, estimate.degrees, count)
 
 

@@ -69,7 +69,6 @@ def _event_term(model: Model, terms: Sequence[str]) -> list[int]:
     names, all_terms = model._names, model.gram.formula.structural.terms
     if not terms:
         found = [t for t in all_terms if any(isinstance(atom, ByLevel) for atom in t)]
-        found = found or [t for t in all_terms if len(t) == 2]
         if len(found) != 1:
             raise GramianError(
                 "An event study draws one term such as i(year, treated, ref=2009). Name it in "

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from gramian.errors import unknown_name
 from gramian.estimators.model import Model
 from gramian.formula.names import Piece, Pieces, identity
+from gramian.formula.nodes import NAME
 
 
 @dataclass(eq=False)
@@ -63,6 +64,10 @@ class _Rows:
 
         def renamed(piece: Piece) -> str:
             label = by_piece.get(identity((Piece(piece.label),)))
+            if label is None and "(" in piece.label:  # as in I(x^2)
+                label = re.sub(
+                    rf"{NAME}(?![\w(])", lambda word: labels.get(word[0], word[0]), piece.label
+                )
             return labels.get(str(piece)) or str(piece._replace(label=label or piece.label))
 
         whole = {

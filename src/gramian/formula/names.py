@@ -19,6 +19,7 @@ _BRACKET = re.compile(r"""[()]|"[^"]*"|'[^']*'|`[^`]*`""")
 _TYPED_LEVEL = re.compile(r"\[(?:T\.)?([^\]]*\]?)\]")
 _COLON = re.compile(r"\s*:\s*")
 _ONE_PERIOD = re.compile(r"\b(lag|lead|diff)(\(.*), (?:k = )?1\)$")
+_SPLINE_DF = re.compile(r"^([nb]s\([^,]*, )df = (\d+\))$")
 _AS_FACTOR = re.compile(r"(?:C|factor)\(`?([^,]*?)`?(, Sum|, Helmert|, Poly)?\)")
 
 
@@ -42,7 +43,8 @@ def identity(pieces: Pieces) -> frozenset[Piece]:
         found = _AS_FACTOR.fullmatch(label := piece.label)
         if found and (piece.level is None or not found[2]):  # other contrasts give other columns
             label = found[1]
-        return Piece(_ONE_PERIOD.sub(r"\1\2)", label), piece.level)
+        level = piece.level.upper() if piece.level in ("True", "False") else piece.level
+        return Piece(_SPLINE_DF.sub(r"\1\2", _ONE_PERIOD.sub(r"\1\2)", label)), level)
 
     return frozenset(map(plain, pieces))
 

@@ -150,6 +150,10 @@ def parse(text: str) -> Node:
         hint = "Put backticks around a name with spaces or signs, as in `net sales`."
         if text.startswith("=", at):
             hint = "Write == to compare."
+        elif text.startswith(("<", ">"), at):
+            hint = "Join two comparisons with &, as in x > 1 & x < 5."
+        elif text.startswith(("in ", "in[", "in("), at):
+            hint = "For a choice, write g %in% c('a', 'b')."
         elif text.startswith("%", at):
             hint = f"Write %% for a remainder, and %in% for a choice. {hint}"
         elif text.startswith("~", at):

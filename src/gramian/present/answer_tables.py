@@ -267,12 +267,8 @@ class Means(Estimates):
             return *np.triu_indices(count, 1), count
         parts = control if isinstance(control, list | tuple) else [control]
         label = " ".join(
-            label_of(part)
-            if isinstance(part, bool)
-            else spelled(float(part))
-            if isinstance(part, int | float)
-            else str(part)
-            for part in parts
+            label_of(p) if isinstance(p, int) else spelled(p) if isinstance(p, float) else str(p)
+            for p in parts
         )
         if label not in (labels := self._labels(self._compared)[:count]):
             raise unknown_name("level", label, labels, " and ".join(self._compared))
@@ -317,7 +313,13 @@ class Means(Estimates):
         keys: Keys = dict(zip(apart(["contrast", *self.by]), [names, *groups], strict=True))
         lead = self.lead
         if method != "none" and first.shape[1] > 1:
-            scope = counted(first.shape[1], "comparison") + " in each group" * bool(self.by)
+            sizes = " or ".join(
+                f"{size:,}" for size in sorted({each.size for each in families})[:-1]
+            )
+            scope = f"{sizes} or " * bool(sizes) + counted(
+                max(f.size for f in families), "comparison"
+            )
+            scope += " in each group" * bool(self.by)
             lead += (f"Adjusted for {scope} by {_ADJUSTMENTS[method]}",)
         notes, title = (
             undefined_notes(estimate, errors, "differences"),

@@ -23,7 +23,10 @@ _LATEX = str.maketrans(
         "`": r"\textasciigrave{}",
         "²": "$^2$",
         "×": r"$\times$",
-        "χ": r"$\chi$",
+        **{
+            c: rf"$\{name}$"
+            for c, name in zip("χ≤≥≠±", ("chi", "le", "ge", "ne", "pm"), strict=True)
+        },
     }
 )
 
@@ -78,6 +81,8 @@ def _latex_number(cell: str) -> str:
     if found is None:
         return _latex(cell)
     sign, digits, stars = found.groups()
+    if power := re.fullmatch(r"([\d.]+)e([-+]\d+)", digits):
+        return rf"${sign}{power[1]} \times 10^{{{int(power[2])}}}${stars}"
     return "$-$" * len(sign) + _latex(digits) + (rf"\rlap{{$^{{{stars}}}$}}" if stars else "")
 
 

@@ -164,8 +164,7 @@ def _alone(axes: Axes, across: Floats, curve: Curve, level: float) -> None:
         text = f"{100 * level:g}% for {name}"
         axes.fill_between(across, *band.T, color=ACCENT, alpha=alpha, lw=0, label=text)
     axes.plot(across, curve.mean, color=ACCENT, linewidth=1.5)
-    rising = curve.mean[-1] >= curve.mean[0]
-    axes.legend(frameon=False, fontsize=8, loc="upper left" if rising else "upper right")
+    axes.legend(frameon=False, fontsize=8, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.18))
 
 
 def _among_others(axes: Axes, across: Floats, curve: Curve, colour: str) -> Line2D:

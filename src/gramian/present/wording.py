@@ -116,6 +116,16 @@ def crossed_truths_notes(gram: Gram, names: Names, aliased: Iterable[str]) -> li
     ]
 
 
+def crossing_lags_cautions(gram: Gram) -> list[str]:
+    timeline, keys = gram.recipe.timeline, gram.formula.keys
+    if timeline is None or timeline.columns or not keys:
+        return []
+    return [
+        f"The lags go by the rows' order, so they reach from one level of {keys[0].label} into the "
+        "next. If the rows are a panel, give its units in by= (--by), and time= (--time)."
+    ]
+
+
 def near_caution(near: Mapping[str, Sequence[str]]) -> str:
     reasons = [f"{name} by {listed(others, 50)}" for name, others in near.items()]
     return (

@@ -82,6 +82,18 @@ def _rate(node: Node, variable: str, chunk: Chunk) -> Floats:
     return _STILL
 
 
+def has_slope(node: Node, variable: str) -> bool:
+    """Whether the node depends on the variable otherwise than in steps."""
+    if node.variable is not None:
+        return node.variable == variable
+    if node.kind == "call":
+        parts = operands_of(node)[node.calls("ifelse") :]
+        is_smooth = node.calls("ifelse", "pmin", "pmax", *_DERIVATIVES)
+        return is_smooth and any(has_slope(part, variable) for part in parts)
+    is_smooth = node.kind in ("basis", "group", "unary", "sum", "product", "power", "remainder")
+    return is_smooth and any(has_slope(part, variable) for part in node.children)
+
+
 def rates_of(
     nodes: Iterable[Node], variable: str, chunk: Chunk, usable: Mask | None
 ) -> dict[str, Floats]:

@@ -251,6 +251,11 @@ def _as_numeric(value: Value, node: Node) -> Numbers:
     """Levels of a declared order that are not numbers are counted from 1, as in R."""
     if isinstance(value := by_value(value), Labels) and value.declared:
         return Numbers(value.codes + 1)
+    if isinstance(value, Labels):
+        own = shorten(node.children[0].text)
+        raise GramianError(
+            f"{own} is text, but a number is needed. For one level, write I({own} == 'a')."
+        )
     values = numbers_of(value, node)
     return Numbers(values.view(np.uint8) if values.dtype == bool else values)
 

@@ -11,11 +11,12 @@ import numpy as np
 from gramian.errors import GramianError, listed
 from gramian.estimators.least_squares.second_pass import influence_of
 from gramian.execution.rows import Rows
+from gramian.formula.terms import inputs_of
 from gramian.gram.gram import Gram
 from gramian.inference import distributions
 from gramian.inference.answers.grid import grid_of
 from gramian.inference.answers.loadings import Loader
-from gramian.inference.answers.predictors import Held, Predictors, keys_for
+from gramian.inference.answers.predictors import Held, Predictors, absorbed_columns, keys_for
 from gramian.inference.diagnostics.clouds import NO_CLOUD
 from gramian.inference.diagnostics.scatter import gather_scatter
 from gramian.inference.estimate import Estimate
@@ -60,6 +61,11 @@ def _split(predictors: Predictors, gram: Gram, x: str, by: Names | None, held: H
             raise GramianError(f"by= can give {2 * len(COLOURS)} lines, by other columns than {x}.")
         return names
     plain = [name for name in predictors.factors if name != x and name not in predictors.derived]
+    crossed = (inputs_of(term) for term in gram.formula.terms)
+    together = ([name for node in own for name in node.variables()] for own in crossed)
+    partners = [name for own in together if x in own for name in own]
+    plain += [n for n in partners if n != x and (mean := gram.column_mean(n)) and mean.values]
+    plain = [name for name in plain if name not in absorbed_columns(gram)]
     names = [name for name in dict.fromkeys((*plain, *held)) if count([name]) > 1]
     return names if count(names) <= len(COLOURS) else []
 

@@ -85,7 +85,7 @@ class Fits(Result, Mapping[str, Fit]):
         return len(self._made) < len(self) and not self.gram.formula.instruments
 
     def _lacking(self, name: str) -> str:
-        return f"Several fits have no {name}; pick one response, as in fits['y1']."
+        return f"Several fits have no {name}; pick one response, as in fits[{self.responses[0]!r}]."
 
     @cached_property
     def responses(self) -> tuple[str, ...]:

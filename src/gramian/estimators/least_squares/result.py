@@ -71,6 +71,7 @@ from gramian.present.result_tables import Anova, Diagnostics, Inflation, Test
 from gramian.present.summary import Summary, number, probability
 from gramian.present.wording import (
     crossed_truths_notes,
+    crossing_lags_cautions,
     errors_name,
     heading,
     inference_notes,
@@ -206,7 +207,7 @@ class Fit(ModelWithAnswers):
 
     @cached_property
     def _cautions(self) -> list[str]:
-        return self._solution.cautions()
+        return self._solution.cautions() + crossing_lags_cautions(self.gram)
 
     @cached_property
     def _predictor(self) -> Predictor:

@@ -10,6 +10,7 @@ import numpy as np
 from gramian.errors import GramianError, listed
 from gramian.estimators.least_squares.submodels import each_averaged, each_last
 from gramian.estimators.ols import LeastSquares
+from gramian.formula.splines import BSpline
 from gramian.formula.terms import relatives
 from gramian.gram.solutions.solution import Solution
 from gramian.inference.hypotheses.hypothesis import Hypothesis, in_sequence
@@ -42,13 +43,16 @@ def _type_three_notes(estimate: LeastSquares, undetermined: list[str]) -> Iterat
     pairs = [
         (own, terms[n]) for own, higher in zip(terms, relatives(terms), strict=True) for n in higher
     ]
-    atoms = (a for own, other in pairs for a in other if a not in own)
-    if numbers := list(
-        dict.fromkeys(a.label for a in atoms if not layout.is_factor(a.slots[0][0]))
-    ):
+    atoms = (a for own, other in pairs for a in other if a not in own and not a.learns)
+    places = [
+        f"{a.input.label} is {'at its lower boundary knot' if isinstance(a, BSpline) else 0}"
+        for a in atoms
+        if not layout.is_factor(a.slots[0][0])
+    ]
+    if places:
         yield (
-            f"A term that interacts with {listed(numbers)} is tested where that is 0. To test it "
-            "at the mean, use center()."
+            "A term that interacts with a number is tested where that number's columns are zero: "
+            f"where {listed(dict.fromkeys(places))}. For another place, use means with at=."
         )
 
 

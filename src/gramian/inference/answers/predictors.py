@@ -71,6 +71,11 @@ def _recompute(names: Iterable[str], columns: dict[str, Column], rows: int) -> N
             columns[name] = computed(node, columns, rows)
 
 
+def absorbed_columns(gram: Gram) -> set[str]:
+    nodes = (*gram.formula.keys, *gram.formula.slopes)
+    return {name for node in nodes for name in node.variables()}
+
+
 @dataclass(frozen=True)
 class Predictors:
     """A predictor is a column, a lag of one, or a factor that is an expression, as `cut` gives."""
@@ -121,12 +126,14 @@ class Predictors:
         with suppress(GramianError):
             terms = [] if text in known else resolve(f"~ {text}").terms
             texts = [node.label for term in terms for node in inputs_of(term)] or texts
-        for name in (name for name in texts if name not in known):
-            if name in (node.label for node in (*gram.formula.keys, *gram.formula.slopes)):
+        for name in texts:
+            if name in absorbed_columns(gram):
                 raise GramianError(
-                    f"{name} is absorbed, so this fit cannot compare its values. Put it before the "
-                    "|, as C() if it is a factor; or see effects()."
+                    f"The absorbed effects depend on {name}, so this fit cannot compare its values. "
+                    "Put it only before the |, as C() if it is a factor; or see effects()."
                 )
+            if name in known:
+                continue
             if node := next((n for n in self.layout.variables if n.label == name), None):
                 own = listed(node.variables())
                 raise GramianError(f"Name the column that {shorten(name)} is made from: {own}.")
@@ -134,15 +141,11 @@ class Predictors:
         return list(dict.fromkeys(known[name] for name in texts))
 
     def all(self, gram: Gram) -> list[str]:
-        """Those that have a slope, in the formula's order."""
-        absorbed = {
-            n for node in (*gram.formula.keys, *gram.formula.slopes) for n in node.variables()
-        }
+        """Those that are not absorbed, in the formula's order."""
+        absorbed = absorbed_columns(gram)
         inputs = (node for term in self.layout.formula.terms for node in inputs_of(term))
         names = [name for node in inputs for name in self.behind(node, self.derived)]
-        if not (names := [name for name in dict.fromkeys(names) if name not in absorbed]):
-            raise GramianError("This model has no predictor that has a slope.")
-        return names
+        return [name for name in dict.fromkeys(names) if name not in absorbed]
 
     def compared(self, name: str, held: Held) -> str:
         """A column that enters only through one factor, as in cut(age), stands for that."""
@@ -180,7 +183,10 @@ class Predictors:
         if name in self.factors:
             return self.levels(name)
         if (found := gram.column_mean(name)) is None:
-            raise GramianError(f"This fit does not know the mean of {name}. Give a value in at=.")
+            raise GramianError(
+                f"This fit knows neither the mean nor the levels of {name}, which it saw only "
+                "through an expression. Give its values in at=."
+            )
         return found.typical
 
     def encoded(self, chunk: Chunk, usable: Mask | None, held: Held) -> tuple[Block, Held, Chunk]:

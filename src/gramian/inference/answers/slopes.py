@@ -23,7 +23,7 @@ from gramian.inference.answers.predictors import Held, Key, Predictors, apart, k
 from gramian.io.chunk import Chunk, Mask, Numbers
 from gramian.io.subsets import column_at
 from gramian.linalg.matrices import Floats, plus
-from gramian.rows.derivatives import rates_of
+from gramian.rows.derivatives import has_slope, rates_of
 from gramian.rows.encoder import Encoder
 from gramian.rows.inputs import Present
 from gramian.rows.keys import as_labels, coded
@@ -46,13 +46,15 @@ class Change(NamedTuple):
 
 
 def change_of(name: str, predictors: Predictors, gram: Gram) -> Change:
-    if name in (
-        each for node in (*gram.formula.keys, *gram.formula.slopes) for each in node.variables()
-    ):
-        raise GramianError(f"The absorbed effects depend on {name} too, so its slope is not known.")
     if name not in predictors.factors:
+        nodes = predictors.layout.variables[: predictors.layout.first_response - 1]
         found = gram.column_mean(name)
         is_binary = found is not None and found.kind == "number" and found.values == (0, 1)
+        if not (is_binary or any(has_slope(node, name) for node in nodes)):
+            raise GramianError(
+                f"{name} enters this model only through steps or comparisons, so it has no slope. "
+                "Compare some of its values with means(at=...).pairs()."
+            )
         return Change(name, Numbers(np.arange(2.0)) if is_binary else None)
     node, levels = predictors.layout.factors[predictors.factors[name]], predictors.levels(name)
     atoms = (a for a in gram.formula.atoms if isinstance(a, Category) and a.input.text == node.text)
@@ -105,7 +107,7 @@ class _Pass:
         return usable, weights
 
     def _changes(self, chunk: Chunk, usable: Mask, groups: Groups, held: Held) -> list[Floats]:
-        predictors, found = Predictors(self.predictor.known()), []
+        predictors, found = Predictors(self.predictor.known(False)), []
         if any(change.steps is None for change in self.changes):
             block, values, own = predictors.encoded(chunk, usable, held)
         for name, steps in self.changes:
