@@ -40,6 +40,7 @@ nav:
   - From likelihood to Bayes: guide.md
   - Descent, ridge and Bayes: estimators.md
   - Lasso, bounds and folds: lasso.md
+  - Wide and sparse data: wide.md
   - Groups and windows: groups-and-windows.md
   - scikit-learn estimators: scikit-learn.md
   - Clusters and GPUs: scale.md

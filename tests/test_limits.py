@@ -43,7 +43,7 @@ for call in sys.argv[1:]:
     try:
         print("Not refused:", type(eval(call)))
     except (gr.GramianError, MemoryError) as error:
-        print(type(error).__name__, error)
+        print("GramianError" if isinstance(error, gr.GramianError) else "MemoryError", error)
 """
 PAST_A_LIMIT = {
     "gr.fit(np.zeros((3, 10_001)), [1, 2, 3])": "limit of 10,000",

@@ -180,10 +180,10 @@ def test_a_wide_estimators_pickle_holds_no_rows(name, layout):
     assert not any(value.tobytes() in data for value in (*X[:, 0], *X[0], *y))
     later = pickle.loads(data)
     np.testing.assert_array_equal(later.predict(X), estimator.predict(X))
-    with pytest.raises(gr.GramianError, match="its pickle holds no rows"):
+    with pytest.raises(gr.GramianError, match="needs the Gram"):
         _ = later.result_
     if hasattr(later, "partial_fit"):
-        with pytest.raises(gr.GramianError, match="its pickle holds no rows"):
+        with pytest.raises(gr.GramianError, match="needs the Gram"):
             later.partial_fit(X, y)
 
 

@@ -10,7 +10,7 @@ import gramian as gr
 @pytest.mark.parametrize(
     ("slow", "estimator"),
     [
-        ("estimators.lasso.elastic_net.minimize_along", gr.lasso_path),
+        ("estimators.elastic_net.minimize_along", gr.lasso_path),
         ("gram.solutions.spectrum._by_eigenvalues", gr.bayes),
     ],
 )
@@ -25,6 +25,6 @@ def test_ctrl_c_does_not_wait_for_a_wide_solve(monkeypatch, slow, estimator):
     monkeypatch.setattr(f"gramian.{slow}", never_ending)
     X = np.random.default_rng(0).normal(size=(600, 501))
     with pytest.raises(KeyboardInterrupt):
-        estimator(X[:, 1:], X[:, 0])
+        estimator(gr.summarize(X[:, 1:], X[:, 0]))
     assert solvers[0].daemon and solvers[0].is_alive()
     released.set()

@@ -157,15 +157,13 @@ def test_one_vast_column_does_not_drown_the_other_wide_ones(layout, origin, unit
 
 
 @pytest.mark.parametrize(("shape", "unit"), [((300, 90), 1), ((90, 300), 1), ((300, 90), 1e12)])
-def test_vast_sparse_rows_are_iterated_on_unless_that_loses_digits(shape, unit, monkeypatch):
+def test_sparse_rows_give_the_dense_answer_in_any_units(shape, unit):
     X, y, weights = sample(*shape, (2,))
     X = (X > 4) * X * np.append(np.ones(shape[1] - 1), unit)
-    monkeypatch.setattr("gramian.estimators.matrix.row_space._ITERATE_FROM", 50)
     for estimator in (ours.LinearRegression(), ours.Ridge(np.array([1, 9]))):
         dense = clone(estimator).fit(X, y, weights)
         estimator.fit(sparse.csr_array(X), y, weights)
         np.testing.assert_allclose(estimator.predict(X + 1), dense.predict(X + 1), 1e-9)
-        assert isinstance(estimator._gram, gr.Gram) == (unit > 1)
 
 
 def test_wide_rows_need_no_gram_and_can_be_added_to():
@@ -193,10 +191,9 @@ def test_positive_ridge_and_descent_reach_their_minima():
     np.testing.assert_allclose(ours.Ridge(9, positive=True).fit(X, y).coef_, peer.coef_, atol=1e-5)
     for intercept in (True, False):
         peer = linear_model.Ridge(0.3 * weights.sum(), fit_intercept=intercept).fit(X, y, weights)
-        for options in [{}, {"learning_rate": "constant", "eta0": 0.02}]:
-            descent = ours.SGDRegressor(alpha=0.3, fit_intercept=intercept, **options)
-            descent.fit(X, y, np.ones(5), 2.0, weights)
-            np.testing.assert_allclose(descent.predict(X), peer.predict(X), 1e-7)
+        descent = ours.SGDRegressor(alpha=0.3, fit_intercept=intercept)
+        descent.fit(X, y, np.ones(5), 2.0, weights)
+        np.testing.assert_allclose(descent.predict(X), peer.predict(X), 1e-7)
     raw = ours.SGDRegressor(penalty=None).fit(X * 1e6, y)
     np.testing.assert_allclose(raw.coef_ * 1e6, linear_model.LinearRegression().fit(X, y).coef_)
 
@@ -276,16 +273,18 @@ def test_groups_reach_the_splitter():
         ours.ElasticNet(warm_start=True),
         ours.LassoCV(verbose=1),
         ours.BayesianRidge(verbose=True),
-        ours.SGDRegressor(loss="huber"),
-        ours.SGDRegressor(penalty="l1"),
-        ours.SGDRegressor(early_stopping=True),
-        ours.SGDRegressor(eta0=0.1),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
-def test_what_is_not_honoured_is_refused(estimator):
+def test_a_choice_of_route_leaves_the_minimum(estimator):
+    X, y, _ = sample()
+    np.testing.assert_array_equal(estimator.fit(X, y).coef_, type(estimator)().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("options", [{"loss": "huber"}, {"learning_rate": "pa1"}])
+def test_what_is_not_least_squares_is_refused(options):
     with pytest.raises(gr.GramianError, match="honour"):
-        estimator.fit(*sample()[:2])
+        ours.SGDRegressor(**options).fit(*sample()[:2])
 
 
 def test_a_missing_scikit_learn_gets_the_install_command():
@@ -335,7 +334,7 @@ def test_what_a_pickle_lacks_is_absent_to_hasattr_and_a_named_error_otherwise():
     wide = ours.Ridge().fit(rng.normal(size=(20, 60)), rng.normal(size=20))
     restored = pickle.loads(pickle.dumps(wide))
     assert not hasattr(restored, "result_") and "Ridge" in restored._repr_html_()
-    with pytest.raises(gr.GramianError, match="holds no rows"):
+    with pytest.raises(gr.GramianError, match="needs the Gram"):
         _ = restored.result_
 
 

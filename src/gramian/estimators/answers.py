@@ -292,8 +292,8 @@ class ModelWithAnswers(ModelWithIntervals):
         title = f"Average slopes of {self.gram.formula.responses[0].label}"
         notes = undefined_notes(values, errors, "slopes")
         shifted = (name for name in known.variables if isinstance(name, Computed))
-        if own := [n for n in shifted if any(c.name in parse(n).sources() for c in changes)]:
-            notes += (f"A lag is a predictor of its own, so {listed(own)} stays as it is.",)
+        if lags := [n for n in shifted if any(c.name in parse(n).sources() for c in changes)]:
+            notes += (f"A lag is a predictor of its own, so {listed(lags)} stays as it is.",)
         return Slopes(lead, notes, title, keys, values, errors, estimate.degrees, count)
 
 

@@ -149,24 +149,31 @@ class Result(RowAccount, Sections):
         return self
 
     @property
+    def _outline(self) -> Gram:
+        """The formula and the account of the rows, which a fit made without a Gram has too."""
+        return self.gram
+
+    @property
     def _account(self) -> tuple[Counts, Recipe]:
-        return self.gram.counts, self.gram.recipe
+        return self._outline.counts, self._outline.recipe
 
     @property
     def formula(self) -> str:
         """The model in R's notation."""
-        return self.gram.formula.text
+        return self._outline.formula.text
 
     @property
     def absorbed(self) -> dict[str, int]:
         """How many levels each absorbed effect has."""
-        levels = self.gram.within.levels if self.gram.within else ()
-        return {e.label: count for e, count in zip(self.gram.formula.effects, levels, strict=True)}
+        within, effects = self._outline.within, self._outline.formula.effects
+        return dict(
+            zip((each.label for each in effects), within.levels if within else (), strict=True)
+        )
 
     @property
     def singletons(self) -> int:
         """The rows dropped for being alone in a level of an absorbed effect."""
-        return self.gram.singletons
+        return self._outline.singletons
 
     @abstractmethod
     def _outputs(self, interval: str | None, level: float) -> list[Outputs]:
@@ -249,8 +256,20 @@ class Result(RowAccount, Sections):
             raise GramianError("keep= and interval= need out=. In memory, use the method interval.")
         if parsed.weights is not None and interval != "prediction":
             raise GramianError("Weights matter only to prediction intervals.")
+        return self._predicted(new, out, kept, interval, level, unseen, parsed)
+
+    def _predicted(
+        self,
+        new: Data,
+        out: StrPath | None,
+        kept: tuple[str, ...],
+        interval: str | None,
+        level: float,
+        unseen: str,
+        options: Options,
+    ) -> Floats | None:
         outputs = self._outputs(interval, level)
-        rows = self._open(outputs[0].predictor, new, unseen, parsed, kept)
+        rows = self._open(outputs[0].predictor, new, unseen, options, kept)
         if out is not None:
             write_frames(prediction_frames(outputs, rows, kept), out, rows.source)
             return None

@@ -66,7 +66,7 @@ def coefficient_plot(
 
 def _event_term(model: Model, terms: Sequence[str]) -> list[int]:
     """The columns of the first of these terms that the model has; by default, of its i()."""
-    names, all_terms = model._names, model.gram.formula.structural.terms
+    names, all_terms = model._names, model._outline.formula.structural.terms
     if not terms:
         found = [t for t in all_terms if any(isinstance(atom, ByLevel) for atom in t)]
         if len(found) != 1:
@@ -113,6 +113,6 @@ def _event_series(
 
 def event_plot(labelled: Mapping[str, Model], terms: Sequence[str], level: float) -> Figure:
     found = [_event_series(label, model, terms, level) for label, model in labelled.items()]
-    responses = {model.gram.formula.responses[0].label for model in labelled.values()}
+    responses = {model._outline.formula.responses[0].label for model in labelled.values()}
     response = responses.pop() if len(responses) == 1 else "the response"
     return interval_plots.events([series for series, _ in found], found[0][1], response, level)

@@ -11,15 +11,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gramian.errors import GramianError, warn
+from gramian.estimators.elastic_net import NetPenalty
 from gramian.estimators.folds import Folds, Scores, folds_of
-from gramian.estimators.lasso.elastic_net import NetPenalty
-from gramian.estimators.lasso.lasso import Lasso, LassoSettings
+from gramian.estimators.lasso.lasso import Lasso, LassoSettings, WideLasso, grid_for
 from gramian.estimators.least_squares.fit import fit
 from gramian.estimators.least_squares.result import Fit
+from gramian.estimators.matrix.progress import DeclinedError
+from gramian.estimators.matrix.splits import net_errors, ridge_errors
 from gramian.estimators.penalties import penalties_of
-from gramian.estimators.ridge.ridge import Ridge, RidgeSettings, ridge_path
+from gramian.estimators.ridge.on_rows import penalties_to_try
+from gramian.estimators.ridge.ridge import Ridge, RidgeSettings, WideRidge, ridge_path
+from gramian.estimators.wide.problem import Folding, Problem, by_shape
 from gramian.execution.open_data import executor_of
+from gramian.execution.rows import Rows
 from gramian.formula.algebra import Formula
+from gramian.gram.counts import RowAccount
 from gramian.gram.gram import Gram
 from gramian.gram.projection.held_out import penalised
 from gramian.gram.solutions.centred import Centred, centred_of
@@ -81,9 +87,70 @@ class CrossValidation(Scores):
         self.fit.save(path, sums=sums)
 
     def to_dict(self) -> Document:
-        gram = self.gram
-        counts = {"nobs": gram.nobs, "dropped": gram.dropped}
+        counts = {"nobs": self._account.nobs, "dropped": self._account.dropped}
         return {"estimator": self.estimator, **counts, **super().to_dict()}
+
+    @property
+    def _account(self) -> RowAccount:
+        return self.gram
+
+
+@portable
+@dataclass(frozen=True, eq=False, repr=False)
+class WideCrossValidation(CrossValidation):
+    """Made from the rows, so it has no `grams`."""
+
+    _best: Lasso | Ridge
+
+    @classmethod
+    def of(
+        cls,
+        folding: Folding,
+        estimator: str,
+        net: NetPenalty,
+        grid: Floats | None,
+        problem: Problem,
+    ) -> CrossValidation:
+        (labels, weights, pairs), is_lasso = problem.splits(folding), estimator == "lasso"
+        if grid is None:
+            grid = (
+                grid_for(problem, net, None, False)
+                if is_lasso
+                else penalties_to_try(problem, net.standardize)
+            )
+        if problem.summarize and not grid.all():
+            raise DeclinedError
+        order, errors = np.argsort(-grid, kind="stable"), np.empty((len(grid), len(pairs)))
+        if is_lasso:
+            errors[order] = net_errors(problem.route, pairs, net, grid[order])
+        else:
+            errors[order] = ridge_errors(problem.route, pairs, net.standardize, grid[order])
+        table = (
+            (problem.outline.formula.text,) * len(grid),
+            grid,
+            labels,
+            weights,
+            np.sqrt(errors),
+        )
+        penalty = Scores(*table).penalty
+        if is_lasso:
+            return cls(
+                *table, (), estimator, net, WideLasso.solving(LassoSettings(penalty, *net), problem)
+            )
+        best = WideRidge.solving(RidgeSettings(penalty, None, net.standardize), problem)
+        return cls(*table, (), estimator, net, best)
+
+    @property
+    def gram(self) -> Gram:
+        return self._best.gram
+
+    @cached_property
+    def fit(self) -> Lasso | Ridge:
+        return self._best
+
+    @property
+    def _account(self) -> RowAccount:
+        return self._best
 
 
 def _sub_model(text: str, full: Formula) -> Formula:
@@ -190,7 +257,31 @@ def cross_validate(
     if estimator == "least_squares" and (given is not None or standardize):
         raise GramianError("Least squares has no penalties; choose the estimator lasso or ridge.")
     texts = None if models is None else _texts(models)
-    parts, threads = folds_of(data, source, folds, seed, parsed), executor_of(parsed)
+    folding, kind = Folding(folds, seed), estimator
+
+    def from_gram(rows: Rows | None) -> CrossValidation:
+        parts = folds_of(data, source, folds, seed, parsed, rows)
+        return _on_grams(parts, texts, kind, net, given, executor_of(parsed))
+
+    if texts is not None or estimator == "least_squares":
+        return from_gram(None)
+    on_rows = partial(WideCrossValidation.of, folding, estimator, net, given)
+    return by_shape(data, source, parsed, on_rows, from_gram, folding, _is_past_grams)
+
+
+def _is_past_grams(rows: int, columns: int) -> bool:
+    """The folds' Grams are part of the result, unless they would cost far more than the rows."""
+    return columns > rows or columns >= 2000
+
+
+def _on_grams(
+    parts: Folds,
+    texts: list[str] | None,
+    estimator: str,
+    net: NetPenalty,
+    given: Floats | None,
+    threads: Threads,
+) -> CrossValidation:
     full = parts.total.formula
     names, tried, scores = [], [], []
     for formula in [full] if texts is None else [_sub_model(text, full) for text in texts]:

@@ -16,6 +16,7 @@ from gramian.estimators.inputs import (
     require_responses,
     rows_of,
 )
+from gramian.execution.rows import Rows
 from gramian.gram.gram import Gram
 from gramian.gram.projection.held_out import Fitter, held_out_rmse, pooled
 from gramian.gram.summation.by_fold import (
@@ -62,7 +63,7 @@ def are_grams(data: Data) -> bool:
     return isinstance(data, list | tuple) and len(data) > 0 and isinstance(data[0], Gram)
 
 
-def _assignment(folds: Data, seed: Data) -> Assignment:
+def assignment_of(folds: Data, seed: Data) -> Assignment:
     folds = DEFAULT_FOLDS if folds is None else folds
     if not hasattr(folds, "__len__"):
         if (count := whole("folds", folds, 2)) > MAX_FOLDS:
@@ -92,9 +93,13 @@ def _given(grams: Any, source: Data, options: Options) -> Folds:
     return Folds(labels, tuple(grams), gram_of(sum(grams), source, options))
 
 
-def _read(data: Data, source: Data, assignment: Assignment, options: Options) -> Folds:
-    reserved = (assignment,) if isinstance(assignment, str) else ()
-    rows = rows_of(data, source, options, reserved, "folds")
+def rows_for_folds(data: Data, source: Data, folds: Data, options: Options) -> Rows:
+    refuse_parts(data, "Cross-validation (cross_validate, or lasso without a penalty)")
+    require_aligned(source if isinstance(data, str) else data, {"folds": folds})
+    return rows_of(data, source, options, (folds,) if isinstance(folds, str) else (), "folds")
+
+
+def _read(data: Data, rows: Rows, assignment: Assignment, options: Options) -> Folds:
     require_responses(rows.encoder.formula)
     grams = summarize_folds(rows, assignment, bool(options.exact))
     total = sum(list(grams.values())[1:], next(iter(grams.values())))
@@ -108,7 +113,9 @@ def _read(data: Data, source: Data, assignment: Assignment, options: Options) ->
     return Folds(tuple(grams), tuple(grams.values()), total)
 
 
-def folds_of(data: Data, source: Data, folds: Data, seed: Data, options: Options) -> Folds:
+def folds_of(
+    data: Data, source: Data, folds: Data, seed: Data, options: Options, rows: Rows | None = None
+) -> Folds:
     """A Gram for each fold, from one pass over the rows or from a list of Grams."""
     refuse_parts(data, "Cross-validation (cross_validate, or lasso without a penalty)")
     if isinstance(data, Gram):
@@ -117,8 +124,10 @@ def folds_of(data: Data, source: Data, folds: Data, seed: Data, options: Options
             "each fold; or give lasso its penalty."
         )
     if not are_grams(data):
-        require_aligned(source if isinstance(data, str) else data, {"folds": folds})
-        found = _read(data, source, _assignment(folds, seed), options)
+        assignment = assignment_of(folds, seed)
+        found = _read(
+            data, rows or rows_for_folds(data, source, folds, options), assignment, options
+        )
     elif folds is None and seed is None:
         found = _given(data, source, options)
     else:

@@ -244,10 +244,15 @@ def summarized(rows: Rows, data: Data, options: Options) -> Gram:
     return gram if isinstance(data, str) else gram.with_ones_as_intercept()
 
 
-def gram_of(data: Data, source: Data, options: Options, several: bool = False) -> Gram:
-    """The Gram of data given in any of the three ways; with `several` responses, if allowed."""
+def gram_of(
+    data: Data, source: Data, options: Options, several: bool = False, rows: Rows | None = None
+) -> Gram:
+    """The Gram of data given in any of the three ways; with `several` responses, if allowed.
+
+    `rows` are the data's own, if they are open already.
+    """
     if not isinstance(data, Gram):
-        gram = summarized(rows_of(data, source, options), data, options)
+        gram = summarized(rows or rows_of(data, source, options), data, options)
     elif source is not None:
         raise GramianError("A Gram already holds its rows; give no source with it.")
     elif given := [name for name in options.given if name not in _GRAM_OPTIONS]:

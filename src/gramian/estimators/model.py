@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, Unpack, cast, get_args
@@ -110,11 +110,11 @@ class Model(Result, Printable):
 
     @cached_property
     def _names(self) -> Names:
-        return Names(self.gram.formula.structural, self.names)
+        return Names(self._outline.formula.structural, self.names)
 
     @property
     def _heading(self) -> tuple[str, ...]:
-        return heading(self.gram, None)
+        return heading(self._outline, None)
 
     def _coefficient(self, number: int) -> Combination:
         value, name = float(self.coef[number]), self.names[number]
@@ -233,13 +233,21 @@ class Model(Result, Printable):
             {"term": pl.Series(self.names, dtype=pl.String), **self._columns(level)}
         )
 
-    def _summary(self, facts: Sequence[str], **columns: Iterable[str]) -> Summary:
+    @property
+    def _listed(self) -> Sequence[int]:
+        """The coefficients that the table shows."""
+        return range(len(self.names))
+
+    def _summary(self, facts: Sequence[str], **columns: Floats | Sequence[str]) -> Summary:
         """The estimates, with further columns beside them."""
-        rows = list(zip(self.names, map(number, self.coef), *columns.values(), strict=True))
+        shown, values = self._listed, (self.coef, *columns.values())
+        cells = [
+            [v if isinstance(v := own[j], str) else number(v) for j in shown] for own in values
+        ]
+        rows = list(zip((self.names[j] for j in shown), *cells, strict=True))
         title, header = f"{self.title}: {self.formula}", ("term", "estimate", *columns)
-        return Summary(
-            title, rows_account(self.gram), header, rows, facts, self.notes, self._names.folds
-        )
+        folds = self._names.folds if len(shown) == len(self.names) else ()
+        return Summary(title, rows_account(self._outline), header, rows, facts, self.notes, folds)
 
     def to_dict(self) -> Document:
         values = {}
@@ -248,7 +256,7 @@ class Model(Result, Printable):
                 values[name] = plain(getattr(self, name))
             except WithheldError:
                 values[name] = None
-        if self.gram.formula.effects:
+        if self._outline.formula.effects:
             values |= {"absorbed": self.absorbed, "singletons": self.singletons}
         return values
 
@@ -266,7 +274,7 @@ class Model(Result, Printable):
         >>> gr.fit("y ~ x | g", rows).effects()["estimate"].round(2).to_list()
         [0.3, 0.95]
         """
-        if not self.gram.formula.effects:
+        if not self._outline.formula.effects:
             raise GramianError("This model absorbs no effects. They follow a |: y ~ x | firm.")
         return self._predictor.require_effects().frame(self.gram.formula.effects)
 
@@ -307,7 +315,7 @@ class Model(Result, Printable):
 
     def _options_for_new(self, keywords: Mapping[str, object]) -> Options:
         """Other rows are weighted by the fit's column of weights."""
-        weights, kind = self.gram.recipe.weights, self.gram.recipe.weight_kind
+        weights, kind = self._outline.recipe.weights, self._outline.recipe.weight_kind
         column = None if isinstance(weights, StandIn) else weights
         return options_of({"weights": column, "weight_kind": kind, **keywords})
 

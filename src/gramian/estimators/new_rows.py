@@ -139,7 +139,7 @@ def new_rows(
     return with_computed(Rows(encoder, opened, executor_of(options, new), is_in_memory(new)), keep)
 
 
-def _unpaired(source: Data, y: Data) -> tuple[Data, Data]:
+def unpaired(source: Data, y: Data) -> tuple[Data, Data]:
     is_pair = isinstance(source, tuple) and len(source) == 2 and not is_table(source[1])
     return cast("tuple[Data, Data]", source) if y is None and is_pair else (source, y)
 
@@ -152,7 +152,7 @@ def own_rows(
         raise GramianError(
             "This needs the rows, which a fit or a Gram does not hold. Give its source."
         )
-    source, y = _unpaired(source, y)
+    source, y = unpaired(source, y)
     if y is None and not is_table(source):
         raise GramianError("Give the response too: pass X and y, or the pair (X, y).")
     recipe = gram.recipe
@@ -191,7 +191,7 @@ def rows_like_own(
     """Any source, taken as the fit took its rows as far as it has the columns for that."""
     if source is None or isinstance(source, Gram):
         raise GramianError("This needs rows, which a fit or a Gram does not hold. Give a source.")
-    (source, y), recipe, formula = _unpaired(source, y), gram.recipe, gram.formula
+    (source, y), recipe, formula = unpaired(source, y), gram.recipe, gram.formula
     names = _columns_in(source, _reading_as(recipe, options)) if is_table(source) else set()
 
     def has(columns: Iterable[str]) -> bool:

@@ -16,6 +16,7 @@ from gramian.linalg.matrices import Floats
 from gramian.options import whole
 from gramian.present.printable import Printable
 from gramian.present.summary import Summary, number
+from gramian.threads import memory_limit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,6 +49,14 @@ def given_or_counted(penalties: object, count: object) -> tuple[Floats | None, i
     if whole("count", count) > _MOST_PENALTIES:
         raise GramianError(f"count can be at most {_MOST_PENALTIES:,}, not {count:,}.")
     return None, whole("count", count)
+
+
+def require_room_for_path(penalties: int, columns: int) -> None:
+    if 32 * penalties * columns > memory_limit():
+        raise GramianError(
+            f"A path of {penalties:,} penalties and {columns:,} columns would need "
+            f"{32e-9 * penalties * columns:,.0f} GB of memory. Ask for fewer penalties."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,6 +14,7 @@ from gramian.estimators.least_squares.fit import fit
 from gramian.estimators.least_squares.responses import Fits
 from gramian.estimators.least_squares.result import Fit
 from gramian.estimators.model import Model
+from gramian.estimators.wide.model import Shape
 from gramian.gram.gram import Gram
 from gramian.gram.loading import gram_from
 from gramian.gram.model_file import damaged, read_document
@@ -32,8 +33,9 @@ _RESULTS = {
 }
 
 
-def _model(kind: type[Model], gram: Gram, settings: Settings, saved: Document) -> Model:
-    state, known = dict[str, Any](), {}
+def _saved_values(kind: type[Model], saved: Document) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields, and the cached properties."""
+    state, known = {}, {}
     for name, hint in fields_of(kind).items():
         if name not in ("gram", "settings") and name.lstrip("_") in saved:
             state[name] = decoded(hint, saved[name.lstrip("_")])
@@ -43,7 +45,30 @@ def _model(kind: type[Model], gram: Gram, settings: Settings, saved: Document) -
     lengths = {value.shape for value in known.values() if isinstance(value, np.ndarray)}
     lengths |= {(len(known["names"]),)} if "names" in known else set()
     require(len(lengths) < 2, "its table is ragged")
+    return state, known
+
+
+def _model(kind: type[Model], gram: Gram, settings: Settings, saved: Document) -> Model:
+    state, known = _saved_values(kind, saved)
     return kind(gram, settings, **state)._with(**known)
+
+
+def _wide_model(document: Document) -> Model:
+    require(document["estimator"] in ("ridge", "lasso", "bayes", "descent"), "a wrong estimator")
+    kind, (saved,) = find(f"Wide{_RESULTS[document['estimator']]}"), document["results"]
+    shape, (state, known) = decoded(Shape, document["shape"]), _saved_values(kind, saved)
+    require(known.keys() >= set(kind._stored) - set(kind._unsaved), "it lacks some results")
+    first, count = (
+        shape.outline.formula.intercept,
+        len(shape.terms.names) if shape.terms else shape.slopes,
+    )
+    require(len(known["coef"]) - first == count == shape.slopes, "its table is ragged")
+    require(all(0 <= slope < count for slope in shape.largest), "its table is ragged")
+    gram_from(document["shape"]["outline"])  # which checks it
+    if document["gram"] is not None:
+        known["gram"] = gram_from(document["gram"])
+    settings = decoded(fields_of(kind)["settings"], document["settings"])
+    return cast(Model, kind.made(shape, settings, **state, **known))
 
 
 def from_document(document: Document) -> Gram | Result:
@@ -52,6 +77,8 @@ def from_document(document: Document) -> Gram | Result:
         from gramian.estimators.version_1 import migrated
 
         return migrated(document)
+    if "shape" in document:
+        return _wide_model(document)
     estimator, gram = document["estimator"], gram_from(document["gram"])
     if estimator == "gram":
         return gram

@@ -28,7 +28,7 @@ _STARS = (0.1, 0.05, 0.01)
 
 
 def _estimator(model: Model) -> str:
-    return "Two-stage least squares" if model.gram.formula.instruments else model.title
+    return "Two-stage least squares" if model._outline.formula.instruments else model.title
 
 
 @portable
@@ -69,9 +69,12 @@ class SideBySide(Printable):
 
     def _footer(self) -> Iterator[tuple[str, ...]]:
         models = list(self.models.values())
-        yield "Response", *(self._label(m.gram.formula.responses[0].label) for m in models)
-        if len(set(map(_estimator, models))) > 1 or models[0].gram.formula.instruments:
-            yield "Estimator", *("2SLS" if m.gram.formula.instruments else m.title for m in models)
+        yield "Response", *(self._label(m._outline.formula.responses[0].label) for m in models)
+        if len(set(map(_estimator, models))) > 1 or models[0]._outline.formula.instruments:
+            yield (
+                "Estimator",
+                *("2SLS" if m._outline.formula.instruments else m.title for m in models),
+            )
         for effect in dict.fromkeys(name for model in models for name in model.absorbed):
             marks = ("Yes" if effect in model.absorbed else "No" for model in models)
             yield f"{self._label(effect)} effects", *marks
@@ -95,7 +98,9 @@ class SideBySide(Printable):
         ]
         facts = [", ".join(stars)] if stars else []
         facts += models if self.caption is None else []
-        uncentred = [label for label, m in self.models.items() if not m.gram.formula.has_constant]
+        uncentred = [
+            label for label, m in self.models.items() if not m._outline.formula.has_constant
+        ]
         return facts + [f"{label}: R² is uncentred" for label in uncentred]
 
     def summary(self) -> Summary:
@@ -106,7 +111,7 @@ class SideBySide(Printable):
             rows += [(row.label, *values), *([("", *errors)] if any(errors) else [])]
             terms += [row.term if row.may_fold else None] * (len(rows) - len(terms))
         footer = [row for row in self._footer() if any(row[1:])]
-        differ = len({(m.nobs, m.gram.formula.responses[0].text) for m in models}) > 1
+        differ = len({(m.nobs, m._outline.formula.responses[0].text) for m in models}) > 1
         note = "The rows or responses differ, so R² and AIC cannot be compared."
         return Summary(
             "Models side by side" if self.caption is None else self.caption,

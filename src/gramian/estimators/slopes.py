@@ -6,13 +6,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gramian.errors import GramianError, listed, unknown_name
 from gramian.estimators.model import Model
+from gramian.formula.model_matrix import INTERCEPT
 from gramian.gram.projection.predictor import Predictor, predictor_of
 from gramian.gram.solutions.centred import Centred, centred_of
 from gramian.gram.solutions.shrinkage import RidgeSolution
@@ -58,27 +59,37 @@ def in_order_of(names: tuple[str, ...], values: Mapping[str, Item], absent: Item
     return [values.get(name, absent) for name in names]
 
 
-def per_slope(name: str, value: object, centred: Centred) -> Floats:
+class SlopeNames(Protocol):
+    """How many slopes there are, and whether an intercept stands before them."""
+
+    @property
+    def first(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+
+def per_slope(name: str, value: object, slopes: SlopeNames) -> Floats:
     """One number for all slopes, one for each, or a dict by name in which the others are 0.
 
     A vector may start with a 0 for the intercept, as the results' own vectors do.
     """
-    names = centred.gram.names
     if isinstance(value, Mapping):
-        value = in_order_of(names, value, 0.0)
+        value = in_order_of((INTERCEPT,) * slopes.first + slopes.names, value, 0.0)
     array = numbers(name, value)
     if array.ndim == 0:
-        return np.full(centred.size, array)
-    if centred.first and array.shape == (len(names),):
+        return np.full(slopes.size, array)
+    if slopes.first and array.shape == (1 + slopes.size,):
         if array[0]:
             raise GramianError(
                 f"The intercept is never penalised, so its {name} must be 0, not {array[0]:g}."
             )
         return array[1:]
-    if array.shape != (centred.size,):
+    if array.shape != (slopes.size,):
         raise GramianError(
-            f"{name} must be one number, or one for each of the {centred.size} slopes "
-            f"({listed(centred.names)}), but has shape {array.shape}."
+            f"{name} must be one number, or one for each of the {slopes.size} slopes "
+            f"({listed(slopes.names)}), but has shape {array.shape}."
         )
     return array
 

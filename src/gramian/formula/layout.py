@@ -30,9 +30,13 @@ Levels = tuple[tuple[str, ...], ...]
 Indices = NDArray[np.int64]
 
 
+class TooWideError(GramianError):
+    """The model has too many columns for a Gram."""
+
+
 def check_columns(columns: int, limit: int, term: str, hint: str = "") -> None:
     if columns > limit:
-        raise GramianError(
+        raise TooWideError(
             f"With {shorten(term)} the model needs {columns:,} columns or more, past the limit "
             f"of {limit:,} (a Gram of {16e-9 * limit**2:.2g} GB).{hint} "
             "If you have the memory, raise max_columns (--max-columns)."

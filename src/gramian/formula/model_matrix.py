@@ -55,7 +55,7 @@ def _multiplied(factors: list[tuple[int, Polynomial]]) -> Expansion:
     return expansion
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     """One column of an atom."""
 
     name: str
@@ -65,19 +65,19 @@ class _Choice(NamedTuple):
     """A factor's level or contrast, or else the number of the atom's column."""
 
 
-def _choices(layout: Layout, levels: Levels, slot: Term, reduced: bool) -> list[_Choice]:
+def _choices(layout: Layout, levels: Levels, slot: Term, reduced: bool) -> list[Choice]:
     if not layout.is_factor(atom := slot[0]):
-        return [_Choice(n, a, None, d) for a in slot for d, n in enumerate(a.column_names)]
+        return [Choice(n, a, None, d) for a in slot for d, n in enumerate(a.column_names)]
     factor = layout.factor_numbers[atom.input.text]
     if not (coded := as_category(atom).coded(levels[factor], reduced)):
         raise GramianError(
             f"{atom.input.label} has only the level {levels[factor][0]!r} in the rows used, so "
             "there is nothing to compare it with. Take it out of the formula."
         )
-    return [_Choice(name, atom, factor, code) for name, code in coded]
+    return [Choice(name, atom, factor, code) for name, code in coded]
 
 
-def _terms(layout: Layout, levels: Levels) -> Iterator[tuple[str, list[list[_Choice]]]]:
+def choices_by_term(layout: Layout, levels: Levels) -> Iterator[tuple[str, list[list[Choice]]]]:
     """R's rule: a factor loses a level if an earlier term holds the rest of its term.
 
     Without an intercept, the first factor keeps all its levels whatever that rule says.
@@ -99,17 +99,17 @@ def _terms(layout: Layout, levels: Levels) -> Iterator[tuple[str, list[list[_Cho
             holding.setdefault(atom, set()).add(number)
 
 
-def _columns(layout: Layout, levels: Levels) -> Iterator[tuple[str, str, tuple[_Choice, ...]]]:
+def _columns(layout: Layout, levels: Levels) -> Iterator[tuple[str, str, tuple[Choice, ...]]]:
     """Each one's name and term. Within a term, the first atom varies fastest."""
     if layout.formula.has_constant:
         yield INTERCEPT, INTERCEPT, ()
-    for label, choices in _terms(layout, levels):
+    for label, choices in choices_by_term(layout, levels):
         for backwards in product(*choices[::-1]):
             yield ":".join(pick.name for pick in backwards[::-1]), label, backwards[::-1]
 
 
-def terms_by_name(layout: Layout, levels: Levels) -> dict[str, str]:
-    return {name: term for name, term, _ in _columns(layout, levels)}
+def column_names_of(layout: Layout, levels: Levels) -> tuple[str, ...]:
+    return tuple(name for name, _, _ in _columns(layout, levels))
 
 
 def model_columns(
@@ -121,7 +121,7 @@ def model_columns(
     """The predictors' columns."""
     counts, known = list(map(len, levels)), dict[object, tuple[Expansion, int]]()
 
-    def expansion(numeric: list[_Choice], cell: Cell) -> Expansion:
+    def expansion(numeric: list[Choice], cell: Cell) -> Expansion:
         numbers = layout.variable_numbers
         return _multiplied(
             [(numbers[p.atom.input.text], polynomials(p.atom, cell)[p.code]) for p in numeric]

@@ -11,7 +11,7 @@ Returned = TypeVar("Returned")
 _SLOW_FROM = 500
 
 
-def interruptibly(call: Callable[[], Returned], columns: int) -> Returned:
+def interruptibly(call: Callable[[], Returned], columns: float) -> Returned:
     """On many columns, wait for `call` on a thread that an interrupt leaves to finish alone.
 
     It must release the GIL, and write to nothing that outlives it.

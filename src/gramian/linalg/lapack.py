@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,10 +10,12 @@ from threading import Lock
 from typing import Any
 
 _LOCK = Lock()
+_HOLDERS: list[Any] = []
+"""For each caller within `one_thread`, the limit that the first of them set."""
 
 
 @cache
-def _libraries() -> Any:
+def _libraries(with_scipy: bool) -> Any:
     from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
 
     return ThreadpoolController().select(user_api="blas")
@@ -20,6 +23,14 @@ def _libraries() -> Any:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For NumPy's routines. The limit is the whole process's, so callers take turns."""
-    with _LOCK, _libraries().limit(limits=1):
+    """The limit is the whole process's, so it lasts until the last caller leaves."""
+    with _LOCK:
+        first = _HOLDERS[0] if _HOLDERS else None
+        _HOLDERS.append(first or _libraries("scipy.linalg" in sys.modules).limit(limits=1))
+    try:
         yield
+    finally:
+        with _LOCK:
+            limit = _HOLDERS.pop()
+            if not _HOLDERS:
+                limit.restore_original_limits()

@@ -20,7 +20,10 @@ class Sections(ABC):
         """The attributes as `--json` prints them, with None for NaN."""
 
     def _shown(self, fold: bool) -> list[Summary]:
-        return [each.folded() if fold else each for each in self._summaries()]
+        return [each.folded() for each in self._summaries()] if fold else self._whole_summaries()
+
+    def _whole_summaries(self) -> list[Summary]:
+        return self._summaries()
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -39,7 +42,8 @@ class Sections(ABC):
         >>> gr.fit("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 5]}).to_text()[:13]
         'Least squares'
         """
-        return "\n\n\n".join(as_text(each, fold) for each in self._summaries())
+        summaries = self._summaries() if fold else self._whole_summaries()
+        return "\n\n\n".join(as_text(each, fold) for each in summaries)
 
     def to_html(self, fold: bool = True) -> str:
         """A fragment of HTML, as a notebook shows it.

@@ -18,6 +18,7 @@ from gramian.formula.layout import (
     Layout,
     Levels,
     Numbering,
+    check_columns,
     layout_of,
 )
 from gramian.formula.nodes import Node
@@ -75,6 +76,17 @@ class Block(NamedTuple):
         return self.layout, self.layout.numbering(tuple(map(len, self.levels)))
 
 
+class Inputs(NamedTuple):
+    """A chunk's values, by the inputs' text. `layout` is None if no row can be used."""
+
+    layout: Layout | None
+    screening: Screening
+    values: dict[str, Present]
+    factors: list[Labels]
+    weights: NDArray[np.float64]
+    stored_as: Traits
+
+
 class Fitted(NamedTuple):
     """The functions that a model was fitted with, which new rows must be put in terms of."""
 
@@ -103,6 +115,8 @@ class Encoder:
     """A column that stood for the intercept, and so must hold nothing but ones."""
     timeline: Timeline | None = None
     """For lags, if there are any."""
+    widest: int | None = None
+    """Past so many functions, the estimator would rather have the rows than their Gram."""
 
     @property
     def conditions(self) -> tuple[str, ...]:
@@ -188,18 +202,11 @@ class Encoder:
         ):
             return self.encode(chunk, True)
 
-        factors = []
-        for number, node in enumerate(layout.factors):
-            labels = as_labels(values[node.text])
-            if self.known:
-                labels, usable = self._known_levels(
-                    values[node.text], labels, number, usable, chunk
-                )
-            elif len(labels.levels) > _FEW_LEVELS // 4 ** (max(map(len, layout.groups)) - 1):
-                labels = _used_levels(labels, usable)
-            factors.append(labels)
+        factors, usable = self._factors(layout, values, usable, chunk)
         levels = tuple(tuple(labels.levels) for labels in factors)
-        layout.numbering(tuple(map(len, levels)))  # refuses too many levels before any is counted
+        size = layout.numbering(tuple(map(len, levels))).size  # before any level is counted
+        if self.widest is not None:
+            check_columns(size, self.widest, formula.text)
 
         held: list[object] = []
         rows = [self._weights(chunk, usable, careful, held)]
@@ -225,6 +232,37 @@ class Encoder:
             declared,
             traits,
             keys,
+        )
+
+    def _factors(
+        self, layout: Layout, values: dict[str, Present], usable: Mask | None, chunk: Chunk
+    ) -> tuple[list[Labels], Mask | None]:
+        factors = []
+        for number, node in enumerate(layout.factors):
+            labels = as_labels(values[node.text])
+            if self.known:
+                labels, usable = self._known_levels(
+                    values[node.text], labels, number, usable, chunk
+                )
+            elif len(labels.levels) > _FEW_LEVELS // 4 ** (max(map(len, layout.groups)) - 1):
+                labels = _used_levels(labels, usable)
+            factors.append(labels)
+        return factors, usable
+
+    def inputs(self, chunk: Chunk) -> Inputs:
+        """For a model whose functions are never numbered."""
+        screening = self.screened(chunk) if chunk.rows else UNSCREENED
+        if not chunk.rows or not (screening.usable is None or screening.usable.any()):
+            return Inputs(None, screening, {}, [], np.zeros(chunk.rows), ())
+        nodes = self.formula.inputs + (self.formula.responses if self.with_response else ())
+        values = values_of(nodes, chunk, screening.usable)
+        values |= self._known_times(self.known, values) if self.known else {}
+        layout, held = self._layout(values, chunk), list[Any]()
+        factors, usable = self._factors(layout, values, screening.usable, chunk)
+        self._weights(chunk, usable, True, held)
+        weights = np.ones(chunk.rows) if held[0] is None else held[0].astype(float)
+        return Inputs(
+            layout, screening._replace(usable=usable), values, factors, weights, _traits(values)
         )
 
     def _known_times(self, known: Fitted, values: dict[str, Present]) -> dict[str, Present]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from sklearn import get_config, linear_model
@@ -15,18 +15,20 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import process_routing
 
 from gramian.errors import GramianError, listed
-from gramian.estimators.lasso.elastic_net import NetPenalty
-from gramian.estimators.lasso.lasso import LassoSettings
-from gramian.estimators.matrix.routes import ByGram, Route, by_rows
-from gramian.estimators.matrix.splits import Splits
+from gramian.estimators.elastic_net import NetPenalty
+from gramian.estimators.folds import DEFAULT_FOLDS
+from gramian.estimators.lasso.lasso import Lasso, LassoSettings
+from gramian.estimators.matrix.routes import ByGram, ByRows
+from gramian.estimators.matrix.splits import Pairs, Splits
 from gramian.estimators.matrix.training_data import Matrices
 from gramian.estimators.penalties import penalties_of
+from gramian.estimators.ridge.ridge import Ridge
+from gramian.formula.layout import MAX_COLUMNS
 from gramian.gram.projection.leave_one_out import LeftOutErrors
 from gramian.linalg.matrices import Floats
 from gramian.options import Data
-from gramian.sklearn.estimator import ANY, EXACT, Estimator
-from gramian.sklearn.linear import ridge_settings
-from gramian.sklearn.validation import in_sklearn_words
+from gramian.sklearn.estimator import Estimator
+from gramian.sklearn.linear import dual_gaps, ridge_settings
 
 
 class _Given(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -37,16 +39,16 @@ class _Given(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class _Validated(Estimator):
-    def _splits(self, data: Matrices, params: dict[str, object]) -> Splits:
-        splitter, rows = check_cv(self.cv), by_rows(data, self._wide_from)
+    def _folds(self, data: Matrices, params: dict[str, object]) -> int | Pairs:
+        splitter = check_cv(self.cv)
         if isinstance(self.cv, Integral | None) and splitter.n_splits <= len(data.y):
-            return Splits(data, splitter.n_splits, rows)
+            return int(splitter.n_splits)
         routed = process_routing(self, "fit", **params).splitter.split if params else {}
         positions = np.arange(len(data.y))
         pairs = [(positions[a], positions[b]) for a, b in splitter.split(data.X, data.y, **routed)]
         if not pairs:
             raise GramianError("cv gives no splits. Is it a generator that was used up?")
-        return Splits(data, pairs, rows)
+        return pairs
 
     def _data_for(
         self, X: Data, y: Data, sample_weight: Data, params: dict[str, object]
@@ -66,9 +68,7 @@ class _Validated(Estimator):
 class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
     """Ridge at the alpha that leave-one-out cross-validation, or `cv`, prefers."""
 
-    _honoured: ClassVar = dict.fromkeys(
-        ("alphas", "fit_intercept", "scoring", "cv", "store_cv_results", "alpha_per_target"), ANY
-    ) | {"gcv_mode": ("auto", "svd")}
+    _result_kind = Ridge
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: object) -> Self:
         """Read the rows once to fit every alpha, and once to score them.
@@ -93,29 +93,30 @@ class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
             raise GramianError(f"cv!=None and {option}=True are incompatible.")
         if self.cv is None and not alphas.all():
             raise GramianError("Leave-one-out needs alphas that are above 0.")
-        with in_sklearn_words(data):
-            route, scores = self._route_and_scores(data, alphas, params)
+        folds = None if self.cv is None else self._folds(data, params)
+        if folds is None and min(data.X.shape) > MAX_COLUMNS:
+            folds = DEFAULT_FOLDS  # leave-one-out would need a spectrum
+        self._by_shape(data, partial(self._choose, data, alphas, folds))
+        return self
+
+    def _choose(
+        self, data: Matrices, alphas: Floats, folds: int | Pairs | None, rows: ByRows | None
+    ) -> None:
+        if folds is None:
+            route = rows or ByGram(data.gram(), self._threads)
+            keep = self.scoring is not None or self.store_cv_results
+            scores = self._left_out_scores(data, route.leave_one_out(data, alphas, keep))
+        else:
+            splits, each = Splits(data, folds, rows), []
+            for train, test in splits:
+                paths = (train.ridge_path(alphas, target) for target in range(train.targets))
+                predictions = np.stack(list(map(test.predictions, paths)), axis=1)
+                each.append(self._scores(predictions, test.y, test.weights))
+            route, scores = splits.whole, np.mean(each, axis=0)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
         self.alpha_, self.best_score_ = alphas[best], np.fmax.reduce(scores, axis=0)
         chosen = np.atleast_1d(self.alpha_)
-        self._keep(
-            route, route.ridge(chosen)[0], ridge_settings(chosen, route.targets), data.y.ndim == 1
-        )
-        return self
-
-    def _route_and_scores(
-        self, data: Matrices, alphas: Floats, params: dict[str, object]
-    ) -> tuple[Route, Floats]:
-        if self.cv is None:
-            route = by_rows(data, self._wide_from) or ByGram(data.gram(), self._threads)
-            keep = self.scoring is not None or self.store_cv_results
-            return route, self._left_out_scores(data, route.leave_one_out(data, alphas, keep))
-        splits, scores = self._splits(data, params), []
-        for train, test in splits:
-            paths = (train.ridge_path(alphas, target) for target in range(train.targets))
-            predictions = np.stack(list(map(test.predictions, paths)), axis=1)
-            scores.append(self._scores(predictions, test.y, test.weights))
-        return splits.whole, np.mean(scores, axis=0)
+        self._keep(route, route.ridge(chosen)[0], ridge_settings(chosen, route.targets), data)
 
     def _scores(self, predictions: Floats, y: Floats, weights: Floats | None) -> list[float]:
         """`predictions` is shaped (rows, targets, alphas)."""
@@ -145,12 +146,7 @@ class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
 
 
 class _NetCV(_Validated):
-    _honoured: ClassVar = (
-        EXACT
-        | dict.fromkeys(("eps", "alphas", "cv", "n_jobs", "l1_ratio"))
-        | {"precompute": (True, False)}
-    )
-    _several_targets, _wide_from = False, 512
+    _several_targets, _wide_from, _result_kind = False, 256, Lasso
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: object) -> Self:
         """With a number of folds, the rows are read once.
@@ -172,13 +168,18 @@ class _NetCV(_Validated):
         data = self._data_for(X, y, sample_weight, params)
         ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
         nets = [NetPenalty.checked(ratio, False, self.positive) for ratio in ratios]
-        with in_sklearn_words(data):
-            splits = self._splits(data, params)
-            grids = self._grids(nets, splits.whole.largest_penalty)
-            net = self._choose(nets, grids, splits.net_errors(nets, grids))
-        coef = splits.whole.net_path(net, np.array([self.alpha_]), 0)
-        self._keep(splits.whole, coef, [LassoSettings(self.alpha_, *net)], True)
+        self._by_shape(data, partial(self._search, data, nets, self._folds(data, params)))
         return self
+
+    def _search(
+        self, data: Matrices, nets: list[NetPenalty], folds: int | Pairs, rows: ByRows | None
+    ) -> None:
+        splits = Splits(data, folds, rows)
+        grids = self._grids(nets, splits.whole.largest_penalty)
+        net = self._choose(nets, grids, splits.net_errors(nets, grids))
+        coef, progress = splits.whole.net(net, float(self.alpha_), None)
+        self._keep(splits.whole, coef, [LassoSettings(self.alpha_, *net)], data)
+        self.n_iter_, (self.dual_gap_,) = progress[0].iterations, dual_gaps(progress, splits.whole)
 
     def _grids(self, nets: list[NetPenalty], largest: Callable[[NetPenalty], float]) -> Floats:
         """A row of falling alphas for each l1_ratio."""
@@ -191,7 +192,7 @@ class _NetCV(_Validated):
         """`mse` is shaped (l1_ratios, alphas, folds)."""
         best, place = np.unravel_index(mse.mean(axis=2).argmin(), grids.shape)
         self.alphas_ = grids if isinstance(self.alphas, Integral) and len(nets) > 1 else grids[0]
-        self.alpha_, self.mse_path_, self.n_iter_ = grids[best, place], np.squeeze(mse), 1
+        self.alpha_, self.mse_path_ = grids[best, place], np.squeeze(mse)
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = nets[best].l1_ratio
         return nets[int(best)]

@@ -13,7 +13,7 @@ from sklearn.utils.validation import _check_sample_weight, _check_y, validate_da
 from gramian.errors import GramianError
 from gramian.estimators.matrix.training_data import Matrices, is_frame
 from gramian.io.foreign import is_a
-from gramian.io.memory.sparse import as_csr, is_sparse
+from gramian.io.memory.sparse import compressed, is_sparse
 
 
 def _has_numbers(array: Any, *dimensions: int) -> bool:
@@ -44,8 +44,8 @@ def validated(
 ) -> tuple[Any, Any, Any]:
     """As `validate_data`, which would copy frames and search all rows for what the pass finds."""
     refuse_masks(X=X, y=y, sample_weight=weights)
-    X = as_csr(X) if is_sparse(X) and X.ndim == 2 and X.dtype.kind in "fiub" else X
-    plain = is_plain(X, 2) or (is_sparse(X) and X.format == "csr" and _has_numbers(X, 2))
+    X = compressed(X) if is_sparse(X) and X.ndim == 2 and X.dtype.kind in "fiub" else X
+    plain = is_plain(X, 2) or (is_sparse(X) and X.format in ("csr", "csc") and _has_numbers(X, 2))
     named = reset or hasattr(estimator, "feature_names_in_")
     if y is not None and (plain or (named and _is_numeric_frame(X))):
         if plain and reset:
@@ -60,6 +60,7 @@ def validated(
     else:
         checks = {"accept_sparse": "csr", "multi_output": several, "y_numeric": True}
         X, y = validate_data(estimator, X, y, reset=reset, **checks)
+        X = compressed(X) if is_sparse(X) else X
     y = y.toarray() if hasattr(y, "toarray") else y
     if weights is not None and not (
         is_plain(weights, 1) and len(weights) == len(y) and weights.min() > 0

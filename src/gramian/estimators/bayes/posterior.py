@@ -67,13 +67,23 @@ def _log_determinant(penalty: Floats) -> float:
         return float(np.log(penalty).sum())
 
 
-def _log_evidence(mode: RidgeSolution, noise: Noise, sigma: float, root_minimum: float) -> float:
-    """log p(y | X). A free intercept, and σ² under 1/σ², each count with the constant 1."""
-    centred, pivots = mode.centred, mode.factor.pivots[:-1]
-    rows = centred.gram.nobs - centred.free
-    log_weight = math.log(centred.weight) + centred.gram.weight_exponent * math.log(4)
-    twice = centred.gram.log_weights - rows * math.log(2 * math.pi) - centred.first * log_weight
-    twice += _log_determinant(mode.penalty) - _log_determinant(pivots)
+def noise_after(noise: Noise, rows: int, root_minimum: float) -> tuple[float, float]:
+    """σ and the degrees of freedom, given the rows less the free coefficients."""
+    if noise.sigma is not None:
+        return noise.sigma, math.inf
+    degrees = 2 * noise.shape + rows
+    return math.hypot(math.sqrt(2 * noise.scale), root_minimum) / math.sqrt(degrees), degrees
+
+
+def log_evidence(noise: Noise, rows: int, root_minimum: float, log_volume: float) -> float:
+    """log p(y | X). A free intercept, and σ² under 1/σ², each count with the constant 1.
+
+    `log_volume` is of the weights' product and the prior's precision, over the posterior's.
+    """
+    twice, sigma = (
+        log_volume - rows * math.log(2 * math.pi),
+        noise_after(noise, rows, root_minimum)[0],
+    )
     if noise.sigma is not None:
         misfit = root_minimum / sigma
         return (twice - misfit * misfit) / 2 - rows * math.log(sigma)
@@ -83,6 +93,13 @@ def _log_evidence(mode: RidgeSolution, noise: Noise, sigma: float, root_minimum:
     before = noise.shape * math.log(noise.scale) - math.lgamma(noise.shape) if noise.shape else 0.0
     after = shape * (math.log(shape) + 2 * math.log(sigma)) - math.lgamma(shape)
     return twice / 2 + before - after
+
+
+def _log_volume(mode: RidgeSolution) -> float:
+    centred, pivots = mode.centred, mode.factor.pivots[:-1]
+    log_weight = math.log(centred.weight) + centred.gram.weight_exponent * math.log(4)
+    own = centred.gram.log_weights - centred.first * log_weight
+    return own + _log_determinant(mode.penalty) - _log_determinant(pivots)
 
 
 def _working_root(mode: RidgeSolution) -> Floats:
@@ -104,10 +121,7 @@ def conjugate_posterior(mode: RidgeSolution, noise: Noise) -> Conjugate:
     centred: Centred = mode.centred
     gram, root = centred.gram, _working_root(mode)
     root_minimum = float(rescaled(math.sqrt(mode.minimum), centred.exponent))
-    sigma, degrees = noise.sigma, math.inf
-    if sigma is None:
-        degrees = 2 * noise.shape + gram.nobs - centred.free
-        sigma = math.hypot(math.sqrt(2 * noise.scale), root_minimum) / math.sqrt(degrees)
+    sigma, degrees = noise_after(noise, rows := gram.nobs - centred.free, root_minimum)
     predictor = predictor_of(gram, centred.dependency(mode.slopes), True)
     inflation = np.einsum("ij,ij,i", root[0], root[0], centred.working_squares)
     if inflation < EXACT_FROM_INFLATION and not centred.cancels(mode.slopes):
@@ -117,7 +131,7 @@ def conjugate_posterior(mode: RidgeSolution, noise: Noise) -> Conjugate:
         _raw_root(gram, mapped(gram.design.back, root)[0]),
         sigma,
         degrees,
-        _log_evidence(mode, noise, sigma, root_minimum),
+        log_evidence(noise, rows, root_minimum, _log_volume(mode)),
         predictor,
         np.ldexp(on_functions(gram, root), -gram.weight_exponent),
     )

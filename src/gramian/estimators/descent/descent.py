@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Unpack
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,16 +22,22 @@ from gramian.estimators.descent.coordinates import (
 )
 from gramian.estimators.descent.epochs import store_of, visits
 from gramian.estimators.descent.objective import coefficient_rows
+from gramian.estimators.descent.on_rows import RowCost, descend_without_gram
 from gramian.estimators.descent.stochastic import descend_on_rows, steps_per_epoch
 from gramian.estimators.descent.walk import MOST_STEPS, History, Outcome, StepRule
 from gramian.estimators.inputs import gram_of, refuse_parts, require_responses, rows_of, summarized
+from gramian.estimators.matrix.progress import Progress
 from gramian.estimators.model import Model
 from gramian.estimators.slopes import as_json
+from gramian.estimators.wide.model import WideModel
+from gramian.estimators.wide.problem import Problem, by_shape
 from gramian.execution.open_data import executor_of
 from gramian.execution.rows import Rows
+from gramian.formula.model_matrix import INTERCEPT
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import EXACT_FROM_INFLATION, Predictor, predictor_of
 from gramian.gram.solutions.centred import centred_of
+from gramian.gram.solutions.penalty_rows import with_penalty
 from gramian.gram.solutions.quadratic import Quadratic
 from gramian.gram.solutions.solution import solve
 from gramian.io.codec import require
@@ -48,6 +54,7 @@ if TYPE_CHECKING:
 
 
 _BATCH_SIZE = 32
+_WIDE = 1000
 _DECORRELATE_FROM = 1e4
 """Single rows crawl where the mean squared row length is this many times the least curvature."""
 
@@ -59,18 +66,21 @@ def _needs_rows(method: str) -> GramianError:
     )
 
 
+def _start(
+    settings: DescentSettings, names: tuple[str, ...], rng: np.random.Generator
+) -> Floats | None:
+    if settings.start is None:
+        return None if settings.rate is None else rng.standard_normal(len(names))
+    starts, _ = coefficient_rows("start", settings.start, names)
+    if len(starts) != 1:
+        raise GramianError(f"start must be one point, but holds {len(starts)}.")
+    return np.asarray(starts[0])
+
+
 def _coordinates(
     cost: Quadratic, settings: DescentSettings, rng: np.random.Generator
 ) -> Coordinates:
-    start = None
-    if settings.start is not None:
-        starts, _ = coefficient_rows("start", settings.start, cost.gram.names)
-        if len(starts) != 1:
-            raise GramianError(f"start must be one point, but holds {len(starts)}.")
-        start = starts[0]
-    elif settings.rate is not None:
-        start = rng.standard_normal(len(cost.gram.names))
-    standardize = settings.rate is None if settings.standardize is None else settings.standardize
+    start, standardize = _start(settings, cost.gram.names, rng), settings.is_standardized
     centred = centred_of(cost.gram)
     coordinates = coordinates_of(STANDARDISED if standardize else RAW, cost, centred, start)
     free_to_choose = (
@@ -113,6 +123,18 @@ class DivergenceError(GramianError):
         return _plot(self.history, self.names)
 
 
+def _require_stable(outcome: Outcome, coordinates: str, names: tuple[str, ...]) -> None:
+    if outcome.stable_below is not None:
+        raise DivergenceError(
+            f"The descent diverges at the rate {number(outcome.rate)}. On these {coordinates} "
+            f"columns it is stable for 0 < rate < {number(outcome.stable_below)}. Lower the rate, "
+            "or leave it out to have one chosen.",
+            names,
+            outcome.history,
+            outcome.stable_below,
+        )
+
+
 @portable
 @dataclass(frozen=True)
 class DescentSettings(Settings):
@@ -147,6 +169,10 @@ class DescentSettings(Settings):
         if self.batch_size is not None and self.method != "minibatch":
             raise GramianError(f'batch_size is for method="minibatch", not for "{self.method}".')
 
+    @property
+    def is_standardized(self) -> bool:
+        return self.rate is None if self.standardize is None else self.standardize
+
     def step_rule(self, rows: int) -> StepRule:
         sizes = {"batch": rows, "minibatch": self.batch_size or _BATCH_SIZE, "stochastic": 1}
         size, steps = min(sizes[self.method], rows), self.steps
@@ -173,16 +199,7 @@ class DescentSettings(Settings):
                 closing(visits(store, shuffler, Threads(threads.count))) as epochs_of_rows,
             ):
                 outcome = descend_on_rows(coordinates, rule, epochs_of_rows)
-        if outcome.stable_below is not None:
-            raise DivergenceError(
-                f"The descent diverges at the rate {number(outcome.rate)}. On these "
-                f"{coordinates.kind} columns it is stable for 0 < rate < "
-                f"{number(outcome.stable_below)}. Lower the rate, or leave it out to have one "
-                "chosen.",
-                gram.names,
-                outcome.history,
-                outcome.stable_below,
-            )
+        _require_stable(outcome, coordinates.kind, gram.names)
         descent = Descent(gram, self, threads, coordinates=coordinates.kind, _outcome=outcome)
         return descent._with(_solution=cost)._warned()
 
@@ -275,7 +292,7 @@ class Descent(Model):
     @property
     def epochs(self) -> float:
         """How many times the steps went over the rows."""
-        rows = self.gram.counts.rows
+        rows = self._outline.counts.rows
         return self.steps / steps_per_epoch(rows, self.settings.step_rule(rows).batch_size)
 
     @property
@@ -294,13 +311,16 @@ class Descent(Model):
         """A Matplotlib figure of the cost by step, and of the coefficients' path."""
         return _plot(self.history, self.names)
 
+    def _ambiguity(self) -> str:
+        aliased = [self.names[j] for j in self._solution.solution.aliased]
+        return f"Collinear columns: earlier ones explain {listed(aliased)}" if aliased else ""
+
     @cached_property
     def _cautions(self) -> list[str]:
         cautions = []
-        if aliased := [self.names[j] for j in self._solution.solution.aliased]:
+        if cause := self._ambiguity():
             cautions.append(
-                f"Collinear columns: earlier ones explain {listed(aliased)}, so the minimum is not "
-                "unique, and the coefficients depend on the start."
+                f"{cause}, so the minimum is not unique, and the coefficients depend on the start."
             )
         if not self.converged:
             advice = "Leave out the rate, or take" if self.settings.rate else "Take"
@@ -324,6 +344,49 @@ class Descent(Model):
             f"Cost {number(self.cost)}, which is {number(self.gap, 3)} above the minimum",
         ]
         return self._summary(facts)
+
+
+class WideDescent(WideModel, Descent):
+    @classmethod
+    def solving(cls, settings: DescentSettings, problem: Problem) -> Descent:
+        rng, names = (
+            np.random.default_rng(settings.seed),
+            (INTERCEPT,) * problem.first + problem.names,
+        )
+        cost, start = RowCost(problem.route, settings.is_standardized), _start(settings, names, rng)
+        plan, is_batch = settings.step_rule(problem.outline.counts.rows), settings.method == "batch"
+        start = np.zeros(len(names)) if start is None else start
+        outcome, gap = descend_without_gram(cost, plan, start, rng, settings.shuffle, is_batch)
+        _require_stable(outcome, kind := STANDARDISED if cost.standardize else RAW, names)
+        coef, known = (
+            frozen(outcome.history.coef[-1].copy()),
+            {"coordinates": kind, "_outcome": outcome, "gap": gap},
+        )
+        return cls.of(problem, settings, coef[problem.first :], Progress(), **known)._with(
+            coef=coef
+        )
+
+    @property
+    def converged(self) -> bool:
+        return self._outcome.converged
+
+    def _ambiguity(self) -> str:
+        return "There are more columns than rows" * (len(self.coef) > self._outline.counts.rows)
+
+    @cached_property
+    def _cautions(self) -> list[str]:
+        return cast("list[str]", vars(Descent)["_cautions"].func(self))
+
+
+def descend_with_penalty(
+    settings: DescentSettings, gram: Gram, penalty: float, threads: Threads
+) -> Descent:
+    """The ridge penalty is per unit of weight."""
+    return settings.solve(with_penalty(gram, penalty * gram.counts.weight), threads)
+
+
+def _suits_rows(rows: int, columns: int) -> bool:
+    return columns > max(rows, _WIDE)
 
 
 @documented
@@ -386,17 +449,24 @@ def descend(
         method, rate, steps, epochs, batch_size, start, seed, momentum, standardize, tol, shuffle
     )
     parsed = options_of(options)
-    if method == "batch":
-        return settings.solve(gram_of(data, source, parsed), executor_of(parsed))
-    if isinstance(data, Gram):
-        raise _needs_rows(method)
-    rows = rows_of(data, source, parsed)
-    require_responses(rows.encoder.formula)
-    if not rows.source.repeatable:
-        raise GramianError(
-            f"{method.capitalize()} descent reads the rows again, and these can be read only "
-            'once. Give a file, a table or a list of tables, or use method="batch".'
-        )
-    table = source if isinstance(data, str) else data
-    in_place = type(rows.source) is ArraySource or as_table(table) is not None
-    return settings.solve(summarized(rows, data, parsed), executor_of(parsed), rows, in_place)
+
+    def from_gram(rows: Rows | None) -> Descent:
+        if method == "batch":
+            return settings.solve(gram_of(data, source, parsed, rows=rows), executor_of(parsed))
+        if isinstance(data, Gram):
+            raise _needs_rows(method)
+        rows = rows or rows_of(data, source, parsed)
+        require_responses(rows.encoder.formula)
+        if not rows.source.repeatable:
+            raise GramianError(
+                f"{method.capitalize()} descent reads the rows again, and these can be read only "
+                'once. Give a file, a table or a list of tables, or use method="batch".'
+            )
+        table = source if isinstance(data, str) else data
+        in_place = type(rows.source) is ArraySource or as_table(table) is not None
+        return settings.solve(summarized(rows, data, parsed), executor_of(parsed), rows, in_place)
+
+    suits = _suits_rows if method == "batch" or not momentum else lambda *_: False
+    return by_shape(
+        data, source, parsed, partial(WideDescent.solving, settings), from_gram, suits=suits
+    )

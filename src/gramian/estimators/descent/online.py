@@ -1,37 +1,96 @@
-"""One epoch of stochastic descent on a batch of rows, from where earlier batches left off."""
+"""Epochs of stochastic descent on a matrix in memory, each from where the last left off."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gramian.errors import GramianError
-from gramian.kernels.solvers.steps import shrinking_steps
+from gramian.estimators.matrix.columns import Lines
+from gramian.formula.layout import Indices
+from gramian.kernels.solvers.row_descent import (
+    AVERAGED,
+    INTERCEPT,
+    INTERCEPT_TOTAL,
+    LOSS,
+    OWED,
+    PAID,
+    SLOPES,
+    TIME,
+    TOTALS,
+    visit_rows,
+)
 from gramian.linalg.matrices import Floats
 
-if TYPE_CHECKING:
-    from scipy.sparse import sparray
-
-_VALUES = 2**20
+_VALUES = 2**25
+"""Between so many, Ctrl-C is heard."""
 
 
-def stepped(
-    X: Floats | sparray,
-    y: Floats,
-    weights: Floats,
-    order: NDArray[np.intp],
-    rule: tuple[float, float, bool],
-    start: Floats,
-) -> Floats:
-    """`rule` is the rate, the ridge penalty, and whether `start[0]`, the intercept, may move."""
-    coef = start.astype(np.float64)
-    for rows in np.array_split(order, len(order) * X.shape[1] // _VALUES + 1):
-        part = X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
-        shrinking_steps(
-            *(np.ascontiguousarray(a, float) for a in (part, y[rows], weights[rows])), rule, coef
+class Rule(NamedTuple):
+    """In the order that `kernels.solvers.row_descent` describes."""
+
+    rate: float
+    power: float = 0.0
+    delay: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+    intercept_share: float = 1.0
+    average_from: float = 0.0
+    capped: bool = False
+
+
+def lines_of(X: Any) -> Lines:
+    if not isinstance(X, np.ndarray):
+        return Lines.of(X.tocsr().astype(np.float64, copy=False))
+    values, (rows, width) = np.require(X, np.float64, ["C", "A", "W"]).ravel(), X.shape
+    return Lines(np.arange(rows + 1) * width, np.arange(width, dtype=np.uint32), values, width)
+
+
+class Walker:
+    """Its two arrays are all that must be kept between calls."""
+
+    def __init__(self, vectors: Floats, state: Floats) -> None:
+        self.vectors, self.state = vectors, state
+
+    @classmethod
+    def at(cls, intercept: float, slopes: Floats) -> Walker:
+        walker = cls(np.zeros((3, len(slopes))), np.zeros(6))
+        walker.vectors[SLOPES], walker.state[INTERCEPT], walker.state[TIME] = slopes, intercept, 1
+        return walker
+
+    @property
+    def time(self) -> float:
+        """The number of the next step."""
+        return float(self.state[TIME])
+
+    @property
+    def point(self) -> Floats:
+        """The intercept, and then the slopes."""
+        return np.append(self.state[INTERCEPT], self.vectors[SLOPES])
+
+    @property
+    def average(self) -> Floats:
+        """The point, until the averaging starts."""
+        if not (count := self.state[AVERAGED]):
+            return self.point
+        return np.asarray(np.append(self.state[INTERCEPT_TOTAL], self.vectors[TOTALS]) / count)
+
+    def forgive(self) -> None:
+        """Forget what the slopes owe to an absolute penalty."""
+        self.vectors[PAID] = self.state[OWED] = 0.0
+
+    def visit(
+        self, lines: Lines, y: Floats, weights: Floats, order: Indices, rule: Rule, batch: int = 1
+    ) -> float:
+        """Returns the mean of half the squared errors, each before its own step."""
+        y, weights = (np.require(each, np.float64, ["C", "A", "W"]) for each in (y, weights))
+        step, self.state[LOSS] = (
+            batch * max(_VALUES * len(y) // (batch * max(len(lines.values), 1)), 1),
+            0.0,
         )
-    if not np.abs(coef).max() < 1e100:
-        raise GramianError(f"The descent diverges at the rate {rule[0]:g}. Lower it, or scale X.")
-    return coef
+        for first in range(0, len(order), step):
+            own = order[first : first + step].astype(np.int64)
+            visit_rows(
+                *lines[:3], y, weights, own, batch, np.array(rule, float), self.vectors, self.state
+            )
+        return float(self.state[LOSS]) / max(len(order), 1)

@@ -13,8 +13,8 @@ import numpy as np
 
 from gramian.errors import GramianError, listed
 from gramian.estimators.base import Settings, immutable
+from gramian.estimators.elastic_net import minimize, undetermined
 from gramian.estimators.inputs import gram_of, refuse_parts
-from gramian.estimators.lasso.elastic_net import minimize, undetermined
 from gramian.estimators.slopes import PerSlope, SlopeModel, Slopes, by_name, in_order_of
 from gramian.execution.open_data import executor_of
 from gramian.gram.gram import Gram

@@ -5,20 +5,31 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Unpack
+from functools import cached_property, partial
+from typing import ClassVar, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gramian.errors import listed
 from gramian.estimators.base import Settings, immutable
+from gramian.estimators.elastic_net import NetPenalty, undetermined
 from gramian.estimators.folds import Scores, are_grams, folds_of
 from gramian.estimators.inputs import gram_of, refuse_parts
-from gramian.estimators.lasso.elastic_net import NetPenalty, undetermined
-from gramian.estimators.penalties import PenaltyPath, given_or_counted, not_negative
+from gramian.estimators.matrix.net_solver import Minimum
+from gramian.estimators.matrix.progress import DeclinedError
+from gramian.estimators.matrix.splits import net_errors
+from gramian.estimators.penalties import (
+    PenaltyPath,
+    given_or_counted,
+    not_negative,
+    require_room_for_path,
+)
 from gramian.estimators.slopes import PerSlope, SlopeModel, Slopes, as_json, by_name, per_slope
+from gramian.estimators.wide.model import WideModel
+from gramian.estimators.wide.problem import Folding, Problem, by_shape
 from gramian.execution.open_data import executor_of
+from gramian.execution.rows import Rows
 from gramian.formula.layout import Indices
 from gramian.gram.gram import Gram
 from gramian.gram.solutions.centred import centred_of
@@ -28,6 +39,8 @@ from gramian.options import Data, Keywords, documented, options_of
 from gramian.pickles import portable
 from gramian.present.summary import Summary, number
 from gramian.threads import Threads
+
+_PATIENCE = 6
 
 
 @portable
@@ -112,7 +125,7 @@ class Lasso(SlopeModel):
         return {**super().to_dict(), **self.settings.net._asdict(), "cv": cv}
 
     def summary(self) -> Summary:
-        net, first = self.settings.net, int(self.gram.formula.intercept)
+        net, first = self.settings.net, int(self._outline.formula.intercept)
         if isinstance(self.penalty, float):
             facts = [f"Penalty {self.penalty!r} {net}"]
         else:
@@ -125,6 +138,50 @@ class Lasso(SlopeModel):
         facts.append(f"{len(self.selected):,} of {len(self.names) - first:,} slopes are not zero")
         facts.append(f"SSE {number(self.sse)}, R² {number(self.r2)}")
         return self._summary(facts)._replace(title=f"{net.kind}: {self.formula}")
+
+
+class WideLasso(WideModel, Lasso):
+    _unsaved: ClassVar = (*WideModel._unsaved, "selected")
+
+    @classmethod
+    def at(
+        cls, problem: Problem, settings: LassoSettings, found: Minimum, cv: Scores | None = None
+    ) -> Lasso:
+        penalty = settings.penalty
+        if not isinstance(penalty, float):
+            penalty = frozen(
+                np.append(np.zeros(problem.first), per_slope("penalty", penalty, problem))
+            )
+        return cls.of(problem, settings, found.slopes, found.progress, penalty=penalty, cv=cv)
+
+    @classmethod
+    def solving(cls, settings: LassoSettings, problem: Problem, cv: Scores | None = None) -> Lasso:
+        each, route = per_slope("penalty", settings.penalty, problem), problem.route
+        if problem.summarize and not each.all():
+            raise DeclinedError
+        largest = float(each.max()) or 1.0
+        (found,) = route.minima(route.shape(settings.net, each / largest), np.array([largest]))
+        return cls.at(problem, settings, found, cv)
+
+    @cached_property
+    def selected(self) -> tuple[str, ...]:
+        return tuple(self.names[self._first + j] for j in np.flatnonzero(self.coef[self._first :]))
+
+
+def grid_for(problem: Problem, net: NetPenalty, count: int | None, whole: bool) -> Floats:
+    """Past the column limit it spans three decades, unless it is to be `whole`."""
+    Z = problem.route.Z
+    logs = np.log10(Z.spreads()[Z.squares > 0]) if whole or problem.summarize else np.zeros(0)
+    return net.falling_from(problem.route.largest_penalty(net), logs, count)
+
+
+def _chosen_on_rows(net: NetPenalty, folding: Folding, problem: Problem) -> Lasso:
+    """Past the column limit, the search ends soon after the error turns up."""
+    (labels, weights, pairs), grid = problem.splits(folding), grid_for(problem, net, None, True)
+    errors = net_errors(problem.route, pairs, net, grid, 0 if problem.summarize else _PATIENCE)
+    models = (problem.outline.formula.text,) * len(errors)
+    cv = Scores(models, grid[: len(errors)].copy(), labels, weights, np.sqrt(errors))
+    return WideLasso.solving(LassoSettings(cv.penalty, *net), problem, cv)
 
 
 @documented
@@ -168,21 +225,33 @@ def lasso(
     ('x', 'z')
     """
     net, parsed = NetPenalty.checked(l1_ratio, standardize, positive), options_of(options)
-    threads = executor_of(parsed)
+    threads, folding = executor_of(parsed), Folding(folds, seed)
     if penalty is not None:
         settings = LassoSettings(penalty, *net)
-        if folds is None and seed is None and not are_grams(data):
-            refuse_parts(data, "lasso", effects=False)
-            return settings.solve(gram_of(data, source, parsed), threads)
-        return settings.solve(folds_of(data, source, folds, seed, parsed).total, threads)
-    parts = folds_of(data, source, folds, seed, parsed)
-    penalties = net.grid(centred_of(parts.total))
-    models, rmse = (
-        (parts.total.formula.text,) * len(penalties),
-        parts.rmse(net.fitter(penalties), threads),
-    )
-    cv = Scores(models, penalties, parts.labels, parts.weights, rmse)
-    return Lasso(parts.total, LassoSettings(cv.penalty, *net), threads, cv)._solved()
+        has_folds = folds is not None or seed is not None or are_grams(data)
+        refuse_parts(data, "lasso", effects=False)
+
+        def at_penalty(rows: Rows | None) -> Lasso:
+            if has_folds:
+                return settings.solve(
+                    folds_of(data, source, folds, seed, parsed, rows).total, threads
+                )
+            return settings.solve(gram_of(data, source, parsed, rows=rows), threads)
+
+        on_rows = partial(WideLasso.solving, settings)
+        return by_shape(data, source, parsed, on_rows, at_penalty, folding if has_folds else None)
+
+    def chosen(rows: Rows | None) -> Lasso:
+        parts = folds_of(data, source, folds, seed, parsed, rows)
+        penalties = net.grid(centred_of(parts.total))
+        models, rmse = (
+            (parts.total.formula.text,) * len(penalties),
+            parts.rmse(net.fitter(penalties), threads),
+        )
+        cv = Scores(models, penalties, parts.labels, parts.weights, rmse)
+        return Lasso(parts.total, LassoSettings(cv.penalty, *net), threads, cv)._solved()
+
+    return by_shape(data, source, parsed, partial(_chosen_on_rows, net, folding), chosen, folding)
 
 
 @portable
@@ -220,6 +289,51 @@ class LassoPath(PenaltyPath):
     def summary(self) -> Summary:
         title = f"{self._net.kind} path: {self._gram.formula}"
         return self._summary(title, f"Penalties {self._net}", {"not zero": self.nonzero})
+
+
+@portable
+@dataclass(frozen=True, eq=False, repr=False)
+class WideLassoPath(LassoPath):
+    """Its `_gram` has no sums, and its fits' coefficients are the rows of `coef`."""
+
+    _fits: tuple[Lasso, ...]
+
+    @classmethod
+    def of(
+        cls, problem: Problem, net: NetPenalty, grid: Floats | None, count: int | None
+    ) -> LassoPath:
+        require_room_for_path((count or 0) if grid is None else len(grid), problem.size)
+        grid, route = grid_for(problem, net, count, False) if grid is None else grid, problem.route
+        if problem.summarize and not grid.all():
+            raise DeclinedError
+        order, coef, fits = (
+            np.argsort(-grid, kind="stable"),
+            np.empty((len(grid), problem.first + problem.size)),
+            {},
+        )
+        for place, found in zip(
+            order.tolist(), route.minima(route.shape(net), grid[order]), strict=True
+        ):
+            fit = WideLasso.at(problem, LassoSettings(grid[place], *net), found)
+            coef[place] = fit.coef
+            fits[place] = fit._with(coef=frozen(coef[place]))
+        ordered = tuple(fits[place] for place in range(len(grid)))
+        return cls(
+            ordered[0].names, frozen(grid), frozen(coef), problem.outline, np.zeros(0), net, ordered
+        )
+
+    @property
+    def nonzero(self) -> Indices:
+        return np.asarray(
+            np.count_nonzero(self.coef[:, int(self._gram.formula.intercept) :], axis=1)
+        )
+
+    @cached_property
+    def sse(self) -> Floats:
+        return frozen(np.array([fit.sse for fit in self._fits]))
+
+    def __getitem__(self, place: int) -> Lasso:
+        return self._fits[operator.index(place)]
 
 
 @documented
@@ -260,8 +374,14 @@ def lasso_path(
     grid, count = given_or_counted(penalties, count)
     refuse_parts(data, "lasso_path", effects=False)
     parsed = options_of(options)
-    gram = gram_of(data, source, parsed).absorbed(executor_of(parsed))
-    centred = centred_of(gram)
-    grid = net.grid(centred, count) if grid is None else grid
-    slopes = net.slopes(centred, grid[:, None])
-    return LassoPath(gram.names, frozen(grid), frozen(centred.coef(slopes)), gram, slopes, net)
+
+    def from_gram(rows: Rows | None) -> LassoPath:
+        gram = gram_of(data, source, parsed, rows=rows).absorbed(executor_of(parsed))
+        centred = centred_of(gram)
+        own = net.grid(centred, count) if grid is None else grid
+        require_room_for_path(len(own), centred.size)
+        slopes = net.slopes(centred, own[:, None])
+        return LassoPath(gram.names, frozen(own), frozen(centred.coef(slopes)), gram, slopes, net)
+
+    on_rows = partial(WideLassoPath.of, net=net, grid=grid, count=count)
+    return by_shape(data, source, parsed, on_rows, from_gram)

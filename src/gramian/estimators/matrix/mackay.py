@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.estimators.matrix.row_space import RowSpace
+from gramian.estimators.matrix.ridge_solver import RidgeSolver
 from gramian.gram.solutions.spectrum import Spectrum
 from gramian.linalg.matrices import Floats, rescaled
 
@@ -39,11 +40,12 @@ class Precisions(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """A `Spectrum` in raw units, with the response's variance and the total weight."""
+    """A spectrum in raw units, with the response's variance and the total weight."""
 
     squares: Floats
     effects: Floats
-    directions: Floats
+    along: Callable[[Floats], Floats]
+    """The slopes, from an amount of each direction."""
     least_sse: float
     variance: float
     rows: float
@@ -51,36 +53,35 @@ class Problem(NamedTuple):
 
 def problem_of_spectrum(spectrum: Spectrum) -> Problem:
     centred, gram = spectrum.centred, spectrum.centred.gram
+    directions = rescaled(spectrum.directions, centred.shifts - centred.exponent)
     return Problem(
         spectrum.squares,
         rescaled(spectrum.effects, centred.exponent),
-        rescaled(spectrum.directions, centred.shifts - centred.exponent),
+        lambda amounts: np.einsum("k,kj->j", amounts, directions),
         float(rescaled(spectrum.least_sse, 2 * centred.exponent)),
         gram.mean_and_spread(gram.layout.first_response)[1] ** 2,
         gram.counts.weight,
     )
 
 
-def problem_of_rows(space: RowSpace) -> Problem:
-    (squares, left, directions), weights, y = space.singular, space.weights, space.targets[:, 0]
-    effects, variance = y @ left, float(np.cov(y / space.roots[:, 0], aweights=weights, ddof=0))
-    least_sse = float(np.square(y - left @ effects).sum())
-    return Problem(squares, effects, directions, least_sse, variance, float(weights.sum()))
+def problem_of_rows(solver: RidgeSolver, y: Floats) -> Problem:
+    Z, found = solver.Z, solver.spectrum(y, solver.Z.rows)
+    variance = float(np.cov(y / Z.roots, aweights=Z.weights, ddof=0))
+    return Problem(found.squares, found.effects, solver.along, found.least_sse, variance, Z.weight)
 
 
 def iterate_precisions(
     problem: Problem, noise: Precision, slopes: Precision, most: int, tolerance: float
 ) -> Precisions:
     """Stop once the raw slopes change by less than `tolerance` in all. Weights count as rows."""
-    squares, effects, directions, least_sse, variance, rows = problem
+    squares, effects, along, least_sse, variance, rows = problem
     alpha = 1 / (variance + math.ulp(1.0)) if noise.start is None else max(noise.start, _LEAST)
     weight = 1.0 if slopes.start is None else max(slopes.start, _LEAST)
-    scores, before, settled = [], np.full(directions.shape[1], np.inf), False
+    scores, before, settled = [], np.zeros(len(squares)), False
     for done in range(most + 1):
         penalty = weight / alpha
         amounts = effects / (squares + penalty)
-        coef = np.einsum("k,kj->j", amounts, directions)
-        norm, sse = float((coef * coef).sum()), least_sse + float(((penalty * amounts) ** 2).sum())
+        norm, sse = float(amounts**2 @ squares), least_sse + float(((penalty * amounts) ** 2).sum())
         volume = np.log1p(squares / penalty).sum() + rows * math.log(2 * math.pi)
         score = noise.log_density(alpha, rows, sse) + slopes.log_density(weight, 0, norm)
         scores.append(score - volume / 2)
@@ -93,5 +94,9 @@ def iterate_precisions(
                 f"{determined:.3g} slopes that they determine. Scale them to a mean of 1 or more."
             )
         weight, alpha = slopes.updated(determined, norm), noise.updated(rows - determined, sse)
-        settled, before = bool(np.abs(coef - before).sum() < tolerance), coef
-    return Precisions(alpha, weight, scores, coef)
+        # The change's length bounds the sum of its sizes from below, and needs no pass.
+        change, before = amounts - before, amounts
+        settled = bool(
+            done and change**2 @ squares < tolerance**2 and np.abs(along(change)).sum() < tolerance
+        )
+    return Precisions(alpha, weight, scores, along(amounts))

@@ -9,31 +9,38 @@ from __future__ import annotations
 
 import numpy as np
 
-from gramian.estimators.lasso.elastic_net import NetPenalty
-from gramian.estimators.matrix.row_space import RowSpace
+from gramian.estimators.matrix.columns import Columns
+from gramian.estimators.matrix.progress import Stop
 from gramian.linalg.matrices import Floats
 
 _STEPS, _HALVINGS = 100, 40
-_STAGE, _TIE = 10, 1e-12
+_TIE = 1e-12
 _CONDITION = 1e8
 """Past this ratio of Z's sum of squares to l2, the slopes would keep too few digits."""
 
 
-def _minimum(
-    space: RowSpace, y: Floats, l1: float, l2: float, positive: bool, residuals: Floats
-) -> tuple[Floats, Floats] | None:
-    """The residuals and the slopes, as columns, from a start at `residuals`."""
+def by_residuals(
+    Z: Columns, y: Floats, l1: Floats, l2: Floats, positive: bool, residuals: Floats, stop: Stop
+) -> tuple[Floats, Floats, Floats] | None:
+    """The slopes, residuals and pulls, from a start at `residuals`; None if this way fails."""
+    if not (Z.squares / l2).sum() < _CONDITION * Z.rows:
+        return None
 
     def at(point: Floats, pulls: Floats) -> tuple[Floats, float]:
         slopes = (pulls - np.clip(pulls, -np.inf if positive else -l1, l1)) / l2
-        return slopes, float(np.vdot(point, point / 2 - y) + l2 / 2 * np.vdot(slopes, slopes))
+        return slopes, float(point @ (point / 2 - y) + l2 @ slopes**2 / 2)
 
-    pulls, settled = space.pulls(residuals), False
+    pulls, settled = Z.pulls(residuals), False
     slopes, value = at(residuals, pulls)
     for _ in range(_STEPS):
-        hessian = space.products_of(np.flatnonzero(slopes)) / l2 + np.eye(len(y))
-        step = np.asarray(np.linalg.solve(hessian, y - residuals - space.fitted(slopes)), float)
-        change, signs = space.pulls(step), np.sign(slopes)
+        stop.check()
+        part, signs = Z.subset(free := np.flatnonzero(slopes)), np.sign(slopes)
+        if not settled:
+            hessian = part.row_products(1 / l2[free]) + np.eye(len(y))
+        step = np.asarray(
+            np.linalg.solve(hessian, y - residuals - part.fitted(slopes[free])), float
+        )
+        change = Z.pulls(step)
         for halvings in range(_HALVINGS):
             slopes, lower = at(residuals + step, pulls + change)
             kept = not halvings and np.array_equal(np.sign(slopes), signs)
@@ -44,28 +51,6 @@ def _minimum(
             return None
         residuals, pulls, value = residuals + step, pulls + change, lower
         if kept and settled:  # the second such step takes out the rounding of the first
-            return residuals, np.where(np.abs(slopes) * l2 > _TIE * l1, slopes, 0.0)
+            return np.where(np.abs(slopes) * l2 > _TIE * l1, slopes, 0.0), residuals, pulls
         settled = kept
     return None
-
-
-def newton_slopes(
-    space: RowSpace, target: int, net: NetPenalty, penalties: Floats
-) -> Floats | None:
-    """A column of raw slopes for each of the falling penalties; None if this way does not serve."""
-    y, weight = space.targets[:, target, None], space.weights.sum()
-    l1, l2 = weight * net.l1_ratio, weight * (1 - net.l1_ratio)
-    if not l2 * penalties[-1] * _CONDITION > space.sum_of_squares:
-        return None
-    level, residuals, columns = np.abs(space.pulls(y)).max() / l1 if l1 else 0.0, y, []
-    for penalty in penalties.tolist():
-        while True:  # far-off penalties are approached in stages
-            level = max(level / _STAGE, penalty)
-            found = _minimum(space, y, l1 * level, l2 * level, net.positive, residuals)
-            if found is None:
-                return None
-            residuals, slopes = found
-            if level == penalty:
-                break
-        columns.append(slopes)
-    return np.hstack(columns)

@@ -1,29 +1,32 @@
-"""The two ways to solve a matrix's problem: from its Gram, or from its rows if those are fewer.
+"""The two ways to solve a matrix's problem: from its Gram, or else from its rows.
 
 Both answer the same questions. Coefficients come as rows, with any intercept first.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
-from gramian.estimators.descent.descent import Descent, DescentSettings
-from gramian.estimators.lasso.elastic_net import NetPenalty
+from gramian.errors import GramianError
+from gramian.estimators.elastic_net import NetPenalty
+from gramian.estimators.matrix.columns import Columns, columns_of
 from gramian.estimators.matrix.mackay import (
     Precisions,
     Problem,
     problem_of_rows,
     problem_of_spectrum,
 )
-from gramian.estimators.matrix.newton import newton_slopes
-from gramian.estimators.matrix.row_space import RowSpace, StalledError, suits_iteration
+from gramian.estimators.matrix.net_solver import Minimum, Shape, net_path
+from gramian.estimators.matrix.progress import DeclinedError, Progress, Stop
+from gramian.estimators.matrix.ridge_solver import RidgeSolver
 from gramian.estimators.matrix.training_data import Matrices
-from gramian.estimators.matrix.working_set import largest_penalty, net_slopes
-from gramian.formula.layout import MAX_COLUMNS
+from gramian.estimators.matrix.working_set import WorkingSet, working_set_of
+from gramian.formula.layout import MAX_COLUMNS, Indices
 from gramian.gram.gram import Gram
 from gramian.gram.projection.leave_one_out import LeftOutErrors, leave_one_out
 from gramian.gram.solutions.centred import Centred, centred_of
@@ -31,13 +34,21 @@ from gramian.gram.solutions.minimum_norm import minimum_norm, singular_values
 from gramian.gram.solutions.penalty_rows import with_penalty
 from gramian.gram.solutions.solution import solve
 from gramian.gram.solutions.spectrum import spectrum_of
+from gramian.io.memory.sparse import is_sparse
+from gramian.linalg.lapack import one_thread
 from gramian.linalg.matrices import Floats
 from gramian.threads import Threads
 
+Returned = TypeVar("Returned")
+
 _RANGE = 1e100
+_TALL = 16
+"""With this many times more rows than columns, a dense matrix's Gram costs no more than a pass."""
 
 
 class ByGram:
+    progress = Progress()
+
     def __init__(self, gram: Gram, threads: Threads) -> None:
         self.summary, self.threads, self.targets = gram, threads, len(gram.formula.responses)
 
@@ -60,9 +71,12 @@ class ByGram:
         centred = self._centred[target]
         return centred.coef(spectrum_of(centred, False).slopes(penalties))
 
-    def net_path(self, net: NetPenalty, penalties: Floats, target: int) -> Floats:
-        centred = self._centred[target]
-        return centred.coef(net.slopes(centred, penalties[:, None]))
+    def net(
+        self, net: NetPenalty, penalty: float, starts: Floats | None
+    ) -> tuple[Floats, list[Progress]]:
+        """For each target."""
+        rows = [each.coef(net.slopes(each, np.array([[penalty]]))) for each in self._centred]
+        return np.concatenate(rows), [self.progress] * self.targets
 
     def largest_penalty(self, net: NetPenalty) -> float:
         return net.largest(self._centred[0])
@@ -78,12 +92,6 @@ class ByGram:
         found = iterate(problem_of_spectrum(spectrum))
         return found, spectrum.centred.coef(spectrum.slopes(np.array([found.slopes / found.noise])))
 
-    def descent(self, settings: DescentSettings, penalty: float) -> Descent:
-        """`penalty` is per unit of weight."""
-        return settings.solve(
-            with_penalty(self.summary, penalty * self.summary.counts.weight), self.threads
-        )
-
     @property
     def means(self) -> Floats:
         return self._centred[0].means
@@ -94,64 +102,150 @@ class ByGram:
 
 
 class ByRows:
-    """For rows that are their own best summary: fewer than the features, or very sparse."""
+    """For rows that are their own best summary. Use it within `on_rows`."""
 
-    def __init__(self, data: Matrices) -> None:
-        self.summary, self.targets = data, data.targets.shape[1]
-        self.space = RowSpace(data.X, data.targets, data.weights, data.intercept)
+    def __init__(
+        self, data: Matrices, stop: Stop, limit: int = MAX_COLUMNS, shares_rows: bool = False
+    ) -> None:
+        """Rows of weight zero are taken out, unless this `shares_rows` with other folds."""
+        self.summary, self.targets, self.stop, self.limit = data, data.targets.shape[1], stop, limit
+        self.threads, self.progress = Threads(data.threads), Progress()
+        if data.weights is not None and not (data.weights.all() or shares_rows):
+            data = data.part(np.flatnonzero(data.weights))
+        weights = None if data.weights is None else np.asarray(data.weights, float)
+        self.Z: Columns = columns_of(data.array, weights, data.intercept, self.threads)
+        with np.errstate(all="ignore"):
+            self.y, self.y_means = zip(
+                *map(self.Z.response, data.targets.T.astype(float)), strict=True
+            )
+        self._solvers = dict[bool, RidgeSolver]()
+
+    def require_range(self) -> None:
+        """The Gram names the place of a value that is not finite, and takes any that is."""
+        with np.errstate(all="ignore"):
+            sizes = [self.Z.weight, self.Z.squares.sum(), *(y @ y or 1.0 for y in self.y)]
+        if self.stop.has_gram and not all(1 / _RANGE < size < _RANGE for size in sizes):
+            raise DeclinedError
+        if not all(size < _RANGE**2.5 for size in sizes):
+            raise GramianError(
+                "X, y and the weights must be finite, and under 1e100 in so wide a model."
+            )
+
+    def solver(self, standardize: bool = False) -> RidgeSolver:
+        """With `standardize`, for penalties on columns of unit variance."""
+        if standardize not in self._solvers:
+            self._solvers[standardize] = self.solver_for(
+                self.Z.spreads() ** -2 if standardize else None
+            )
+        return self._solvers[standardize]
+
+    def solver_for(self, variances: Floats | None) -> RidgeSolver:
+        return RidgeSolver(self.Z, variances, self.limit, self.stop)
 
     def ridge(self, penalties: Floats) -> tuple[Floats, int | None]:
-        slopes, rank = self.space.ridge(penalties)
-        return self.space.coef(slopes), rank
+        Y, rows = np.stack(self.y, axis=1), []
+        for own, penalty in zip(
+            np.array_split(Y, len(penalties), 1), penalties.tolist(), strict=True
+        ):
+            slopes, progress, rank = self.solver().solve(own, penalty)
+            self.progress = self.progress.joined(progress)
+            rows += list(slopes.T)
+        return np.stack(list(map(self.Z.coef, rows, self.y_means))), rank
 
-    def ridge_path(self, penalties: Floats, target: int) -> Floats:
-        return self.space.coef(self.space.path(penalties, target), target)
+    def ridge_path(self, penalties: Floats, target: int, standardize: bool = False) -> Floats:
+        solver, y = self.solver(standardize), self.y[target]
+        if solver.prefers_spectrum(len(penalties)):
+            return self.Z.coef(
+                solver.spectrum(y, self.Z.rows).slopes(penalties), self.y_means[target]
+            )
+        found = [solver.solve(y[:, None], penalty) for penalty in penalties.tolist()]
+        self.progress = reduce(Progress.joined, (each[1] for each in found), self.progress)
+        return self.Z.coef(np.stack([each[0][:, 0] for each in found]), self.y_means[target])
 
-    def net_path(self, net: NetPenalty, penalties: Floats, target: int) -> Floats:
-        slopes = newton_slopes(self.space, target, net, penalties)
-        if slopes is None:
-            gram_of = partial(self.summary.gram_of_some, target)
-            slopes = net_slopes(self.space, target, net, penalties, gram_of)
-        return self.space.coef(slopes, target)
+    def shape(self, net: NetPenalty, each: Floats | float = 1.0) -> Shape:
+        units = self.Z.spreads() if net.standardize else np.ones(self.Z.size)
+        weights = self.Z.weight * each * units
+        return Shape(weights * net.l1_ratio, weights * units * (1 - net.l1_ratio), net.positive)
+
+    def minima(
+        self,
+        shape: Shape,
+        penalties: Floats,
+        target: int = 0,
+        start: Floats | None = None,
+        shared: WorkingSet | None = None,
+    ) -> Iterator[Minimum]:
+        """At falling penalties."""
+        for found in net_path(self.Z, self.y[target], shape, penalties, self.stop, start, shared):
+            self.progress = self.progress.joined(found.progress)
+            yield found
+
+    def net(
+        self, net: NetPenalty, penalty: float, starts: Floats | None
+    ) -> tuple[Floats, list[Progress]]:
+        if self.stop.has_gram and not penalty:
+            raise DeclinedError
+        shape, rows, progress = self.shape(net), [], []
+        shared = working_set_of(self.Z, net.positive, self.stop)
+        for target, mean in enumerate(self.y_means):
+            start = None if starts is None else starts[target]
+            (found,) = self.minima(shape, np.array([penalty]), target, start, shared)
+            rows.append(self.Z.coef(found.slopes, mean))
+            progress.append(found.progress)
+        return np.stack(rows), progress
 
     def largest_penalty(self, net: NetPenalty) -> float:
-        return largest_penalty(self.space, net)
+        shape = self.shape(net._replace(l1_ratio=1.0))
+        return net.penalty_against(shape.largest(self.Z.pulls(self.y[0]) * (self.Z.squares > 0)))
 
     def leave_one_out(self, data: Matrices, penalties: Floats, keep: bool) -> list[LeftOutErrors]:
-        errors = (self.space.leave_one_out(penalties, j) for j in range(self.targets))
-        return [LeftOutErrors(each**2 @ self.space.weights, each) for each in errors]
+        """A row of weight zero has its plain error."""
+        weights, found = np.ones(len(data.y)) if data.weights is None else data.weights, []
+        for target, y in enumerate(self.y):
+            errors = np.zeros((len(penalties), len(weights)))
+            if not weights.all():
+                errors += (
+                    data.targets[:, target] - data.predictions(self.ridge_path(penalties, target)).T
+                )
+            errors[:, weights > 0] = self.solver().leave_one_out(y, penalties)
+            found.append(LeftOutErrors(errors**2 @ weights, errors))
+        return found
 
     def evidence(self, iterate: Callable[[Problem], Precisions]) -> tuple[Precisions, Floats]:
-        found = iterate(problem_of_rows(self.space))
-        return found, self.space.coef(found.coef[:, None])
+        found = iterate(problem_of_rows(self.solver(), self.y[0]))
+        return found, self.Z.coef(found.coef[None], self.y_means[0])
+
+    def part(self, rows: Indices, for_net: bool) -> ByRows:
+        """On one thread. For the lasso, dense rows are not copied: others get the weight zero."""
+        data = self.summary._replace(X=self.summary.array, threads=1)
+        if is_sparse(data.X) or not for_net:
+            return ByRows(data.part(rows), self.stop, self.limit)
+        counts = np.bincount(rows, None, len(data.y)).astype(float)
+        weights = counts if data.weights is None else counts * data.weights
+        return ByRows(data._replace(weights=weights), self.stop, self.limit, True)
 
     @property
     def means(self) -> Floats:
-        return np.asarray(self.space.means)
+        return self.Z.raw_means
 
 
 Route = ByGram | ByRows
 
 
-def by_rows(data: Matrices, least_features: float, may_iterate: bool = False) -> ByRows | None:
-    """None if the Gram serves better, or must judge a value that is not finite or is extreme."""
-    rows, features = data.X.shape
-    is_wide = 2 < rows < features and features >= least_features and rows <= MAX_COLUMNS
-    iterates = may_iterate and suits_iteration(data.X)
-    if not (is_wide or iterates):
-        return None
-    if data.weights is not None and not 0 < data.weights.min() <= data.weights.max() < _RANGE:
-        return None
-    with np.errstate(all="ignore"):
-        route = ByRows(data.detached())
-        if not (1 / _RANGE < route.space.sum_of_squares < _RANGE and np.abs(data.y).max() < _RANGE):
-            return None
-    return route if iterates or features >= MAX_COLUMNS or route.space.is_balanced else None
+def suits_rows(shape: tuple[int, ...], sparse: bool, least: float, limit: int) -> bool:
+    """`least` is the number of columns from which it pays, for a matrix that is wide."""
+    rows, columns = shape
+    if columns > limit:
+        return True
+    if rows <= 2 or columns < (least if rows < columns else max(least, 200)):
+        return False
+    return sparse or rows <= _TALL * columns
 
 
-def solve_by_shape(data: Matrices, rows: ByRows | None, work: Callable[[Route], None]) -> None:
-    """By the rows if they suit, and by the Gram if they do not or their iteration stalls."""
-    if rows is not None:
-        with suppress(StalledError):
-            return work(rows)
-    return work(ByGram(data.gram(), Threads(data.threads)))
+def on_rows(work: Callable[[], Returned]) -> Returned | None:
+    """None if the Gram must do the work after all."""
+    import scipy.linalg  # noqa: F401  (its BLAS must be limited too)
+
+    with suppress(DeclinedError), one_thread():
+        return work()
+    return None

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
 from gramian.errors import GramianError
+from gramian.estimators.elastic_net import NetPenalty
 from gramian.estimators.folds import Folds
-from gramian.estimators.lasso.elastic_net import NetPenalty
 from gramian.estimators.matrix.routes import ByGram, ByRows, Route
 from gramian.estimators.matrix.training_data import Index, Matrices
 from gramian.formula.layout import Indices
 from gramian.gram.gram import Gram
 from gramian.gram.projection.held_out import Fitter, held_out_rmse
 from gramian.gram.summation.by_fold import complements
+from gramian.io.memory.sparse import is_sparse
 from gramian.linalg.matrices import Floats
 from gramian.threads import Threads
 
@@ -57,7 +58,7 @@ class Splits:
         """The rows to fit, and the rows to score; once only."""
         routes: Iterable[Route]
         if isinstance(self.whole, ByRows):
-            routes = (ByRows(self._data.part(train)) for train in self._trains)
+            routes = (self.whole.part(train, False) for train in self._trains)
         else:
             routes = (ByGram(gram, self._threads) for gram in self._training_grams())
         return zip(routes, map(self._data.part, self._tests), strict=True)
@@ -78,9 +79,65 @@ class Splits:
             fitter = partial(_side_by_side, [net.fitter(grid) for net, grid in candidates])
             rmse = held_out_rmse(fitter, splits, self.whole.summary, self._threads)
             return rmse.reshape(*grids.shape, -1) ** 2
-        errors = []
-        for train, test in self:
-            paths = [train.net_path(net, grid, 0) for net, grid in candidates]
-            squares = [(test.predictions(coef) - test.targets) ** 2 for coef in paths]
-            errors.append(np.average(squares, 1, test.weights))
-        return np.stack(errors, axis=2)
+        pairs = list(zip(self._trains, self._tests, strict=True))
+        return np.stack([net_errors(self.whole, pairs, net, grid) for net, grid in candidates])
+
+
+def _squared_errors(data: Matrices, test: Index, coef: Iterator[Floats]) -> Iterator[float]:
+    """The mean, for each row of coefficients in turn."""
+    first, weights = int(data.intercept), None if data.weights is None else data.weights[test]
+    X, y = data.array[test] if is_sparse(data.X) else data.array, data.targets[test, 0]
+    rows = np.arange(len(data.y))[test, None]
+    for each in coef:
+        used = np.flatnonzero(slopes := each[first:])
+        fitted = X @ slopes if is_sparse(X) else X[rows, used] @ slopes[used]
+        yield float(np.average((y - fitted - each[0] * first) ** 2, weights=weights))
+
+
+def _walked(whole: ByRows, walks: list[Iterator[float]], count: int, patience: int) -> Floats:
+    """Errors by penalty and split. With `patience`, it stops so many penalties after the best."""
+    if not patience:
+        return np.array(whole.stop.each(whole.threads, list, walks)).T
+    errors = np.zeros((0, len(walks)))
+    while len(errors) < count:
+        steps = whole.stop.each(whole.threads, lambda walk: list(islice(walk, 2)), walks)
+        means = (errors := np.vstack([errors, np.array(steps).T])).mean(axis=1)
+        if len(means) - means.argmin() > patience and means[-1] > means.min() * 1.001:
+            break
+    return errors
+
+
+def net_errors(
+    whole: ByRows,
+    pairs: Sequence[tuple[Indices, Index]],
+    net: NetPenalty,
+    grid: Floats,
+    patience: int = 0,
+) -> Floats:
+    """Mean squared errors, by falling penalty and by split."""
+
+    def walk(train: Indices, test: Index) -> Iterator[float]:
+        part = whole.part(train, True)
+        coef = (
+            part.Z.coef(each.slopes, part.y_means[0]) for each in part.minima(part.shape(net), grid)
+        )
+        yield from _squared_errors(whole.summary, test, coef)
+        whole.progress = whole.progress.joined(part.progress._replace(iterations=1))
+
+    return _walked(whole, [walk(*pair) for pair in pairs], len(grid), patience)
+
+
+def ridge_errors(
+    whole: ByRows,
+    pairs: Sequence[tuple[Indices, Index]],
+    standardize: bool,
+    grid: Floats,
+    patience: int = 0,
+) -> Floats:
+    def walk(train: Indices, test: Index) -> Iterator[float]:
+        part = whole.part(train, False)
+        runs = np.array_split(grid, len(grid) if patience else 1)
+        coef = (row for run in runs for row in part.ridge_path(run, 0, standardize))
+        yield from _squared_errors(whole.summary, test, coef)
+
+    return _walked(whole, [walk(*pair) for pair in pairs], len(grid), patience)

@@ -54,6 +54,12 @@ class Matrices(NamedTuple):
         """X as an array, dense or sparse."""
         return self.X if is_sparse(self.X) else np.asarray(self.X)
 
+    @property
+    def float_type(self) -> type[np.floating[Any]]:
+        """That of scikit-learn's results."""
+        kinds = [self.X.dtype] if hasattr(self.X, "dtype") else self.X.dtypes
+        return np.float32 if all(str(kind).lower() == "float32" for kind in kinds) else np.float64
+
     def predictions(self, coef: Floats) -> Floats:
         """A column for each row of coefficients."""
         return np.asarray(
@@ -62,7 +68,7 @@ class Matrices(NamedTuple):
 
     def detached(self) -> Matrices:
         """A copy in doubles, which nothing that the user does later can change."""
-        X = self.X.astype(np.float64).tocsc() if is_sparse(self.X) else np.array(self.X, np.float64)
+        X = self.X.astype(np.float64) if is_sparse(self.X) else np.array(self.X, np.float64)
         weights = None if self.weights is None else np.array(self.weights, np.float64)
         return self._replace(X=X, y=np.array(self.y, np.float64), weights=weights)
 
@@ -81,9 +87,6 @@ class Matrices(NamedTuple):
     def gram(self) -> Gram:
         """Unlike in `summarize`, a leading column of ones stays a feature."""
         return summarize_rows(self.rows(), exact=False)
-
-    def gram_of_some(self, target: int, columns: Indices) -> Gram:
-        return self._replace(X=self.X[:, columns], y=self.targets[:, target], names=None).gram()
 
     def grams(self, cuts: tuple[int, ...]) -> list[Gram]:
         """Of the rows between each cut and the next."""

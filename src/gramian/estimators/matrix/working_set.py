@@ -1,95 +1,245 @@
-"""The lasso on more columns than rows, from the Grams of the few columns that it may select.
-
-A minimum on some of the columns is the minimum on all, if no other column's pull on the residuals
-is above the penalty. Those whose pull is are let in, and those that stayed at zero go.
-"""
+"""The elastic net on the few columns that are in play: coordinate descent, finished by Newton."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from functools import partial
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gramian.estimators.lasso.elastic_net import NetPenalty
-from gramian.estimators.matrix.row_space import RowSpace
-from gramian.gram.gram import Gram
-from gramian.gram.solutions.centred import centred_of
-from gramian.linalg.matrices import Floats, rescaled
+from gramian.estimators.matrix.cholesky import upper_factor
+from gramian.estimators.matrix.columns import Columns, Dense, Lines, Sparse
+from gramian.estimators.matrix.progress import Stop
+from gramian.formula.layout import Indices
+from gramian.kernels.solvers.coordinates import (
+    L1,
+    L2,
+    MEAN,
+    SLOPE,
+    SQUARES,
+    sweep_columns,
+    sweep_products,
+    sweep_sparse,
+)
+from gramian.linalg.interrupts import interruptibly
+from gramian.linalg.matrices import Floats
+from gramian.threads import ONE_THREAD
 
-_STEP = 64
-"""Sets grow in multiples of this, since a Gram's layout is worked out once for each width."""
-_PRUNINGS = 30
-_STAGE, _DEEPEST = 3, 1e-6
-
-GramOf = Callable[[NDArray[np.intp]], Gram]
-"""Sums some of the columns with the target."""
-
-
-def _pulls(space: RowSpace, net: NetPenalty, residuals: Floats) -> Floats:
-    pulls: Floats = space.pulls(residuals) / space.weights.sum()
-    return pulls if net.positive else np.abs(pulls)
-
-
-def largest_penalty(space: RowSpace, net: NetPenalty) -> float:
-    """As `NetPenalty.largest`."""
-    return net.penalty_against(float(_pulls(space, net, space.targets).max(initial=0.0)))
-
-
-class _WorkingSet:
-    """The columns in play, and the latest minima on them: a column of raw slopes for each."""
-
-    def __init__(self, space: RowSpace, target: int, net: NetPenalty, gram_of: GramOf) -> None:
-        self._space, self._net, self._gram_of = space, net, gram_of
-        self._y = space.targets[:, target, None]
-        self.pulls = _pulls(space, net, self._y)
-        self.slopes, self._chosen = np.zeros_like(self.pulls), np.zeros(0, np.intp)
-
-    def improve(self, penalties: Floats, solved: bool, prune: bool) -> bool:
-        """Solve on a better set, unless the last was `solved` at these penalties and is optimal."""
-        limits = np.maximum(penalties * self._net.l1_ratio, 1e-300)
-        if not solved:
-            self.pulls, self.slopes = self.pulls[:, -1:], self.slopes[:, -1:]
-        with np.errstate(over="ignore"):
-            urgency = np.minimum((self.pulls / limits).max(axis=1), 1e308)
-        urgency[self._chosen] = np.minimum(urgency[self._chosen], 1.0 if solved else np.inf)
-        kept = np.flatnonzero(self.slopes.any(axis=1)) if prune else self._chosen
-        urgency[kept] = np.inf
-        wanting = int((urgency > 1 + 1e-11).sum()) - len(kept)
-        if solved and not wanting:
-            return False
-        count = len(kept) + min(wanting, max(len(kept), _STEP)) + 1
-        self._chosen = np.sort(
-            np.argsort(-urgency, kind="stable")[: math.ceil(count / _STEP) * _STEP]
-        )
-        centred = centred_of(self._gram_of(self._chosen))
-        start = rescaled(self.slopes[self._chosen, 0], -centred.shifts)
-        scaled = self._net.slopes(centred, penalties[:, None], start)[0]
-        self.slopes = np.zeros((len(urgency), len(penalties)))
-        self.slopes[self._chosen] = rescaled(scaled, centred.shifts[:, None])
-        self.pulls = _pulls(self._space, self._net, self._y - self._space.fitted(self.slopes))
-        return True
+_DAMPING = 1e-11
+_MEMORY = 5
+_COLUMNS_PER_SWEEP = 10
+"""The products cost about one sweep over the columns for each so many columns."""
+_MOST_FACTORED = 4000
 
 
-def net_slopes(
-    space: RowSpace, target: int, net: NetPenalty, penalties: Floats, gram_of: GramOf
-) -> Floats:
-    """A column of raw slopes for each of the falling penalties.
+def _factor(products: Floats, l2: Floats) -> Floats | None:
+    """Damped a little, since the columns may be collinear. It overwrites the products."""
+    products.flat[:: len(l2) + 1] += l2 + _DAMPING * products.diagonal()
+    return interruptibly(partial(upper_factor, products), len(l2) // 7)
 
-    They are approached in stages, since the set changes little over each.
+
+def newton_step(upper: Floats, slopes: Floats, gradient: Floats) -> Floats:
+    """The step to the minimum at these signs, with any slope that would change sign held at 0.
+
+    If that does not go downhill, the plain step as far as the first such slope.
     """
-    search, found = _WorkingSet(space, target, net, gram_of), []
-    level = top = float(search.pulls.max()) / (net.l1_ratio or np.inf)
-    while len(penalties):
-        level = level / _STAGE if level > top * _DEEPEST else 0.0
-        if not (count := int((penalties >= level).sum())):
-            search.improve(np.array([level]), False, True)
-            continue
-        turn = 0
-        # In the end the set only grows, so that rounding cannot make it go round in circles.
-        while search.improve(penalties[:count], turn > 0, turn < _PRUNINGS):
-            turn += 1
-        found.append(search.slopes)
-        penalties = penalties[count:]
-    return np.hstack(found)
+    from scipy.linalg import blas, lapack
+
+    step = free = lapack.dpotrs(upper, -gradient)[0]
+    held, inverse = np.zeros(0, np.int64), np.zeros((len(slopes), 0))
+    while len(crossing := np.setdiff1d(np.flatnonzero(step / slopes < -1), held)):
+        if 8 * (len(held) + len(crossing)) > len(slopes) + 64:
+            step = np.where(step / slopes < -1, -slopes, step)
+            break
+        units = np.zeros((len(slopes), len(crossing)), order="F")
+        units[crossing, range(len(crossing))] = 1.0
+        held, inverse = np.r_[held, crossing], np.c_[inverse, lapack.dpotrs(upper, units)[0]]
+        step = free - inverse @ np.linalg.lstsq(inverse[held], (free + slopes)[held], 1e-15)[0]
+        step[held] = -slopes[held]
+    ratios = -free / slopes
+    reach = max(ratios.max(), 1.0)
+    safe = np.where(ratios >= reach, -slopes, free / reach)
+
+    def change(move: Floats) -> float:
+        return float(move @ gradient + np.square(blas.dtrmv(upper, move)).sum() / 2)
+
+    if reach == 1:
+        return np.asarray(free)
+    clipped = (np.where(ratios * share > 1, -slopes, free * share) for share in (0.5, 0.2, 0.05))
+    return np.asarray(min([step, safe, *clipped], key=change))
+
+
+def _gradient(table: Floats, pulls: Floats) -> Floats:
+    return np.asarray(table[L1] * np.sign(table[SLOPE]) + table[L2] * table[SLOPE] - pulls)
+
+
+class DenseSet:
+    """Sweeps over the columns until that has cost as much as their products would, and then over
+    those. The products of columns that have been in play are kept, so that few are made twice.
+    """
+
+    def __init__(self, Z: Dense, positive: bool, stop: Stop) -> None:
+        self._Z, self._positive, self._stop = Z, positive, stop
+        self.chosen, self._block = np.zeros(0, np.int64), np.zeros((0, Z.rows))
+        self._products, self._multiplied = np.zeros((0, 0)), 0
+        self._plain_sweeps = 0.0 if Z.size < Z.rows else math.inf
+
+    def admit(self, wanted: Indices) -> None:
+        kept = np.flatnonzero(np.isin(self.chosen, wanted))
+        count, new = len(self.chosen), np.setdiff1d(wanted, self.chosen[kept], True)
+        if count - len(kept) > 32 + len(wanted) // (4 if self._multiplied else 1):
+            known = kept[kept < self._multiplied]
+            self._block[: len(kept)] = self._block[kept]
+            self._products[: len(known), : len(known)] = self._products[known][:, known]
+            self.chosen, count, self._multiplied = self.chosen[kept], len(kept), len(known)
+        if (total := count + len(new)) > len(self._block):
+            room = self._Z.size if self._Z.size < self._Z.rows else total + total // 2
+            block = np.empty((min(room, self._Z.size), self._Z.rows))
+            block[:count], self._block = self._block[:count], block
+        self.chosen = np.r_[self.chosen, new]
+        self._Z.copy_columns(new, self._block[count:total])
+
+    @property
+    def has_products(self) -> bool:
+        return bool(self._multiplied) or math.isinf(self._plain_sweeps)
+
+    def _multiply(self) -> None:
+        known, total = self._multiplied, len(self.chosen)
+        if total > len(self._products):
+            products = np.empty((min(total + total // 2, self._Z.size),) * 2)
+            products[:known, :known], self._products = self._products[:known, :known], products
+        bands = [(a, min(a + 128, total)) for a in range(known, total, 128)]
+        is_long = (total - known) * total * self._Z.rows > 2e7
+        (self._Z.threads if is_long else ONE_THREAD).each(self._fill, bands)
+        self._multiplied = total
+
+    def _fill(self, band: tuple[int, int]) -> None:
+        start, stop = band
+        own = self._block[start:stop] @ self._block[:stop].T
+        self._products[start:stop, :stop], self._products[:start, start:stop] = (
+            own,
+            own[:, :start].T,
+        )
+
+    def fitted(self, slopes: Floats) -> Floats:
+        return np.asarray(slopes @ self._block[: len(slopes)])
+
+    def minimize(
+        self, table: Floats, pulls: Floats, residuals: Floats, calm: float, most: int
+    ) -> int:
+        """Change the slopes in the table until the stir is under `calm`, and count the sweeps."""
+        size, count, before = len(pulls), 0, math.inf
+        if not self.has_products and self._plain_sweeps < size / _COLUMNS_PER_SWEEP:
+            residuals, stir = residuals.copy(), math.inf
+            while self._plain_sweeps < size / _COLUMNS_PER_SWEEP:
+                self._stop.check()
+                last, stir = stir, sweep_columns(self._block, table, residuals, self._positive)
+                count, self._plain_sweeps = count + 1, self._plain_sweeps + 1
+                if stir <= calm or count >= most:
+                    return count
+                if count > 3 and stir * min(stir / last, 1) ** (size / _COLUMNS_PER_SWEEP) > calm:
+                    break
+            pulls = self._block[:size] @ residuals
+        self._multiply()
+        while count < most:
+            self._stop.check()
+            turn = min(most - count, 4 + size // 150)
+            done, stir = sweep_products(self._products, table, pulls, self._positive, turn, calm)
+            count += done
+            if stir <= calm or count >= most:
+                break
+            # A factorisation costs as much as some dozens of sweeps.
+            is_slow = before < math.inf and stir * (stir / before) ** 5 > calm
+            before, free = stir, np.flatnonzero(table[SLOPE])
+            if (
+                is_slow
+                and len(free)
+                and (upper := _factor(self._products[np.ix_(free, free)], table[L2, free]))
+                is not None
+            ):
+                step = np.zeros(size)
+                step[free] = newton_step(upper, table[SLOPE, free], _gradient(table, pulls)[free])
+                table[SLOPE] += step
+                pulls -= self._products[:size, :size] @ step
+                before = stir * 1e-9
+        return count
+
+
+def _extrapolated(points: Floats) -> Floats | None:
+    """Anderson's weights for the points after the first."""
+    steps = np.diff(points, axis=0)
+    products = steps @ steps.T
+    weights = np.linalg.lstsq(products / (products.trace() or 1), np.ones(len(steps)), 1e-14)[0]
+    return weights / total if (total := weights.sum()) > 0 else None
+
+
+class SparseSet:
+    """Sweeps over the columns themselves, with Anderson's extrapolation."""
+
+    has_products = False
+
+    def __init__(self, Z: Sparse, positive: bool, stop: Stop) -> None:
+        self._Z, self._positive, self._stop = Z, positive, stop
+        self.chosen, self._lines = np.zeros(0, np.int64), Lines.of(Z.csc)
+        self._residuals = np.zeros(Z.rows + 1)
+        self._trail = np.empty((_MEMORY, Z.rows + 1))
+
+    def admit(self, wanted: Indices) -> None:
+        self.chosen = wanted
+
+    def fitted(self, slopes: Floats) -> Floats:
+        whole = np.zeros(self._Z.size)
+        whole[self.chosen] = slopes
+        return self._Z.fitted(whole)
+
+    def _newton(self, table: Floats, residuals: Floats) -> None:
+        Z = self._Z.subset(self.chosen[free := np.flatnonzero(table[SLOPE])])
+        if len(free) and (upper := _factor(Z.column_products(), table[L2, free])) is not None:
+            gradient = _gradient(table[:, free], Z.pulls(residuals[:-1]))
+            table[SLOPE, free] += (step := newton_step(upper, table[SLOPE, free], gradient))
+            residuals[:-1] -= Z.X @ step
+            residuals[-1] += table[MEAN, free] @ step
+
+    def minimize(
+        self, table: Floats, pulls: Floats, residuals: Floats, calm: float, most: int
+    ) -> int:
+        own, trail, points = self._residuals, self._trail, np.empty((_MEMORY + 1, len(pulls)))
+        own[:-1], own[-1], norms = residuals, 0.0, np.sqrt(table[SQUARES])
+        stored, since = int(np.diff(self._lines.starts)[self.chosen].sum()) + len(own) // 4, 0
+
+        def cost(slopes: Floats, errors: Floats) -> float:
+            squares = errors[:-1] @ errors[:-1] - errors[-1] ** 2 + table[L2] @ slopes**2
+            return float(squares / 2 + table[L1] @ np.abs(slopes))
+
+        for count in range(1, most + 1):
+            self._stop.check()
+            points[turn := (count - 1) % _MEMORY] = table[SLOPE]
+            if sweep_sparse(*self._lines[:3], self.chosen, table, own, self._positive) <= calm:
+                break
+            trail[turn], points[-1] = own, table[SLOPE]
+            if turn + 1 < _MEMORY:
+                continue
+            free = np.count_nonzero(table[SLOPE])
+            if (
+                free <= _MOST_FACTORED
+                and (count - since - 8) * (stored + 2e4) > free**3 / 100 + 5 * free**2
+            ):
+                self._newton(table, own)
+                since = count
+            elif (weights := _extrapolated(points * norms)) is not None:
+                slopes, errors = weights @ points[1:], weights @ trail
+                if cost(slopes, errors) < cost(table[SLOPE], own) and not (
+                    self._positive and slopes.min() < 0
+                ):
+                    table[SLOPE], own[:] = slopes, errors
+        return count
+
+
+WorkingSet = DenseSet | SparseSet
+
+
+def working_set_of(Z: Columns, positive: bool, stop: Stop) -> WorkingSet:
+    if isinstance(Z, Dense):
+        return DenseSet(Z, positive, stop)
+    return SparseSet(cast(Sparse, Z), positive, stop)

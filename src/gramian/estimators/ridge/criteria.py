@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from gramian.gram.solutions.spectrum import Spectrum
+from gramian.gram.solutions.spectrum import Shrinkage
 from gramian.linalg.matrices import Floats
 
 _BELOW, _ABOVE = 1e-12, 1e6
@@ -20,16 +20,21 @@ Criterion = Callable[[Floats], tuple[Floats, Floats]]
 """For each penalty, a value to minimise, and a number without units that has its slope's sign."""
 
 
-def gcv_of(spectrum: Spectrum, penalties: Floats) -> tuple[Floats, Floats]:
+def default_penalties(spectrum: Shrinkage, count: int | None) -> Floats:
+    """From a nearly empty fit down to nearly least squares."""
+    return np.geomspace(*spectrum.span(1e-3, 1e3)[::-1], count or 50)
+
+
+def gcv_of(spectrum: Shrinkage, penalties: Floats) -> tuple[Floats, Floats]:
     """Generalised cross-validation, n SSE / (n - df)², as a `Criterion`."""
     (taken, left), sse = spectrum.shares(penalties), spectrum.sse(penalties)
     free = spectrum.spare_rows + taken.sum(axis=1)
     rise = ((taken * spectrum.effects) ** 2 * left).sum(axis=1) / np.maximum(sse, 1e-300)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return spectrum.centred.gram.nobs * sse / free**2, rise - (taken * left).sum(axis=1) / free
+        return spectrum.nobs * sse / free**2, rise - (taken * left).sum(axis=1) / free
 
 
-def _evidence_of(spectrum: Spectrum, penalties: Floats) -> tuple[Floats, Floats]:
+def _evidence_of(spectrum: Shrinkage, penalties: Floats) -> tuple[Floats, Floats]:
     """-2 log evidence, but for a constant, under p(σ²) ∝ 1/σ², as a `Criterion`."""
     (taken, left), degrees = spectrum.shares(penalties), spectrum.spare_rows + len(spectrum.squares)
     parts = taken * spectrum.effects**2
@@ -60,7 +65,7 @@ def _rounded(penalty: float) -> float:
     return float(f"{penalty:.6g}")
 
 
-def penalty_by_gcv(spectrum: Spectrum) -> float:
+def penalty_by_gcv(spectrum: Shrinkage) -> float:
     """Of several local minima, the one whose score has the lowest upper confidence limit.
 
     With about as many columns as rows, the score near a penalty of 0 rests on a residual or two. It
@@ -77,7 +82,7 @@ def penalty_by_gcv(spectrum: Spectrum) -> float:
     return float(penalties[limits.argmin()])
 
 
-def penalty_by_evidence(spectrum: Spectrum) -> float:
+def penalty_by_evidence(spectrum: Shrinkage) -> float:
     """The best among the priors whose variance is two of its standard errors or more from 0.
 
     Under weak effects the evidence often peaks at no variance at all, which would give intervals of

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Unpack
 
 import numpy as np
@@ -14,9 +15,14 @@ from gramian.errors import listed
 from gramian.estimators.base import Settings, immutable
 from gramian.estimators.inputs import gram_of, refuse_parts
 from gramian.estimators.penalties import PenaltyPath, given_or_counted, not_negative
-from gramian.estimators.ridge.criteria import gcv_of, penalty_by_gcv
+from gramian.estimators.ridge.criteria import default_penalties, gcv_of, penalty_by_gcv
+from gramian.estimators.ridge.on_rows import path_on_rows, ridge_on_rows
 from gramian.estimators.slopes import PerSlope, SlopeModel, as_json, by_name, per_slope
+from gramian.estimators.wide.model import WideModel
+from gramian.estimators.wide.problem import Problem, by_shape
 from gramian.execution.open_data import executor_of
+from gramian.execution.rows import Rows
+from gramian.formula.model_matrix import INTERCEPT
 from gramian.gram.gram import Gram
 from gramian.gram.solutions.centred import Centred, centred_of
 from gramian.gram.solutions.shrinkage import (
@@ -32,8 +38,6 @@ from gramian.options import Data, Keywords, documented, options_of
 from gramian.pickles import portable
 from gramian.present.summary import Summary, number
 from gramian.threads import Threads
-
-_PATH_LENGTH = 50
 
 
 def _scaled_mean(prior_mean: object, centred: Centred) -> Floats | None:
@@ -126,6 +130,10 @@ class Ridge(SlopeModel):
             "small to settle the matter. Each stays at its prior mean, 0 by default."
         ]
 
+    @property
+    def _choice(self) -> str:
+        return "generalised cross-validation"
+
     def summary(self) -> Summary:
         columns = "standardised" if self.settings.standardize else "raw"
         facts = [
@@ -134,8 +142,36 @@ class Ridge(SlopeModel):
         ]
         if self.chosen_penalty is not None:
             chosen = f"Penalty {number(self.chosen_penalty)} on {columns} columns"
-            facts.insert(0, f"{chosen}, chosen by generalised cross-validation")
-        return self._summary(facts, penalty=map(number, self.penalty))
+            facts.insert(0, f"{chosen}, chosen by {self._choice}")
+        return self._summary(facts, penalty=self.penalty)
+
+
+class WideRidge(WideModel, Ridge):
+    """Its `effective_df` takes a spectrum, and so is found only when it is asked for."""
+
+    _effective_df: Callable[[], float]
+
+    @classmethod
+    def solving(cls, settings: RidgeSettings, problem: Problem) -> Ridge:
+        found = ridge_on_rows(
+            problem, settings.penalty, settings.prior_mean, bool(settings.standardize)
+        )
+        penalty = frozen(np.append(np.zeros(problem.first), found.penalties))
+        known = {
+            "penalty": penalty,
+            "chosen_penalty": found.chosen,
+            "_effective_df": found.effective_df,
+        }
+        return cls.of(problem, settings, found.slopes, found.progress, **known)
+
+    @cached_property
+    def effective_df(self) -> float:
+        return vars(self).pop("_effective_df")()  # type: ignore[no-any-return]
+
+    @property
+    def _choice(self) -> str:
+        by_folds = min(self._shape.slopes, self._outline.counts.rows) > self._shape.limit
+        return "cross-validation on 5 folds" if by_folds else super()._choice
 
 
 @documented
@@ -173,7 +209,11 @@ def ridge(
     """
     refuse_parts(data, "ridge", effects=False)
     settings, parsed = RidgeSettings(penalty, prior_mean, standardize), options_of(options)
-    return settings.solve(gram_of(data, source, parsed), executor_of(parsed))
+
+    def from_gram(rows: Rows | None) -> Ridge:
+        return settings.solve(gram_of(data, source, parsed, rows=rows), executor_of(parsed))
+
+    return by_shape(data, source, parsed, partial(WideRidge.solving, settings), from_gram)
 
 
 @portable
@@ -234,14 +274,25 @@ def ridge_path(
     parsed = options_of(options)
     standardize = penalties is None if standardize is None else bool(standardize)
     grid, count = given_or_counted(penalties, count)
-    centred = centred_of(gram_of(data, source, parsed).absorbed(executor_of(parsed)))
-    mean = _scaled_mean(by_name(prior_mean), centred)
-    spectrum = spectrum_of(centred, standardize, mean, executor_of(parsed))
-    if grid is None:
-        grid = np.geomspace(*spectrum.span(1e-3, 1e3)[::-1], count or _PATH_LENGTH)
-    squares = (spectrum.sse(grid), gcv_of(spectrum, grid)[0])
-    sse, gcv = (frozen(rescaled(values, 2 * centred.exponent)) for values in squares)
-    coef, df = centred.coef(spectrum.slopes(grid)), spectrum.effective_df(grid)
-    return RidgePath(
-        centred.gram.names, frozen(grid), frozen(coef), frozen(df), sse, gcv, standardize
-    )
+
+    def from_gram(rows: Rows | None) -> RidgePath:
+        centred = centred_of(gram_of(data, source, parsed, rows=rows).absorbed(executor_of(parsed)))
+        mean = _scaled_mean(by_name(prior_mean), centred)
+        spectrum = spectrum_of(centred, standardize, mean, executor_of(parsed))
+        own = default_penalties(spectrum, count) if grid is None else grid
+        sse, gcv = (
+            rescaled(v, 2 * centred.exponent) for v in (spectrum.sse(own), gcv_of(spectrum, own)[0])
+        )
+        values = own, centred.coef(spectrum.slopes(own)), spectrum.effective_df(own), sse, gcv
+        return _path(centred.gram.names, values, standardize)
+
+    def from_rows(problem: Problem) -> RidgePath:
+        values = path_on_rows(problem, grid, count, by_name(prior_mean), standardize)
+        return _path((INTERCEPT,) * problem.first + problem.names, values, standardize)
+
+    return by_shape(data, source, parsed, from_rows, from_gram)
+
+
+def _path(names: tuple[str, ...], values: tuple[Floats, ...], standardize: bool) -> RidgePath:
+    penalties, coef, df, sse, gcv = map(frozen, values)
+    return RidgePath(names, penalties, coef, df, sse, gcv, standardize)

@@ -27,16 +27,15 @@ _LAPACK_CONDITION = 1e4
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
-    """Penalties are raw, and sums of squares in the Gram's scaled units."""
+class Shrinkage:
+    """All that the choice of a penalty needs."""
 
-    centred: Centred
-    mean: Floats
     squares: Floats
     effects: Floats
-    directions: Floats
-    """A row for each singular value: scaled slopes, per unit of z / (s² + λ)."""
     least_sse: float
+    nobs: int
+    free: int
+    """The coefficients that were profiled out."""
 
     def shares(self, penalties: Floats) -> tuple[Floats, Floats]:
         """What each penalty takes of each effect, and what it leaves."""
@@ -45,16 +44,10 @@ class Spectrum:
 
     @property
     def spare_rows(self) -> int:
-        return self.centred.gram.nobs - self.centred.free - len(self.squares)
-
-    def slopes(self, penalties: Floats) -> Floats:
-        """Double-double columns, one for each penalty."""
-        amounts = self.effects / np.add.outer(penalties, self.squares)
-        steps = widened(np.einsum("kj,mk->jm", self.directions, amounts))
-        return np.array(add(self.mean[:, None], 0.0, *steps))
+        return self.nobs - self.free - len(self.squares)
 
     def effective_df(self, penalties: Floats) -> Floats:
-        df: Floats = self.centred.free + self.shares(penalties)[1].sum(axis=1)
+        df: Floats = self.free + self.shares(penalties)[1].sum(axis=1)
         return df
 
     def sse(self, penalties: Floats) -> Floats:
@@ -65,6 +58,22 @@ class Spectrum:
         """Penalties at these multiples of the least and the greatest squared singular value."""
         squares = self.squares if len(self.squares) else np.ones(1)
         return max(float(squares.min()) * below, 1e-300), min(float(squares.max()) * above, 1e300)
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum(Shrinkage):
+    """Penalties are raw, and sums of squares in the Gram's scaled units."""
+
+    centred: Centred
+    mean: Floats
+    directions: Floats
+    """A row for each singular value: scaled slopes, per unit of z / (s² + λ)."""
+
+    def slopes(self, penalties: Floats) -> Floats:
+        """Double-double columns, one for each penalty."""
+        amounts = self.effects / np.add.outer(penalties, self.squares)
+        steps = widened(np.einsum("kj,mk->jm", self.directions, amounts))
+        return np.array(add(self.mean[:, None], 0.0, *steps))
 
 
 def _by_eigenvalues(centred: Centred, mean: Floats, roots: Floats) -> Spectrum | None:
@@ -81,7 +90,9 @@ def _by_eigenvalues(centred: Centred, mean: Floats, roots: Floats) -> Spectrum |
         return None
     directions = vectors.T * np.sqrt(squares)[:, None] / roots
     effects = np.einsum("kj,j->k", directions, products[-1, :-1]) / squares
-    spectrum = Spectrum(centred, mean, squares, effects, directions, 0.0)
+    spectrum = Spectrum(
+        squares, effects, 0.0, centred.gram.nobs, centred.free, centred, mean, directions
+    )
     return replace(spectrum, least_sse=float(centred.sse(spectrum.slopes(np.zeros(1)))[0]))
 
 
@@ -117,4 +128,6 @@ def spectrum_of(
     vectors, effects = interruptibly(partial(_orthogonal, vectors, lower[-1].copy()), size)
     squares, directions = (vectors * vectors).sum(axis=1), vectors[:, : centred.size] / roots
     least_sse = 0.0 if len(effects) >= free_rows else unpenalised.minimum
-    return Spectrum(centred, mean, squares, effects, directions, least_sse)
+    return Spectrum(
+        squares, effects, least_sse, centred.gram.nobs, centred.free, centred, mean, directions
+    )

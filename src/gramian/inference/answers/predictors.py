@@ -129,7 +129,7 @@ class Predictors:
         for name in texts:
             if name in absorbed_columns(gram):
                 raise GramianError(
-                    f"The absorbed effects depend on {name}, so this fit cannot compare its values. "
+                    f"The absorbed effects depend on {name}, so the fit cannot compare its values. "
                     "Put it only before the |, as C() if it is a factor; or see effects()."
                 )
             if name in known:

@@ -59,14 +59,14 @@ def _require_sound(matrix: sparray) -> None:
             raise GramianError("The sparse X has row or column indices outside its shape.")
 
 
-def as_csr(matrix: sparray) -> csr_array:
+def compressed(matrix: sparray, forms: tuple[str, ...] = ("csr", "csc")) -> Any:
     """The gate for sparse matrices: checked, canonical, contiguous, and of a type kernels read."""
-    if getattr(matrix, "_passed_the_gate", False):
+    if getattr(matrix, "_passed_the_gate", False) and matrix.format in forms:
         return matrix
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
         raise GramianError(f"A sparse X must be a matrix of real numbers, not {matrix!r}.")
     _require_sound(matrix)
-    if matrix.format != "csr":
+    if matrix.format not in forms:
         _require_sound(matrix := matrix.tocsr())
     kind = matrix.dtype if matrix.dtype in TYPE_CODES else np.float64
     arrays = (
@@ -74,12 +74,16 @@ def as_csr(matrix: sparray) -> csr_array:
         *map(np.ascontiguousarray, (matrix.indices, matrix.indptr)),
     )
     # A new matrix, as the user's may wrongly remember that its indices are sorted.
-    rows = sys.modules["scipy.sparse"].csr_array(arrays, shape=matrix.shape)
-    if not rows.has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    rows._passed_the_gate = True
-    return rows
+    lines = getattr(sys.modules["scipy.sparse"], f"{matrix.format}_array")(arrays, matrix.shape)
+    if not lines.has_canonical_format:
+        lines = lines.copy()
+        lines.sum_duplicates()
+    lines._passed_the_gate = True
+    return lines
+
+
+def as_csr(matrix: sparray) -> csr_array:
+    return compressed(matrix, ("csr",))
 
 
 def as_matrix(data: Data) -> Any:

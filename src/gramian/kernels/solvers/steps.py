@@ -121,24 +121,3 @@ def row_steps(
             clock[MARKED] += 1
     clock[STEP], clock[IN_BATCH], clock[IN_EPOCH] = step, in_batch, in_epoch
     return stable
-
-
-@kernel
-def shrinking_steps(
-    X: NDArray[np.float64],
-    y: NDArray[np.float64],
-    weights: NDArray[np.float64],
-    rule: tuple[float, float, bool],
-    coef: NDArray[np.float64],
-) -> None:
-    """A step for each row, with a ridge penalty. `coef` has the intercept first, fitted or not."""
-    rate, penalty, intercept = rule
-    decay = max(1.0 - rate * penalty, 0.0)
-    for row in range(len(y)):
-        error = coef[0] - y[row]
-        for j in range(X.shape[1]):
-            error += coef[j + 1] * X[row, j]
-        step = rate * weights[row] * error
-        for j in range(X.shape[1]):
-            coef[j + 1] = decay * coef[j + 1] - step * X[row, j]
-        coef[0] -= step * intercept

@@ -118,16 +118,17 @@ class NetPenalty(NamedTuple):
         return self.penalty_against(largest)
 
     def grid(self, centred: Centred, count: int | None = None) -> Floats:
-        """Falling penalties, evenly spaced in their logarithms, from the largest that matters.
+        varies = (spreads := centred.spreads[:-1]) > 0
+        logs = np.log10(spreads[varies]) + centred.exponents[:-1][varies] * math.log10(2)
+        return self.falling_from(self.largest(centred), logs, count)
+
+    def falling_from(self, largest: float, log_spreads: Floats, count: int | None) -> Floats:
+        """Penalties that are evenly spaced in their logarithms.
 
         They span three decades, and one more for each that the columns' spreads differ by: a column
         in small units is held at zero long after the others.
         """
-        decades, spreads = 3, centred.spreads[:-1]
-        if not self.standardize and spreads.any():
-            varies = spreads > 0
-            logs = np.log10(spreads[varies]) + centred.exponents[:-1][varies] * math.log10(2)
-            decades += int(np.ptp(logs))
+        decades = 3 + (int(np.ptp(log_spreads)) if len(log_spreads) and not self.standardize else 0)
         count = count or min(33 * decades + 1, _MOST_PENALTIES)
-        penalties: Floats = (self.largest(centred) or 1.0) * np.logspace(0, -decades, count)
+        penalties: Floats = (largest or 1.0) * np.logspace(0, -decades, count)
         return penalties

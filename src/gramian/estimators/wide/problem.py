@@ -1,0 +1,434 @@
+"""The choice between the Gram and the rows, and the rows as a matrix if they are chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gramian.errors import GramianError, counted
+from gramian.estimators.folds import are_grams, assignment_of, rows_for_folds
+from gramian.estimators.inputs import gram_of, require_responses, rows_of, summarized
+from gramian.estimators.matrix.progress import DeclinedError, Stop
+from gramian.estimators.matrix.routes import ByRows, on_rows, suits_rows
+from gramian.estimators.matrix.training_data import Matrices
+from gramian.estimators.wide.design import NO_LIMIT, Constants, Terms
+from gramian.execution.executor import Executor
+from gramian.execution.open_data import is_table
+from gramian.execution.rows import Rows
+from gramian.formula.algebra import resolve
+from gramian.formula.layout import MAX_COLUMNS, Indices, TooWideError
+from gramian.formula.level_order import in_order, joined_order
+from gramian.formula.nodes import column
+from gramian.gram.counts import Counts, Recipe
+from gramian.gram.gram import Gram
+from gramian.gram.projection.whitening import Rereader
+from gramian.gram.summation.by_fold import Seeded
+from gramian.gram.summation.one_pass import recipe_of, warn_of_dropped
+from gramian.io.chunk import Chunk, Labels, Mask, Partition, Request, StandIn, same
+from gramian.io.foreign import is_a
+from gramian.io.memory.arrays import WEIGHTS, as_array, as_responses, predictor_names, readable
+from gramian.io.memory.sparse import compressed, is_sparse
+from gramian.io.memory.tables import as_table
+from gramian.io.subsets import column_at, concatenated
+from gramian.linalg.matrices import Floats
+from gramian.options import Data, Options
+from gramian.rows.encoder import Inputs
+from gramian.rows.expressions import numbers_of
+from gramian.rows.keys import as_labels
+from gramian.threads import Threads
+
+Returned = TypeVar("Returned")
+
+_LEAST_COLUMNS = 256
+_WIDEST = (500, 1500)
+"""A table's Gram is summed if it has so few functions, between these by the number of rows."""
+
+
+class Folding(NamedTuple):
+    folds: Data
+    seed: Data
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The rows that are used. It stands for the slopes' names, too."""
+
+    data: Matrices
+    outline: Gram
+    """The formula and the account of the rows, without sums."""
+    terms: Terms | None
+    """None for a bare matrix."""
+    limit: int
+    summarize: Callable[[], Gram] | None
+    """From a copy of the rows, unless the Gram would be past the limit."""
+    used: Mask
+    """Among all the rows that were read."""
+    fold_column: Labels | None = None
+
+    @property
+    def first(self) -> int:
+        return int(self.data.intercept)
+
+    @property
+    def size(self) -> int:
+        return int(self.data.X.shape[1])
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.terms.names if self.terms else predictor_names(self.size)
+
+    @cached_property
+    def route(self) -> ByRows:
+        route = ByRows(self.data, Stop(has_gram=self.summarize is not None), self.limit)
+        route.require_range()
+        return route
+
+    def splits(
+        self, folding: Folding
+    ) -> tuple[tuple[str, ...], Floats, list[tuple[Indices, Indices]]]:
+        """The folds' labels and weights; and for each, the rows to fit and the rows to score."""
+        given = assignment_of(*folding)
+        if isinstance(given, Seeded) and given.count > len(self.data.y):
+            rows = counted(len(self.data.y), "row")
+            raise GramianError(f"There are {given.count:,} folds, but only {rows} to use.")
+        labels = (
+            given.labels(0, len(self.used))
+            if isinstance(given, Seeded)
+            else self.fold_column or given
+        )
+        assert isinstance(labels, Labels)
+        if len(labels.codes) != len(self.used):
+            raise GramianError(
+                f"folds has {len(labels.codes):,} labels, for {len(self.used):,} rows."
+            )
+        if (codes := labels.codes[self.used]).min() < 0:
+            row = np.flatnonzero(self.used)[codes.argmin()]
+            raise GramianError(f"The row at position {row:,} is used, but has no fold.")
+        present = {labels.levels[code]: code for code in np.unique(codes).tolist()}
+        names = in_order(present, tuple(labels.levels) if labels.declared else ())
+        if len(names) < 2:
+            raise GramianError(
+                f"Cross-validation needs two folds or more, but all rows are in {names[0]!r}."
+            )
+        tests = [codes == present[name] for name in names]
+        weights = np.array([self.route.Z.weights[test].sum() for test in tests])
+        return names, weights, [(np.flatnonzero(~test), np.flatnonzero(test)) for test in tests]
+
+
+def _counts(weights: Floats | None, used: Mask) -> Counts:
+    own = np.ones(np.count_nonzero(used)) if weights is None else weights
+    return Counts(len(own), float(own.sum()), float(np.log(own).sum()), read=len(used))
+
+
+def vector_of(given: Data, name: str, rows: int) -> Floats:
+    array = readable(as_array(given, name), name, 0)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise GramianError(f"X has {rows:,} rows, but {name} has the shape {array.shape}.")
+    return array.ravel().astype(float)
+
+
+def matrix_of(given: Data) -> Any:
+    return compressed(given) if is_sparse(given) else readable(as_array(given, "X"), "X", 0)
+
+
+def flaws_of(X: Any) -> tuple[Mask, Mask]:
+    """The rows that have a NaN, and those that have an infinity."""
+    if not is_sparse(X):
+        return np.isnan(X).any(axis=1), np.isinf(X).any(axis=1)
+    entries = X.tocoo()
+    nans, infinities = (entries.row[test(entries.data)] for test in (np.isnan, np.isinf))
+    return np.bincount(nans, None, X.shape[0]) > 0, np.bincount(infinities, None, X.shape[0]) > 0
+
+
+def _refuse_row(X: Any, row: int, vectors: dict[str, Floats]) -> None:
+    values = (X[[row]].toarray() if is_sparse(X) else X[[row]])[0]
+    own = [(f"x{j + 1}", values[j]) for j in np.flatnonzero(~np.isfinite(values))[:1]]
+    name, value = next(
+        pair
+        for pair in (*own, *((n, v[row]) for n, v in vectors.items()))
+        if not np.isfinite(pair[1])
+    )
+    advice = ' Pass missing="drop" to leave such rows out.' * bool(np.isnan(value))
+    raise GramianError(
+        f"{name} is {value} at the arrays, row {row}; it must be a finite number.{advice}"
+    )
+
+
+def _of_matrix(
+    X: Any, y: Data, options: Options, limit: int, detach: bool, careful: bool
+) -> Problem:
+    """Unless `careful`, X is not searched for values that are not finite."""
+    rows, has_gram, ((response, given), *others) = (
+        X.shape[0],
+        X.shape[1] <= limit,
+        as_responses(y).items(),
+    )
+    if others:
+        raise GramianError(f"This takes one response, but there are {len(others) + 1}.")
+    vectors, used = {response: vector_of(given, "y", rows)}, np.ones(rows, bool)
+    mask = None if options.where is None else vector_of(options.where, "where", rows)
+    if mask is not None:
+        if not np.isin(mask, (0, 1)).all():
+            raise GramianError("where must be a boolean array, or have only 0 and 1.")
+        used &= mask > 0
+    if options.weights is not None:
+        weights = vectors["weights"] = vector_of(options.weights, "weights", rows)
+        whole = options.weight_kind != "frequency" or not (weights % 1 > 0).any()
+        if (weights < 0).any() or not whole:
+            raise GramianError(
+                "A weight cannot be negative, and a frequency weight is a whole number."
+            )
+        used &= weights != 0
+    gaps, infinities = (
+        test(np.stack(list(vectors.values()))).any(axis=0) for test in (np.isnan, np.isinf)
+    )
+    if careful:
+        gaps, infinities = np.array([gaps, infinities]) | flaws_of(X)
+    if (
+        refused := used & (infinities & ~gaps if options.missing == "drop" else infinities | gaps)
+    ).any():
+        _refuse_row(X, int(refused.argmax()), vectors)
+    dropped, used = int(np.count_nonzero(used & gaps)), used & ~gaps
+    if not used.any():
+        raise GramianError("There are no rows to fit.")
+    X = (
+        X.copy(order="K")
+        if (has_gram or detach) and not is_sparse(X)
+        else X.copy()
+        if has_gram or detach
+        else X
+    )
+    kept = replace(options, weights=vectors.get("weights"), where=mask)
+    summarize = partial(gram_of, X, deepcopy(y), kept) if has_gram else None
+    if not used.all():
+        X, vectors = X[np.flatnonzero(used)], {name: own[used] for name, own in vectors.items()}
+    head = X[:1].toarray() if is_sparse(X) else X[:1]
+    if (
+        options.intercept
+        and head[0, 0] == 1
+        and ((X[:, [0]].toarray() if is_sparse(X) else X[:, 0]) == 1).all()
+    ):
+        X = X[:, 1:]
+    kind = None if options.weights is None else options.weight_kind or "precision"
+    recipe = Recipe(kind and WEIGHTS, kind, None if mask is None else StandIn("(where)"))
+    counts = _counts(vectors.get("weights"), used)._replace(
+        dropped=dropped, dropped_by=(("X or y", dropped),) * bool(dropped)
+    )
+    formula = resolve(f"{column(response).text} ~ .{'' if options.intercept else ' - 1'}")
+    data = Matrices(
+        X,
+        vectors[response],
+        vectors.get("weights"),
+        None,
+        bool(options.intercept),
+        Threads(options.threads).count,
+    )
+    return Problem(data, Gram(formula, recipe, counts), None, limit, summarize, used)
+
+
+class _Kept(NamedTuple):
+    """A source of chunks that nothing else can change."""
+
+    chunks: Sequence[Chunk]
+    names: tuple[str, ...] = ()
+    repeatable: bool = True
+    paths: tuple[str, ...] = ()
+
+    def partitions(self, request: Request) -> Iterator[Partition]:
+        return (partial(same, chunk) for chunk in self.chunks)
+
+
+def numbers_in(inputs: Inputs, rows: Indices | slice) -> dict[str, Floats]:
+    assert inputs.layout is not None
+    nodes = (node for node in inputs.layout.variables if node.text in inputs.values)
+    return {
+        n.text: numbers_of(inputs.values[n.text], n)[rows].astype(float, copy=False) for n in nodes
+    }
+
+
+def _joined_factor(parts: Sequence[Labels], name: str) -> Labels:
+    """With the levels that occur, in their order."""
+    whole = concatenated(parts, name)
+    assert isinstance(whole, Labels)
+    declared = reduce(joined_order, (tuple(p.levels) if p.declared else () for p in parts))
+    present = np.flatnonzero(np.bincount(whole.codes)).tolist()
+    codes = {whole.levels[code]: code for code in present}
+    levels, numbers = in_order(codes, declared), np.zeros(len(whole.levels), np.int32)
+    numbers[[codes[level] for level in levels]] = np.arange(len(levels))
+    return Labels(numbers[whole.codes], levels)
+
+
+def _of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data) -> Problem:
+    beside = (folds,) if isinstance(folds, str) else ()
+    encoder = Rereader.of(
+        rows.encoder, max_columns=NO_LIMIT, beside=beside, categories=frozenset(beside)
+    )
+    chunks = list(rows._replace(encoder=encoder).map(same))
+    found, counts, formula = list(map(encoder.inputs, chunks)), Counts(), encoder.formula
+    for chunk, each in zip(chunks, found, strict=True):
+        own = _counts(each.weights[each.weights > 0], each.weights > 0)
+        counts = counts.plus(
+            own._replace(
+                dropped=each.screening.dropped,
+                dropped_by=each.screening.dropped_by,
+                skipped=chunk.skipped,
+            )
+        )
+    outline = Gram(formula, recipe_of(encoder), counts)
+    parts = [(each, np.flatnonzero(each.weights)) for each in found if each.weights.any()]
+    if (layout := parts[0][0].layout if parts else None) is None:
+        raise GramianError("There are no rows to fit.")
+    if any(each.layout is not layout for each, _ in parts):
+        raise GramianError(
+            "A column has one type in one part of the data, and another in the next."
+        )
+    pieces = [
+        numbers_in(each, slice(None) if len(own) == len(each.weights) else own)
+        for each, own in parts
+    ]
+    numbers = {text: np.concatenate([own[text] for own in pieces]) for text in pieces[0]}
+    factors = [
+        _joined_factor([column_at(each.factors[number], own) for each, own in parts], node.label)
+        for number, node in enumerate(layout.factors)
+    ]
+    weights = (
+        None if encoder.weights is None else np.concatenate([e.weights[own] for e, own in parts])
+    )
+    repeats = weights if encoder.weight_kind == "frequency" else None
+    constants = {
+        a.label: Constants.of(a, numbers[a.input.text], repeats) for a in formula.atoms if a.learns
+    }
+    levels = tuple(tuple(each.levels) for each in factors)
+    terms = Terms(formula, layout.kinds, levels, parts[0][0].stored_as, constants)
+    terms.require_room(counts.rows)
+    X, y = (
+        terms.matrix(numbers, [each.codes for each in factors]),
+        numbers[formula.responses[0].text],
+    )
+    summarize = None
+    if X.shape[1] <= limit:
+        if not isinstance(data, str) and formula.intercept and not factors and (X[:, 0] == 1).all():
+            raise DeclinedError  # that column serves as the intercept
+        kept = [
+            replace(chunk, columns=deepcopy(dict(chunk.columns)), place=str) for chunk in chunks
+        ]
+        summarize = partial(summarized, rows._replace(source=_Kept(kept)), data, options)
+    labels = (
+        as_labels(concatenated([c.columns[folds] for c in chunks], folds))
+        if isinstance(folds, str)
+        else None
+    )
+    matrices = Matrices(
+        X, y - terms.offset(numbers), weights, None, formula.intercept, rows.executor.count
+    )
+    used = np.concatenate([each.weights > 0 for each in found])
+    return Problem(matrices, outline, terms, limit, summarize, used, labels)
+
+
+def _widest(rows: Rows, table: Data, limit: int) -> int | None:
+    found = as_table(table) if rows.in_memory else None
+    if found is None:
+        return None
+    count, terms = found.rows, len(rows.encoder.formula.terms)
+    widest = min(max(count // 16, _WIDEST[0]), _WIDEST[1])
+    return widest if suits_rows((count, terms), False, 0, limit) else max(widest, 4 * terms)
+
+
+def by_shape(
+    data: Data,
+    source: Data,
+    options: Options,
+    from_rows: Callable[[Problem], Returned],
+    from_gram: Callable[[Rows | None], Returned],
+    folding: Folding | None = None,
+    suits: Callable[[int, int], bool] = lambda rows, columns: True,
+    detach: bool = False,
+) -> Returned:
+    """Fit by whichever is less work. `from_gram` is given the rows, if they are open already.
+
+    `suits` may keep to the Gram for some shapes. `detach` asks for rows that the result may keep.
+    """
+    limit = options.max_columns or MAX_COLUMNS
+
+    def solved(make: Callable[[], Problem]) -> tuple[Returned] | None:
+        def work() -> tuple[Returned]:
+            problem = make()
+            if problem.summarize and not suits(*problem.data.X.shape):
+                raise DeclinedError
+            result = from_rows(problem)
+            warn_of_dropped(problem.outline)
+            return (result,)
+
+        return on_rows(work)
+
+    if isinstance(data, Gram) or are_grams(data) or source is None:
+        return from_gram(None)
+    if not (isinstance(data, str) or is_table(data)):
+        found = _solved_matrix(data, source, options, limit, suits, detach, solved)
+        return found[0] if found else from_gram(None)
+    rows = (
+        rows_for_folds(data, source, folding.folds, options)
+        if folding
+        else rows_of(data, source, options)
+    )
+    formula = rows.encoder.formula
+    if formula.effects or not rows.source.repeatable or type(rows.executor) is not Executor:
+        return from_gram(rows)
+    widest = (
+        None if options.exact else _widest(rows, source if isinstance(data, str) else data, limit)
+    )
+    try:
+        if len(formula.terms) <= min(widest or limit, limit):
+            return from_gram(rows._replace(encoder=replace(rows.encoder, widest=widest)))
+    except TooWideError:
+        pass
+    require_responses(formula)
+    found = solved(partial(_of_table, rows, data, options, limit, folding and folding.folds))
+    return found[0] if found else from_gram(rows)
+
+
+def _solved_matrix(
+    X: Any,
+    y: Data,
+    options: Options,
+    limit: int,
+    suits: Callable[[int, int], bool],
+    detach: bool,
+    solved: Callable[[Callable[[], Problem]], Returned | None],
+) -> Returned | None:
+    shape: tuple[int, ...] = X.shape if isinstance(X, np.ndarray) or is_sparse(X) else ()
+    shape = (len(X), len(X[0])) if _is_nested(X) else shape
+    named = any(isinstance(given, str) for given in (options.where, options.weights, options.time))
+    if len(shape) != 2 or named or not suits_rows(shape, is_sparse(X), _LEAST_COLUMNS, limit):
+        return None
+    if shape[1] <= limit and (options.exact or not suits(*shape) or not _is_plain(y, options)):
+        return None
+    make = partial(_of_matrix, matrix_of(X), y, options, limit, detach)
+
+    def problem() -> Problem:
+        first = make(False)
+        try:
+            _ = first.route
+        except GramianError:  # a value is not finite, which takes a search
+            return make(True)
+        return first
+
+    return solved(problem)
+
+
+def _is_nested(X: Any) -> bool:
+    return isinstance(X, list | tuple) and len(X) > 0 and hasattr(X[0], "__len__")
+
+
+def _is_plain(y: Data, options: Options) -> bool:
+    """Anything else is for the Gram's pass to judge."""
+    given = (each for each in (y, options.weights, options.where) if each is not None)
+    are_arrays = all(
+        isinstance(each, np.ndarray | list) or is_a(each, "pandas", "Series") for each in given
+    )
+    return are_arrays and (options.weights is not None or options.weight_kind is None)
