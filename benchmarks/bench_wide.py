@@ -32,7 +32,8 @@ import gramian as gr
 from gramian import sklearn as ours
 
 NEAR = 1e-6
-LADDER = [10.0**-digits for digits in range(2, 11)]
+LADDER = [2 * 10.0**-digits for digits in range(1, 11)]
+"""It avoids the default of 1e-4, at which Gramian goes on to all the digits."""
 FORK = multiprocessing.get_context("fork")
 
 
@@ -76,11 +77,12 @@ def warm_started(model, X, y, alphas):
     return [model.set_params(alpha=alpha).fit(X, y).coef_.copy() for alpha in alphas][-1]
 
 
-def by_adelie(X, y, alphas, ratio, tol):
+def by_adelie(X, y, alphas, ratio, tol, threads=1):
     matrix = adelie.matrix.sparse(X.tocsc()) if sparse.issparse(X) else np.asfortranarray(X)
     if len(alphas) == 1:  # it is quickest along a short path
         alphas = np.geomspace(largest(X, y, ratio), alphas[0], 6)
     options = {"alpha": ratio, "tol": tol * 1e-4, "early_exit": False, "progress_bar": False}
+    options["n_threads"] = threads
     state = adelie.grpnet(matrix, adelie.glm.gaussian(y), lmda_path=np.array(alphas), **options)
     return state.betas[-1].toarray().ravel()
 
@@ -142,13 +144,13 @@ def forked(works, patience):
     return None if None in found else found
 
 
-def timed(fit, cost, tol):
+def timed(fit, cost, least, tol):
     start = time.perf_counter()
     slopes = fit(tol)
     best = time.perf_counter() - start
-    if best < 1:
+    if (reached := cost(slopes)) <= least * (1 + NEAR) and best < 1:
         best = min(best, seconds(partial(fit, tol), 0.4)[0])
-    return best, cost(slopes)
+    return best, reached
 
 
 def climbed(run, least):
@@ -163,13 +165,13 @@ def climbed(run, least):
 
 def one_penalty(work, own, peers, cost, target):
     """Returns the tolerances that sufficed, for the peers that came within reach of the fastest."""
-    least, times, tolerances = cost(own(1e-11)), {}, {}
-    time_of_ours, tolerances["ours"] = climbed(partial(timed, own, cost), least)
+    least, times, tolerances = cost(own(1e-10)), {}, {}
+    time_of_ours, tolerances["ours"] = climbed(partial(timed, own, cost, least), least)
     for name, peer in peers.items():
 
         def run(tol, peer=peer):
             patience = 2 * min(times.values(), default=30) + 1.2
-            return (forked([partial(timed, peer, cost, tol)], patience) or [None])[0]
+            return (forked([partial(timed, peer, cost, least, tol)], patience) or [None])[0]
 
         if found := climbed(run, least):
             times[name], tolerances[name] = found
@@ -200,7 +202,7 @@ def with_folds(work, X, y, alphas, ratio, tolerances):
                 for t in trains[half::2]
             ]
 
-    for name in tolerances:
+    for name in filter(NETS.__contains__, tolerances):
         start, patience = time.perf_counter(), min(times.values(), default=3 * own)
         if forked([partial(paths, name, half) for half in range(2)], patience):
             times[name] = time.perf_counter() - start
@@ -219,6 +221,7 @@ def nets(label, X, y, share, target=2, ratios=(1.0, 0.5), folds=True):
         )
         work, cost = f"{kind}, {label}", partial(objective, X, y, top * share, ratio)
         peers = dict(zip(NETS, theirs, strict=True))
+        peers["adelie on 2 threads"] = partial(peers["adelie"], threads=2)
         tolerances = one_penalty(
             f"{work}, at {share:g} of the largest penalty", own, peers, cost, target
         )

@@ -33,6 +33,7 @@ def rows_of(group: str) -> list[str]:
     # These can hold the peers' BLAS to an older instruction set, or make every import compile.
     unwanted = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
+    environment["OMP_PROC_BIND"] = "false"  # or importing adelie ties the process to one core
     command = [sys.executable, "-c", f"import bench_{group}; bench_{group}.main()"]
     rows = [f"| **{GROUPS[group]}** (`{group}`) | | | | | |\n"]
     print(rows[0], end="", flush=True)

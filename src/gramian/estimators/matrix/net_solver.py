@@ -119,7 +119,7 @@ class _Solver:
             if converged or count >= most or not rounds:
                 return Progress(max(count, 1), gap, converged)
             rounds -= 1
-            if self._may_use_residuals and len(free) > 1.5 * Z.used:
+            if self._may_use_residuals and len(free) > max(1.5 * Z.used, min(3 * Z.used, 3000)):
                 found = by_residuals(
                     Z,
                     self.y,

@@ -186,7 +186,7 @@ class ByRows:
         if self.stop.has_gram and not penalty:
             raise DeclinedError
         shape, rows, progress = self.shape(net), [], []
-        shared = working_set_of(self.Z, net.positive, self.stop)
+        shared = working_set_of(self.Z, net.positive, self.stop, self.targets)
         for target, mean in enumerate(self.y_means):
             start = None if starts is None else starts[target]
             (found,) = self.minima(shape, np.array([penalty]), target, start, shared)

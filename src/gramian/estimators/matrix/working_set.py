@@ -79,11 +79,11 @@ class DenseSet:
     those. The products of columns that have been in play are kept, so that few are made twice.
     """
 
-    def __init__(self, Z: Dense, positive: bool, stop: Stop) -> None:
+    def __init__(self, Z: Dense, positive: bool, stop: Stop, targets: int) -> None:
         self._Z, self._positive, self._stop = Z, positive, stop
         self.chosen, self._block = np.zeros(0, np.int64), np.zeros((0, Z.rows))
         self._products, self._multiplied = np.zeros((0, 0)), 0
-        self._plain_sweeps = 0.0 if Z.size < Z.rows else math.inf
+        self._plain_sweeps = 0.0 if Z.size < Z.rows and targets < 4 else math.inf
 
     def admit(self, wanted: Indices) -> None:
         kept = np.flatnonzero(np.isin(self.chosen, wanted))
@@ -189,9 +189,7 @@ class SparseSet:
         self.chosen = wanted
 
     def fitted(self, slopes: Floats) -> Floats:
-        whole = np.zeros(self._Z.size)
-        whole[self.chosen] = slopes
-        return self._Z.fitted(whole)
+        return self._Z.centred(self._Z.csc[:, self.chosen] @ slopes)
 
     def _newton(self, table: Floats, residuals: Floats) -> None:
         Z = self._Z.subset(self.chosen[free := np.flatnonzero(table[SLOPE])])
@@ -239,7 +237,7 @@ class SparseSet:
 WorkingSet = DenseSet | SparseSet
 
 
-def working_set_of(Z: Columns, positive: bool, stop: Stop) -> WorkingSet:
+def working_set_of(Z: Columns, positive: bool, stop: Stop, targets: int = 1) -> WorkingSet:
     if isinstance(Z, Dense):
-        return DenseSet(Z, positive, stop)
+        return DenseSet(Z, positive, stop, targets)
     return SparseSet(cast(Sparse, Z), positive, stop)

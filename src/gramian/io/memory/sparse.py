@@ -76,7 +76,9 @@ def compressed(matrix: sparray, forms: tuple[str, ...] = ("csr", "csc")) -> Any:
     # A new matrix, as the user's may wrongly remember that its indices are sorted.
     lines = getattr(sys.modules["scipy.sparse"], f"{matrix.format}_array")(arrays, matrix.shape)
     if not lines.has_canonical_format:
-        lines = lines.copy()
+        # To change its form sorts it in linear time.
+        turns = lines.format == "csr" and "csc" in forms and lines.nnz > lines.shape[1]
+        lines = lines.tocsc() if turns else lines.copy()
         lines.sum_duplicates()
     lines._passed_the_gate = True
     return lines
