@@ -25,6 +25,7 @@ from gramian.estimators.penalties import penalties_of
 from gramian.estimators.ridge.ridge import Ridge
 from gramian.formula.layout import MAX_COLUMNS
 from gramian.gram.projection.leave_one_out import LeftOutErrors
+from gramian.io.memory.sparse import is_sparse
 from gramian.linalg.matrices import Floats
 from gramian.options import Data
 from gramian.sklearn.estimator import Estimator
@@ -147,6 +148,12 @@ class RidgeCV(_Validated, linear_model.RidgeCV):  # type: ignore[misc]
 
 class _NetCV(_Validated):
     _several_targets, _wide_from, _result_kind = False, 256, Lasso
+
+    def _suits_rows(self, data: Matrices) -> bool:
+        """The folds of a tall dense matrix are quicker from their Grams."""
+        rows, features = data.X.shape
+        is_tall = not is_sparse(data.X) and features <= min(rows, 2000)
+        return not is_tall and super()._suits_rows(data)
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: object) -> Self:
         """With a number of folds, the rows are read once.

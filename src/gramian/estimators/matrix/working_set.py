@@ -12,6 +12,7 @@ from gramian.estimators.matrix.cholesky import upper_factor
 from gramian.estimators.matrix.columns import Columns, Dense, Lines, Sparse
 from gramian.estimators.matrix.progress import Stop
 from gramian.formula.layout import Indices
+from gramian.kernels.solvers.active_set import minimize_along
 from gramian.kernels.solvers.coordinates import (
     L1,
     L2,
@@ -28,6 +29,7 @@ from gramian.threads import ONE_THREAD
 
 _DAMPING = 1e-11
 _MEMORY = 5
+_SMALL_SET = 400
 _COLUMNS_PER_SWEEP = 10
 """The products cost about one sweep over the columns for each so many columns."""
 _MOST_FACTORED = 4000
@@ -122,6 +124,20 @@ class DenseSet:
             own[:, :start].T,
         )
 
+    def _by_active_set(self, table: Floats, pulls: Floats, residuals: Floats) -> None:
+        """The Gram's solver, which is quicker where slopes must leave one at a time."""
+        size, slopes = len(pulls), table[SLOPE]
+        products, matrix = self._products[:size, :size], np.zeros((2, size + 1, size + 1))
+        matrix[0, :-1, :-1], fitted = products, products @ slopes
+        matrix[0, -1, :-1] = matrix[0, :-1, -1] = pulls + fitted
+        matrix[0, -1, -1] = residuals @ residuals + slopes @ (2 * pulls + fitted)
+        limits, out = np.empty((4, size)), np.empty((2, 1, size))
+        limits[0], limits[1] = 0.0 if self._positive else -np.inf, np.inf
+        limits[2], limits[3] = 1e-7 * np.sqrt(table[SQUARES]), slopes
+        if minimize_along(matrix, table[[L1]], table[[L2]], limits, out):
+            pulls -= products @ (out[0, 0] - slopes)
+            table[SLOPE] = out[0, 0]
+
     def fitted(self, slopes: Floats) -> Floats:
         return np.asarray(slopes @ self._block[: len(slopes)])
 
@@ -142,6 +158,7 @@ class DenseSet:
                     break
             pulls = self._block[:size] @ residuals
         self._multiply()
+        is_small = size <= _SMALL_SET
         while count < most:
             self._stop.check()
             turn = min(most - count, 4 + size // 150)
@@ -149,6 +166,10 @@ class DenseSet:
             count += done
             if stir <= calm or count >= most:
                 break
+            if is_small and np.count_nonzero(table[SLOPE]) > 0.7 * self._Z.used:
+                self._by_active_set(table, pulls, residuals)
+                is_small = False
+                continue
             # A factorisation costs as much as some dozens of sweeps.
             is_slow = before < math.inf and stir * (stir / before) ** 5 > calm
             before, free = stir, np.flatnonzero(table[SLOPE])
