@@ -20,6 +20,7 @@ GROUPS = {
     "absorbed": "Absorbed effects and instruments",
     "estimators": "Ridge, Bayes and descent",
     "penalized": "Lasso and bounds",
+    "correlated": "Mixed models and AR(1) noise",
     "wide": "Wide and sparse data",
     "many": "Groups and windows",
     "cluster": "Dask",

@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from gramian.estimators.batched.windows import rolling
     from gramian.estimators.bayes.bayes import Posterior, bayes
     from gramian.estimators.bayes.priors import GaussianPrior, NormalInverseGamma
+    from gramian.estimators.comparison import compare
     from gramian.estimators.cross_validation import cross_validate
     from gramian.estimators.descent.descent import Descent, DivergenceError, descend
     from gramian.estimators.descent.objective import Objective, objective
     from gramian.estimators.description.describe import describe
+    from gramian.estimators.gls.gls import Gls, gls
     from gramian.estimators.lasso.bounded import Bounded, bounded
     from gramian.estimators.lasso.lasso import Lasso, lasso, lasso_path
-    from gramian.estimators.least_squares.comparison import compare
     from gramian.estimators.least_squares.fit import fit
     from gramian.estimators.least_squares.responses import Fits
     from gramian.estimators.least_squares.result import Fit
+    from gramian.estimators.mixed.mixed import Mixed, mixed
     from gramian.estimators.ridge.ridge import Ridge, ridge, ridge_path
     from gramian.estimators.saved import load
     from gramian.estimators.side_by_side import side_by_side
@@ -35,10 +37,12 @@ __all__ = [
     "Fit",
     "Fits",
     "GaussianPrior",
+    "Gls",
     "Gram",
     "GramianError",
     "GramianWarning",
     "Lasso",
+    "Mixed",
     "NormalInverseGamma",
     "Objective",
     "Posterior",
@@ -52,9 +56,11 @@ __all__ = [
     "design_matrix",
     "fit",
     "fit_groups",
+    "gls",
     "lasso",
     "lasso_path",
     "load",
+    "mixed",
     "objective",
     "ridge",
     "ridge_path",

@@ -22,6 +22,8 @@ _COMMANDS = {
         "model_files:compare",
         "Test saved fits against each other, or show them together.",
     ),
+    "mixed": ("correlated:mixed", "Fit a mixed model, with random intercepts and slopes."),
+    "gls": ("correlated:gls", "Fit with AR(1) noise, or with a known covariance."),
     "ridge": ("penalized:ridge", "Fit with a ridge penalty."),
     "lasso": ("penalized:lasso", "Fit with a lasso or elastic-net penalty."),
     "bounded": ("penalized:bounded", "Fit with bounds on the coefficients."),

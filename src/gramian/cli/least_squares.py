@@ -1,13 +1,9 @@
 """The command for least squares."""
 
-import csv
-import json
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from cyclopts import Parameter
 
@@ -21,13 +17,19 @@ from gramian.cli.common import (
     RankTolerance,
     Selection,
     Style,
-    assignments,
-    check_picture,
     given,
-    require_apart_from,
     source_of,
-    styled,
     write_picture,
+)
+from gramian.cli.questions import (
+    ASKING,
+    AnovaKind,
+    Asking,
+    Hypotheses,
+    answers,
+    check_files,
+    check_questions,
+    written,
 )
 from gramian.cli.spool import spooled, unspooled
 from gramian.errors import GramianError
@@ -54,10 +56,8 @@ class Robustness:
 @Parameter(name="*", group="Tests and search")
 @dataclass(frozen=True)
 class Testing:
-    test: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
-    """A hypothesis, such as 'a = b, c = 0'. May be repeated."""
-    anova: Literal["sequential", "1", "I", "2", "II", "3", "III"] | None = None
-    """Add the analysis of variance by term: sequential, type 2 or type 3."""
+    test: Hypotheses = None
+    anova: AnovaKind = None
     vif: bool = False
     """Add each term's variance inflation."""
     drop: list[str] | None = None
@@ -66,33 +66,6 @@ class Testing:
     """Choose the terms: stepwise in a direction, or the best of all subsets."""
     criterion: Literal["aic", "bic"] = "aic"
     """What --search minimises; aic by default."""
-
-
-@Parameter(name="*", group="Effects")
-@dataclass(frozen=True)
-class Asking:
-    estimate: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
-    """A function of the coefficients, such as 'a + b' or '-a / (2*b)'. May be repeated."""
-    means: str | None = None
-    """Add the adjusted means for 'a', for 'a * b', or for a within b: 'a | b'."""
-    pairs: Literal["tukey", "holm", "bonferroni", "dunnett", "none"] | None = None
-    """Add the differences between those means, with this adjustment."""
-    control: str | None = None
-    """Compare the means only with this level's."""
-    slopes: str | None = None
-    """Add the average slopes of 'x', of 'x + z', or of x within the levels of g: 'x | g'."""
-    at: list[str] | None = None
-    """Values for --means, --slopes and the line plot, such as age=30,60. May be repeated."""
-
-    @property
-    def values(self) -> dict[str, object] | None:
-        if self.at is None:
-            return None
-        lists = {
-            name: next(csv.reader([text]), [])
-            for name, text in assignments("--at", self.at).items()
-        }
-        return {name: [value.strip() for value in own] for name, own in lists.items()}
 
 
 @Parameter(name="*", group="Diagnostics")
@@ -116,51 +89,17 @@ class Checking:
     """A column to copy to the --influence file, such as an ID. May be repeated."""
 
 
-ROBUSTNESS, TESTING, ASKING, CHECKING = Robustness(), Testing(), Asking(), Checking()
+ROBUSTNESS, TESTING, CHECKING = Robustness(), Testing(), Checking()
 
 
 def _check_outputs(
     checking: Checking, output: Output, effects: str | None, inputs: list[str]
 ) -> None:
-    files = (checking.report, checking.plot, checking.influence, effects)
-    paths = [path for path in (output.save, *files) if path]
-    if "-" in files:
-        raise GramianError("Standard output takes the table, so name a file to write.")
-    if len({Path(path).resolve() for path in paths}) < len(paths):
-        raise GramianError("Two outputs have the same name.")
-    check_picture(checking.plot)
+    check_files(output, checking.report, checking.plot, (checking.influence, effects), inputs)
     if (checking.plot_kind or checking.plot_term) and not checking.plot:
         raise GramianError("--plot-kind and --plot-term say what --plot draws, so give that too.")
     if checking.keep and not checking.influence:
         raise GramianError("--keep names columns for the file that --influence writes.")
-    output.check(inputs)
-    for path in paths:
-        require_apart_from(path, inputs)
-    if checking.report and Path(checking.report).suffix.lower() not in (".html", ".htm"):
-        raise GramianError(f"The report's name must end in .html: {checking.report}.")
-
-
-def _check_questions(asking: Asking, kind: str | None) -> None:
-    if asking.means is None and (asking.pairs or asking.control or kind == "means"):
-        raise GramianError("--pairs, --control and --plot-kind means need --means.")
-    if asking.slopes is None and kind == "slopes":
-        raise GramianError("--plot-kind slopes needs --slopes.")
-    if asking.values and asking.means is None and asking.slopes is None and kind != "line":
-        raise GramianError("--at is for --means, --slopes or --plot-kind line.")
-
-
-def _answers(fitted: "gr.Fit", asking: Asking, again: dict[str, Any]) -> dict[str, Any]:
-    from gramian.estimators.answers import split_at_bar
-
-    parts: dict[str, Any] = {}
-    if asking.means is not None:
-        parts["means"] = fitted.means(asking.means, at=asking.values)
-    if asking.pairs or asking.control:
-        parts["pairs"] = parts["means"].pairs(asking.pairs, control=asking.control)
-    if asking.slopes is not None:
-        predictors, by = split_at_bar(asking.slopes)
-        parts["slopes"] = fitted.slopes(predictors, by=by, at=asking.values, **again)
-    return parts
 
 
 def _picture(
@@ -196,21 +135,6 @@ def _examined(
         fitted.influence(out=checking.influence, keep=checking.keep or (), **again)
     found = fitted.report(out=checking.report, **again, **order) if checking.report else None
     return {"diagnostics": found or fitted.diagnose(**again, **order)} if checking.diagnose else {}
-
-
-def _written(
-    fitted: "Sections",
-    lists: dict[str, Sequence["Sections"]],
-    parts: dict[str, "Sections"],
-    style: Style,
-    output: Output,
-) -> str:
-    if not output.json:
-        tables = (fitted, *chain.from_iterable(lists.values()), *parts.values())
-        return "\n\n\n".join(styled(each, style, not output.all_levels) for each in tables)
-    values = fitted.to_dict() | {name: part.to_dict() for name, part in parts.items()}
-    values |= {name: [each.to_dict() for each in own] for name, own in lists.items() if own}
-    return json.dumps(values, allow_nan=False)
 
 
 def _uses_lags(formula: str, selection: Selection) -> bool:
@@ -249,7 +173,7 @@ def fit(
     """
     selection, output, reading = common.selection, common.output, common.reading
     _check_outputs(checking, output, effects, names := source_of(files))
-    _check_questions(asking, checking.plot_kind)
+    check_questions(asking, checking.plot_kind)
     time, units, step = common.lagging.time, common.lagging.by, common.lagging.step
     order: dict[str, Any] = {
         "time": time,
@@ -278,7 +202,7 @@ def fit(
         }
         parts: dict[str, Sections] = {"anova": fitted.anova(testing.anova)} if testing.anova else {}
         parts |= {"vif": fitted.vif()} if testing.vif else {}
-        parts |= _answers(fitted, asking, again)
+        parts |= answers(fitted, asking, again)
         if checking.plot:
             write_picture(_picture(fitted, checking, asking, parts, again), checking.plot)
         parts |= _examined(fitted, checking, again, order)
@@ -287,4 +211,4 @@ def fit(
 
         write_frames([fitted.effects()], effects)
     output.write(fitted)
-    print(unspooled(_written(fitted, lists, parts, style, output)))
+    print(unspooled(written(fitted, lists, parts, style, output)))

@@ -27,8 +27,8 @@ from gramian.inference.hypotheses.hypothesis import (
     CONSTANT,
     Linear,
     UndeterminedError,
+    error_and_degrees,
     restricted,
-    std_error_of,
     value_of,
 )
 from gramian.inference.hypotheses.restrictions import read_combination, read_restrictions
@@ -133,7 +133,9 @@ class ModelWithAnswers(ModelWithIntervals):
         f, p = found.f_and_p(estimate)
         notes = f_test_notes(estimate, math.isnan(f))
         notes += tuple(_interaction_notes(estimate.gram, self._names, forms))
-        return Test(self._heading, notes, text, f, found.df, estimate.degrees, p)
+        return Test(
+            self._heading, notes, text, f, found.df, estimate.degrees_jointly(found.basis), p
+        )
 
     def estimate(self, expression: str) -> Combination:
         """A function of the coefficients, with its `estimate`, `std_error`, `p` and `conf_int()`.
@@ -160,13 +162,16 @@ class ModelWithAnswers(ModelWithIntervals):
         found = Combination(self._heading, (), expression, math.nan, math.nan, self._degrees)
         try:
             form = read_combination(expression, self._names, lambda f: value_of(self._estimate, f))
-            value, error = float(value_of(self._estimate, form)), std_error_of(self._estimate, form)
+            value = float(value_of(self._estimate, form))
+            error, df = error_and_degrees(self._estimate, form)
         except UndeterminedError as cause:
             return replace(found, notes=(f"The data do not determine this: {cause.args[1]}.",))
         except OverflowError:
             raise GramianError(f"{expression} passes 1e308, the range of a double.") from None
         note = "The residuals say nothing of its variance, so its standard error is NaN."
-        return replace(found, notes=(note,) * math.isnan(error), estimate=value, std_error=error)
+        return replace(
+            found, notes=(note,) * math.isnan(error), estimate=value, std_error=error, df=df
+        )
 
     def _named(self, option: str, texts: Names | None, held: Held) -> list[str]:
         names = (
@@ -220,7 +225,16 @@ class ModelWithAnswers(ModelWithIntervals):
         response, within = self.gram.formula.responses[0].label, tuple(map(str, groups))
         title, (mean, error) = f"Adjusted means of {response}", map(frozen, values)
         return Means(
-            lead, notes, title, keys, mean, error, estimate.degrees, within, response, found
+            lead,
+            notes,
+            title,
+            keys,
+            mean,
+            error,
+            found.degrees(estimate.degrees),
+            within,
+            response,
+            found,
         )
 
     @documented
@@ -294,7 +308,9 @@ class ModelWithAnswers(ModelWithIntervals):
         shifted = (name for name in known.variables if isinstance(name, Computed))
         if lags := [n for n in shifted if any(c.name in parse(n).sources() for c in changes)]:
             notes += (f"A lag is a predictor of its own, so {listed(lags)} stays as it is.",)
-        return Slopes(lead, notes, title, keys, values, errors, estimate.degrees, count)
+        return Slopes(
+            lead, notes, title, keys, values, errors, found.degrees(estimate.degrees), count
+        )
 
 
 def split_at_bar(text: str) -> tuple[str, str | None]:

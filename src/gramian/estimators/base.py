@@ -83,6 +83,9 @@ _OTHER_LIBRARIES_NAMES = {
     "get_prediction": "interval",
     "get_influence": "influence",
     "fixef": "effects",
+    **dict.fromkeys(("ranef", "blups"), "random_effects"),
+    **dict.fromkeys(("VarCorr", "cov_re", "vcomp"), "variances"),
+    "fe_params": "coef",
     "tidy": "table",
 }
 
@@ -128,6 +131,8 @@ class Result(RowAccount, Sections):
     """The name in model files."""
 
     def __post_init__(self) -> None:
+        if self.gram.formula.random and self.estimator != "mixed":
+            raise GramianError(f"{self.formula} has random effects, so only mixed can fit it.")
         if self.gram.formula.effects:
             vars(self)["gram"] = self.gram.absorbed(self._threads)
 

@@ -275,13 +275,18 @@ def require_responses(formula: Formula, several: bool = False) -> None:
         )
 
 
-def refuse_parts(data: Data, name: str, effects: bool = True) -> None:
-    """Refuse instruments, and perhaps absorbed effects, for the function of this name."""
+def refuse_parts(data: Data, name: str, effects: bool = True, instruments: bool = True) -> None:
+    """Refuse random effects, and perhaps absorbed ones and instruments, for this function."""
     for each in data[:1] if isinstance(data, list | tuple) else [data]:
         text = each.formula.text if isinstance(each, Gram) else each
         if not isinstance(text, str) or "|" not in text or "~" not in text:
             continue
-        if (parts := parts_of(text)).instruments:
+        if (parts := parts_of(text)).random:
+            raise GramianError(
+                f"{shorten(parts.random[0].text)} is a random effect, which {name} cannot fit. Use "
+                "mixed (gramian mixed). To absorb a fixed effect instead, write y ~ x | group."
+            )
+        if instruments and parts.instruments:
             raise GramianError(f"{name} cannot take instruments. Only fit does.")
         if effects and parts.effects:
             raise GramianError(

@@ -207,6 +207,11 @@ class Model(Result, Printable):
         """
         return self._in_rows(source, y, unseen, options, True)
 
+    @property
+    def _noise_rows(self) -> dict[str, float]:
+        """What a table of several models shows of correlated noise, by label."""
+        return {}
+
     def _further_notes(self) -> list[str]:
         return []
 
@@ -344,9 +349,9 @@ class Model(Result, Printable):
         >>> round(gr.fit("y ~ x", rows).score({"x": [7, 8], "y": [13.6, 16.4]}).rmse, 2)
         0.43
         """
-        if self.gram.formula.effects:
+        if self.gram.formula.groupings:
             if isinstance(new, Gram):
-                raise GramianError("With absorbed effects, score needs the rows and not a Gram.")
+                raise GramianError("With effects by level, score needs the rows and not a Gram.")
             parsed, known = self._options_for_new(options), self._predictor.known()
             score = score_by_rows(self._predictor, new_rows(self.gram, known, new, parsed, y, True))
         else:
@@ -380,9 +385,15 @@ class ModelWithIntervals(Model):
     def _scales(self) -> Floats:
         """Of the coefficients' distributions."""
 
+    @property
+    def _each_degrees(self) -> Floats | float:
+        """The coefficients' own, where those differ."""
+        return self._degrees
+
     def _coefficient(self, number: int) -> Combination:
-        found = super()._coefficient(number)
-        return replace(found, std_error=float(self._scales[number]), df=self._degrees)
+        found, df = super()._coefficient(number), self._each_degrees
+        own = float(df[number]) if isinstance(df, np.ndarray) else df
+        return replace(found, std_error=float(self._scales[number]), df=own)
 
     @refuses_alpha
     def conf_int(self, level: float = 0.95) -> Floats:
@@ -400,7 +411,7 @@ class ModelWithIntervals(Model):
         >>> gr.fit("y ~ x", rows).conf_int(0.9)[1].round(2)
         array([1.8 , 2.23])
         """
-        half = distributions.critical_value(level, self._degrees) * self._scales
+        half = distributions.critical_values(level, self._each_degrees) * self._scales
         return np.stack([self.coef - half, self.coef + half], axis=1)
 
     @refuses_alpha

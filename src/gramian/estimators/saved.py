@@ -30,6 +30,8 @@ _RESULTS = {
     "bounded": "Bounded",
     "bayes": "Posterior",
     "descent": "Descent",
+    "gls": "Gls",
+    "mixed": "Mixed",
 }
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _FOOTER = {"r2": "R²", "r2_adj": "Adjusted R²", "r2_within": "Within R²"}
 _FOOTER |= {"sigma": "Residual std. error", "aic": "AIC"}
+_RESTRICTED = "An AIC by REML can be compared only with another by REML, of the same fixed terms."
 _STARS = (0.1, 0.05, 0.01)
 
 
@@ -62,7 +63,7 @@ class SideBySide(Printable):
     def _cells(self, model: Model, column: int | None) -> tuple[str, str]:
         if column is None or math.isnan(value := model.coef[column]):
             return "" if column is None else "aliased", ""
-        stars = sum(model.p[column] < p for p in self.stars) if isinstance(model, Fit) else 0
+        stars = sum(model.p[column] < p for p in self.stars) if hasattr(model, "p") else 0
         errors = getattr(model, "stderr", None)
         error = "" if errors is None else f"({self._number(errors[column])})"
         return self._number(value) + "*" * stars, error
@@ -84,6 +85,9 @@ class SideBySide(Printable):
         ]
         yield "Standard errors", *kinds
         yield "Rows", *(f"{model.nobs:,}" for model in models)
+        for label in dict.fromkeys(label for model in models for label in model._noise_rows):
+            values = (model._noise_rows.get(label) for model in models)
+            yield label, *("" if value is None else self._number(value) for value in values)
         for name, label in _FOOTER.items():
             found = [getattr(model, name, math.nan) for model in models]
             shown = (lambda value: f"{value:z.1f}") if name == "aic" else self._number
@@ -112,6 +116,8 @@ class SideBySide(Printable):
             terms += [row.term if row.may_fold else None] * (len(rows) - len(terms))
         footer = [row for row in self._footer() if any(row[1:])]
         differ = len({(m.nobs, m._outline.formula.responses[0].text) for m in models}) > 1
+        restricted = any(getattr(model, "method", None) == "reml" for model in models)
+        fixed = {(getattr(model, "method", None), frozenset(model.names)) for model in models}
         note = "The rows or responses differ, so R² and AIC cannot be compared."
         return Summary(
             "Models side by side" if self.caption is None else self.caption,
@@ -119,7 +125,7 @@ class SideBySide(Printable):
             ("term", *self.models),
             rows + footer,
             self._facts(),
-            [note] if differ else [],
+            [note] * differ + [_RESTRICTED] * (restricted and len(fixed) > 1),
             terms,
             "Yes",
             len(footer),

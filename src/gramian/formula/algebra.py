@@ -13,10 +13,18 @@ from gramian.formula.arguments import constants_of
 from gramian.formula.calls import TERM_FUNCTIONS, atom_of, each_shift, row_input
 from gramian.formula.factors import Category
 from gramian.formula.nodes import Node, column, columns_of, shorten
-from gramian.formula.parts import Effect, effects_of, parts_of
+from gramian.formula.parts import (
+    Effect,
+    RandomPart,
+    UncodedSlopeError,
+    by_keys,
+    effects_of,
+    groups_of,
+    parts_of,
+)
 from gramian.formula.splines import BSpline, Knots
 from gramian.formula.syntax import parse, sources_of
-from gramian.formula.terms import Atom, Offset, Term, slots_of, term_label
+from gramian.formula.terms import Atom, Offset, Powers, Term, slots_of, term_label
 from gramian.io.chunk import Computed
 from gramian.io.codec import Document, decoded, encoded, require
 
@@ -44,6 +52,8 @@ class Formula:
     instruments: tuple[Term, ...] = ()
     """These and the endogenous terms are among `terms` too, since a Gram sums them all."""
     knots: Learned = ()
+    random: tuple[Effect, ...] = ()
+    """Each is a block of random terms that may be correlated."""
 
     def __reduce__(self) -> tuple[object, ...]:
         return resolve, (self.text, self.dot, self.knots)
@@ -86,14 +96,24 @@ class Formula:
         return self.intercept or self.absorbs_constant
 
     @cached_property
+    def groupings(self) -> tuple[Effect, ...]:
+        """Those whose levels are summed: the absorbed effects, or the random ones' groups."""
+        return self.effects or by_keys(each._replace(intercept=True) for each in self.random)
+
+    @cached_property
+    def fixed(self) -> Formula:
+        """Without the random terms."""
+        return self.rewritten(parts_of(self.text)._replace(random=()).written())
+
+    @cached_property
     def keys(self) -> tuple[Node, ...]:
         """What tells the absorbed effects' levels apart."""
-        return _distinct(key for effect in self.effects for key in effect.keys)
+        return _distinct(key for effect in self.groupings for key in effect.keys)
 
     @cached_property
     def slopes(self) -> tuple[Node, ...]:
         """The variables on which absorbed levels have slopes."""
-        return _distinct(slope for effect in self.effects for slope in effect.slopes)
+        return _distinct(slope for effect in self.groupings for slope in effect.slopes)
 
     @property
     def exogenous(self) -> tuple[Term, ...]:
@@ -188,6 +208,12 @@ class Formula:
             + [f"offset({node.text})" for node in self.offsets]
             + (["an intercept"] if self.intercept else [])
             + [f"{effect.label} as effect {n}" for n, effect in enumerate(self.effects, 1)]
+            + [f"the random {each.label}" for each in self.random]
+            + [
+                f"{each.group} as grouping {n}"
+                for n, each in enumerate(self.groupings, 1)
+                if self.random
+            ]
             + [f"the endogenous {term_identity(term)}" for term in self.endogenous]
             + [f"{label} with {knots}" for label, knots in self.knots]
             + [f"the instrument {term_identity(term)}" for term in self.instruments]
@@ -243,8 +269,8 @@ class _Expansion:
             return terms
         if node.kind == "either":
             raise GramianError(
-                f"{shorten(node.text)} uses | within a term, which marks random effects; these are "
-                "not supported. Absorb the group, as in y ~ x | group, or write I(a | b) for 'or'."
+                f"{shorten(node.text)} uses | within a term. Add a random effect as it is, as in "
+                "y ~ x + (1 | group), for mixed; or write I(a | b) for 'or'."
             )
         if node.kind == "slopes":
             raise GramianError(
@@ -334,7 +360,8 @@ def mentions(text: str) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
     """The columns that a formula names, and, if it has a `.`, those that the `.` leaves out."""
     parts, tree = parts_of(text), parse(text)
     has_dot = any(node.kind == "dot" for node in tree.walk())
-    others = (node for node in parts if node and node is not parts.terms)
+    others = [n for n in (parts.response, parts.effects, parts.endogenous, parts.instruments) if n]
+    others += [each.groups for each in parts.random]
     return tree.sources(), sources_of(columns_of(others)) if has_dot else None
 
 
@@ -349,6 +376,40 @@ def _response(node: Node) -> Node:
             f"The response cannot be {shorten(node.text)}; it is computed row by row."
         )
     return row_input(node, node)
+
+
+def random_slope(term: Term) -> Node:
+    atom = term[0]
+    if len(term) > 1 or isinstance(atom, Category):
+        raise UncodedSlopeError(term_label(term))
+    if not (atom.is_plain or (type(atom) is Powers and len(atom.column_names) == 1)):
+        raise GramianError(
+            f"{atom.label} cannot have a random slope. Write plain columns, as in "
+            "(x + I(x^2) | g): they need no centring or scaling."
+        )
+    return parse(atom.spelling if atom.is_plain else f"I({atom.input.text}^{atom.degree})")
+
+
+def _blocks(parts: Iterable[RandomPart]) -> tuple[Effect, ...]:
+    blocks = []
+    for part in parts:
+        expansion = _Expansion((), ())
+        terms = map(expansion.term, sorted(expansion.terms(part.terms), key=len))
+        slopes, intercept = tuple(map(random_slope, terms)), expansion.intercept
+        if not (slopes or intercept):
+            raise GramianError(f"{shorten(part.text)} has neither an intercept nor a slope.")
+        for keys in groups_of(part.groups):
+            if part.bar == "|":
+                blocks.append(Effect(keys, slopes, intercept))
+            else:
+                blocks += [Effect(keys)] * intercept + [Effect(keys, (s,), False) for s in slopes]
+    for (_, name), count in Counter((b.key_texts, n) for b in blocks for n in b.term_names).items():
+        if count > 1:
+            raise GramianError(
+                f"The random {name} of one grouping stands twice. A term has an intercept unless "
+                "it says otherwise, as in (1 | g) + (0 + x | g)."
+            )
+    return tuple(blocks)
 
 
 @lru_cache(maxsize=256)
@@ -383,12 +444,12 @@ def resolve(text: str, dot: tuple[str, ...] = (), knots: Learned = ()) -> Formul
         else:
             terms.append(term)
             labels.add(term_label(term))
-    effects = effects_of(parts.effects)
-    for effect in effects:
+    effects, random = effects_of(parts.effects), _blocks(parts.random)
+    for effect in (*effects, *random):
         if {n.text for n in (*effect.keys, *effect.slopes)} & {r.text for r in responses}:
             raise GramianError(f"The effect {effect.label} holds the response itself.")
     return Formula(
-        tree.text,
+        parts.written() if random else tree.text,
         dot,
         responses,
         tuple(terms),
@@ -398,6 +459,7 @@ def resolve(text: str, dot: tuple[str, ...] = (), knots: Learned = ()) -> Formul
         tuple(map(expansion.term, endogenous)),
         tuple(map(expansion.term, instruments)),
         _learned(terms),
+        random,
     )
 
 

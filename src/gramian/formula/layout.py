@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from gramian.errors import GramianError
 from gramian.formula.algebra import Formula
 from gramian.formula.nodes import Node, shorten
+from gramian.formula.parts import UncodedSlopeError
 from gramian.formula.terms import Atom, Term, slots_of, term_label
 
 MAX_COLUMNS = 10_000
@@ -66,6 +67,9 @@ class Layout:
     def __init__(self, formula: Formula, kinds: tuple[str, ...], max_columns: int) -> None:
         self.formula, self.kinds, self.max_columns = formula, kinds, max_columns
         self.kind_of = {node.text: kind for node, kind in zip(formula.inputs, kinds, strict=True)}
+        for node in formula.slopes if formula.random else ():
+            if self.kind_of[node.text] == CATEGORY:
+                raise UncodedSlopeError(node.label)
         numeric = [atom.input for atom in formula.atoms if not self.is_factor(atom)]
         predictors = {node.text: node for node in (*numeric, *formula.offsets, *formula.slopes)}
         self.variable_numbers = {text: number for number, text in enumerate(predictors, 1)}

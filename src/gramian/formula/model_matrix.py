@@ -99,7 +99,9 @@ def choices_by_term(layout: Layout, levels: Levels) -> Iterator[tuple[str, list[
             holding.setdefault(atom, set()).add(number)
 
 
-def _columns(layout: Layout, levels: Levels) -> Iterator[tuple[str, str, tuple[Choice, ...]]]:
+def columns_with_choices(
+    layout: Layout, levels: Levels
+) -> Iterator[tuple[str, str, tuple[Choice, ...]]]:
     """Each one's name and term. Within a term, the first atom varies fastest."""
     if layout.formula.has_constant:
         yield INTERCEPT, INTERCEPT, ()
@@ -109,7 +111,7 @@ def _columns(layout: Layout, levels: Levels) -> Iterator[tuple[str, str, tuple[C
 
 
 def column_names_of(layout: Layout, levels: Levels) -> tuple[str, ...]:
-    return tuple(name for name, _, _ in _columns(layout, levels))
+    return tuple(name for name, _, _ in columns_with_choices(layout, levels))
 
 
 def model_columns(
@@ -127,7 +129,7 @@ def model_columns(
             [(numbers[p.atom.input.text], polynomials(p.atom, cell)[p.code]) for p in numeric]
         )
 
-    for name, term, picks in _columns(layout, levels):
+    for name, term, picks in columns_with_choices(layout, levels):
         cell = tuple(sorted((p.factor, p.code) for p in picks if p.factor is not None))
         numeric = [pick for pick in picks if pick.factor is None]
         if by_cell and numeric:

@@ -1,14 +1,29 @@
-"""The parts of `response ~ terms | effects | endogenous ~ instruments`, as fixest writes them."""
+"""The parts of `response ~ terms | effects | endogenous ~ instruments`, as fixest writes them.
+
+Among the terms may stand random ones, such as `(1 + x | g)`, as lme4 writes them.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gramian.errors import GramianError
+from gramian.errors import GramianError, printable
 from gramian.formula.calls import row_input
 from gramian.formula.nodes import Node, shorten
 from gramian.formula.syntax import parse
+
+
+class RandomPart(NamedTuple):
+    """(terms | groups); with ||, the terms are not correlated."""
+
+    terms: Node
+    bar: str
+    groups: Node
+
+    @property
+    def text(self) -> str:
+        return f"({self.terms.text} {self.bar} {self.groups.text})"
 
 
 class Parts(NamedTuple):
@@ -17,13 +32,29 @@ class Parts(NamedTuple):
     effects: Node | None = None
     endogenous: Node | None = None
     instruments: Node | None = None
+    random: tuple[RandomPart, ...] = ()
 
     def written(self, response: str | None = None, terms: str | None = None) -> str:
         """The formula's text, perhaps with another response or other terms."""
         left = response or (self.response.text if self.response else "")
-        right = [terms or self.terms.text, *(n.text for n in (self.effects, self.endogenous) if n)]
+        terms = " + ".join([terms or self.terms.text, *(each.text for each in self.random)])
+        right = [terms, *(n.text for n in (self.effects, self.endogenous) if n)]
         text = f"{left} ~ {' | '.join(right)}".lstrip()
         return f"{text} ~ {self.instruments.text}" if self.instruments else text
+
+
+def _fixed_and_random(terms: Node) -> tuple[Node, tuple[RandomPart, ...]]:
+    is_sum, fixed, random = terms.kind == "sum", [], []
+    signs, nodes = (("+", *terms.value), terms.children) if is_sum else ("+", [terms])
+    for sign, node in zip(signs, nodes, strict=True):
+        inner = node.children[0] if node.kind == "group" else node
+        if inner.kind == "either" and len(inner.children) == 2 and sign == "+":
+            random.append(RandomPart(inner.children[0], inner.value[0], inner.children[1]))
+        else:
+            fixed.append(f"{sign} {node.text}")
+    if not random:
+        return terms, ()
+    return parse(" ".join(fixed).removeprefix("+ ") or "1"), tuple(random)
 
 
 def parts_of(text: str) -> Parts:
@@ -41,8 +72,14 @@ def parts_of(text: str) -> Parts:
             "y ~ x | endogenous ~ instruments, or y ~ x | effects | endogenous ~ instruments."
         )
     effects = later[0] if len(later) > len(instruments) and later[0].text != "0" else None
+    terms, random = _fixed_and_random(terms)
+    if random and later:
+        raise GramianError(
+            f"{shorten(tree.text)} has random effects, so it cannot also have absorbed effects or "
+            "instruments. Write a fixed effect with C()."
+        )
     if not instruments:
-        return Parts(response, terms, effects)
+        return Parts(response, terms, effects, random=random)
     if instruments[0].kind == "either":
         raise GramianError(
             f"In {shorten(tree.text)}, the instruments must come last: "
@@ -68,6 +105,19 @@ class Effect(NamedTuple):
         if not self.slopes:
             return self.name
         return f"{self.name}[{inside}]" if self.intercept else f"{self.name}[[{inside}]]"
+
+    @property
+    def group(self) -> str:
+        """The name of a random effect's grouping."""
+        return ":".join(key.label for key in self.keys)
+
+    @property
+    def key_texts(self) -> frozenset[str]:
+        return frozenset(key.text for key in self.keys)
+
+    @property
+    def term_names(self) -> tuple[str, ...]:
+        return ("Intercept",) * self.intercept + tuple(slope.label for slope in self.slopes)
 
     @property
     def terms(self) -> int:
@@ -113,10 +163,44 @@ def _summands(node: Node) -> Iterator[Node]:
 
 
 def effects_of(node: Node | None) -> tuple[Effect, ...]:
+    return by_keys(_effect(each, each) for each in (_summands(node) if node else ()))
+
+
+def groups_of(node: Node) -> list[tuple[Node, ...]]:
+    """The keys of each grouping after a random term's bar: a/b stands for a, and a:b."""
+    if node.kind == "group":
+        return groups_of(node.children[0])
+    if node.kind == "product" and set(node.value) == {"/"}:
+        found = list[tuple[Node, ...]]()
+        for child in node.children:
+            outer = found[-1] if found else ()
+            found += [(*outer, *keys) for keys in groups_of(child)]
+        return found
+    if node.kind in ("name", "call", "interaction") and not _effect(node, node).slopes:
+        return [_effect(node, node).keys]
+    raise GramianError(
+        f"{shorten(node.text)} is no grouping. Write (1 | a), or (1 | a:b) for the cells of two, "
+        "or (1 | a/b) for b within a, or (1 | a) + (1 | b) for crossed groups."
+    )
+
+
+def by_keys(effects: Iterable[Effect]) -> tuple[Effect, ...]:
     """Effects with the same keys are one."""
-    by_keys: dict[frozenset[str], Effect] = {}
-    for each in _summands(node) if node else ():
-        effect = _effect(each, each)
-        keys = frozenset(key.text for key in effect.keys)
-        by_keys[keys] = by_keys.get(keys, effect).joined(effect)
-    return tuple(by_keys.values())
+    found: dict[frozenset[str], Effect] = {}
+    for effect in effects:
+        found[effect.key_texts] = found.get(effect.key_texts, effect).joined(effect)
+    return tuple(found.values())
+
+
+class UncodedSlopeError(GramianError):
+    """A random slope needs columns that only the rows can tell. `mixed` then looks at those."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
+
+    def __str__(self) -> str:
+        return printable(
+            f"A random slope on {self.args[0]} takes a further pass to find its columns, which "
+            "only mixed makes, if the source can be read again. Otherwise write the columns "
+            'out, as in I(a * b) or as.numeric(f == "high").'
+        )

@@ -63,7 +63,8 @@ def _chain(kind: str, parts: list[Any]) -> Node:
         (sign if sign in ("^", ":", "/") else f" {sign} ") + operand.text
         for sign, operand in zip(operators, parts[2::2], strict=True)
     )
-    return branch(kind, operators, parts[::2], text)
+    is_double = kind == "either" and parts[1] == "||"  # which matters only in a random term
+    return branch(kind, ("||", *operators[1:]) if is_double else operators, parts[::2], text)
 
 
 class _Builder:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -68,6 +68,8 @@ class Gram(RowAccount):
     """For absorbed effects, their sums and links. A model file has them only if asked to."""
     within: Within | None = None
     """What is left within the effects, once they are solved for. `counts` then lacks singletons."""
+    generalized: Floats | None = field(default=None, metadata={"saved": False})
+    """Under correlated noise, the products that take the place of the sums' own when solving."""
 
     @property
     def _account(self) -> tuple[Counts, Recipe]:
@@ -115,7 +117,7 @@ class Gram(RowAccount):
         if not self.formula.effects or self.within is not None:
             return self
         sums, design = self.filled, self.design
-        within, counts = absorb(self._links(), sums, self.counts, design, threads)
+        within, counts = absorb(self.links(), sums, self.counts, design, threads)
         solved = replace(self, counts=counts, within=within)
         vars(solved)["design"] = design
         return solved._with_variation()
@@ -128,10 +130,10 @@ class Gram(RowAccount):
                 within.variation[node.text] = within.variation_of(row, self.formula.has_constant)
         return self
 
-    def _links(self) -> LevelSums:
+    def links(self) -> LevelSums:
         if self.by_level is None:
             raise WithheldError(
-                "This needs the links between the absorbed levels, which were left out when the "
+                "This needs the levels' own sums and links, which were left out when the "
                 "model was saved. Save it with sums=True (--save-sums)."
             )
         return self.by_level
@@ -161,6 +163,8 @@ class Gram(RowAccount):
     @property
     def moments(self) -> Floats:
         """The functions' cross-products, within any effects."""
+        if self.generalized is not None:
+            return self.generalized
         sums, within = (
             self.filled,
             self.absorbed(Threads()).within if self.formula.effects else None,
@@ -311,12 +315,14 @@ class Gram(RowAccount):
 
     def reduced_to(self, formula: Formula) -> Gram:
         """The Gram, on these same rows, of a formula with fewer terms or responses."""
-        if self.within is None and self.by_level is not None:
+        if self.within is None and self.by_level is not None and self.formula.effects:
             return self.absorbed(Threads()).reduced_to(formula)
         parts = [sums and sums.reduced_to(formula) for sums in (self.sums, self.unweighted)]
         part = Gram(
             formula, self.recipe, self.counts, parts[0] or None, parts[1] or None, None, self.pivots
         )
+        if self.generalized is not None:
+            return replace(part, generalized=quadratic(self.functions_of(part), self.generalized))
         if self.within is None or not formula.effects:
             return part
         within = self.within.mapped(self.functions_of(part)) if self.sums else self.within
@@ -446,7 +452,7 @@ class Gram(RowAccount):
         )
         sums, by_level = self.filled.merged(other.filled), None
         if self.by_level or other.by_level:
-            by_level = LevelSums.merged([self._links(), other._links()], sums)
+            by_level = LevelSums.merged([self.links(), other.links()], sums)
             sums = by_level.closed(sums)
         return Gram(self.formula, recipe, counts, sums, unweighted or None, by_level=by_level)
 
@@ -454,7 +460,7 @@ class Gram(RowAccount):
         """As it was before its effects were solved for."""
         if self.within is None:
             return self
-        return replace(self, counts=self.within.before, by_level=self._links(), within=None)
+        return replace(self, counts=self.within.before, by_level=self.links(), within=None)
 
     def __radd__(self, other: int) -> Gram:
         """`sum` starts from 0."""

@@ -43,7 +43,7 @@ def gram_from(saved: Json) -> Gram:
 
 def _with_links_of(gram: Gram, saved: LevelSums) -> Gram:
     """The effects are solved for again: their coefficients for each function are not saved."""
-    labels = [[effect.label for effect in each.effects] for each in (saved, gram.formula)]
+    labels = [[effect.label for effect in each] for each in (saved.effects, gram.formula.groupings)]
     require(labels[0] == labels[1], "the sums by level are of another model")
     sums = gram.filled
     if saved.outline.layout is not sums.layout or not np.array_equal(

@@ -34,6 +34,16 @@ def critical_value(level: float, df: float) -> float:
     return -float(special.stdtrit(df, (1 - level) / 2)) if df > 0 else math.nan
 
 
+def critical_values(level: float, df: Floats | float) -> Floats | float:
+    """The same for each of several degrees of freedom."""
+    from scipy import special
+
+    if not isinstance(df, np.ndarray):
+        return critical_value(level, df)
+    critical_value(level, 1.0)  # which checks the level
+    return np.asarray(-special.stdtrit(df, (1 - level) / 2))
+
+
 def student(mean: Any, scale: Any, df: float) -> Any:
     from scipy import stats
 

@@ -17,6 +17,7 @@ from gramian.formula.layout import Indices
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import Predictor
 from gramian.gram.projection.whitening import Whitening
+from gramian.inference import satterthwaite
 from gramian.inference.intervals import Intervals
 from gramian.inference.sandwich import ErrorKind, RobustPredictor, Sandwich
 from gramian.io.chunk import Mask
@@ -115,6 +116,26 @@ class Estimate(ABC):
         """Of tests and intervals: with G clusters, or periods, G - 1."""
         clusters = self.errors.counts if self.errors else ()
         return min(clusters) - 1 if clusters else self.df_resid
+
+    @property
+    def variation(self) -> Floats | None:
+        """If the degrees of freedom are Satterthwaite's, what they follow from."""
+        return None
+
+    def degrees_along(self, rows: Floats) -> Floats | float:
+        """For each of some combinations of the effects."""
+        variation = self.variation
+        return self.degrees if variation is None else satterthwaite.degrees_along(variation, rows)
+
+    def degrees_jointly(self, basis: Floats) -> float:
+        """For the F test of some orthonormal directions."""
+        variation = self.variation
+        return self.degrees if variation is None else satterthwaite.joint_degrees(variation, basis)
+
+    @property
+    def coefficient_degrees(self) -> Floats:
+        degrees = self.degrees_along(self._kept_root)
+        return np.where(self.kept, degrees, np.nan)
 
     @property
     def variance(self) -> float:

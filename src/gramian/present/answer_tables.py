@@ -22,7 +22,7 @@ from gramian.linalg.matrices import Floats, frozen
 from gramian.options import choice, refuses_alpha
 from gramian.pickles import portable
 from gramian.present.result_tables import TestTable
-from gramian.present.summary import Summary, number, probability
+from gramian.present.summary import Summary, degrees, number, probability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,8 +73,8 @@ class Estimates(TestTable):
     """NaN where the data do not determine it."""
     std_error: Floats
     """Under the fit's covariance."""
-    df: float
-    """The degrees of freedom."""
+    df: Floats | float
+    """The degrees of freedom; for a mixed model, each estimate's own."""
 
     _named: ClassVar[tuple[str, ...]] = ("df", "notes")
 
@@ -89,7 +89,7 @@ class Estimates(TestTable):
         return frozen(distributions.two_sided_p(self.statistic, self.df))
 
     def _critical_values(self, level: float) -> Floats | float:
-        return distributions.critical_value(level, self.df)
+        return distributions.critical_values(level, self.df)
 
     @refuses_alpha
     def conf_int(self, level: float = 0.95) -> Floats:
@@ -106,7 +106,8 @@ class Estimates(TestTable):
             *self.conf_int(level=level).T,
         )
         names = (*apart(self.keys, _COLUMNS), *_COLUMNS)
-        return dict(zip(names, (*self.keys.values(), *values), strict=True))
+        own = {apart(["df"], names)[0]: self.df} if isinstance(self.df, np.ndarray) else {}
+        return dict(zip(names, (*self.keys.values(), *values), strict=True)) | own
 
     @refuses_alpha
     def table(self, level: float = 0.95) -> pl.DataFrame:
@@ -123,7 +124,10 @@ class Estimates(TestTable):
         columns += [map(number, self.estimate), map(number, self.std_error)]
         columns += [map(partial(number, digits=4), self.statistic), map(probability, self.p)]
         columns += [map(number, bound) for bound in self.conf_int().T]
-        header = (*keys, "estimate", "std. error", "t", "p", "2.5%", "97.5%")
+        header = [*keys, "estimate", "std. error", "t", "p", "2.5%", "97.5%"]
+        if isinstance(self.df, np.ndarray):
+            header.insert(-4, "df")
+            columns.insert(-4, map(degrees, self.df))
         rows = list(zip(*columns, strict=True))
         return Summary(self.title, self.lead, header, rows, (), self.notes)
 
@@ -155,7 +159,8 @@ class Combination(TestTable):
     def _row(self) -> Estimates:
         values = np.array([[self.estimate], [self.std_error]])
         keys: Keys = {"term": (self.expression,)}
-        return Estimates(self.lead, self.notes, "Estimate", keys, values[0], values[1], self.df)
+        df = np.array([self.df]) if self.df % 1 > 0 else self.df  # Satterthwaite's are shown
+        return Estimates(self.lead, self.notes, "Estimate", keys, values[0], values[1], df)
 
     @property
     def statistic(self) -> float:
@@ -220,6 +225,8 @@ class Pairs(Estimates):
         return frozen(np.concatenate([family.p(t) for family, t in parts]))
 
     def _critical_values(self, level: float) -> Floats:
+        if np.ndim(self.df):
+            return np.concatenate([family.critical_values(level) for family in self.families])
         alike = {(f.size, id(f.reaches)): f for f in self.families}
         found = {key: family.critical_value(level) for key, family in alike.items()}
         values = [found[family.size, id(family.reaches)] for family in self.families]
@@ -302,9 +309,13 @@ class Means(Estimates):
         first, second = starts + first, starts + second
         found = self.loadings.differences(first.ravel(), second.ravel())
         estimate, errors, families = frozen(found.estimate), frozen(found.std_error), []
-        for a, b, known in zip(first, second, errors.reshape(first.shape) > 0, strict=True):
+        df = found.degrees(self.df)
+        each_df = np.reshape(df, first.shape) if np.ndim(df) else [df] * len(first)
+        for a, b, known, own in zip(
+            first, second, errors.reshape(first.shape) > 0, each_df, strict=True
+        ):
             correlations = partial(_correlations, self.loadings, a[known], b[known])
-            families.append(Family.of(method, int(known.sum()), self.df, correlations))
+            families.append(Family.of(method, int(known.sum()), own, correlations))
         labels = [f"({each})" if " - " in each else each for each in self._labels(self._compared)]
         names = tuple(
             f"{labels[a]} - {labels[b]}" for a, b in zip(first.flat, second.flat, strict=True)
@@ -325,7 +336,7 @@ class Means(Estimates):
             undefined_notes(estimate, errors, "differences"),
             f"Differences in {self.response}",
         )
-        return Pairs(lead, notes, title, keys, estimate, errors, self.df, method, tuple(families))
+        return Pairs(lead, notes, title, keys, estimate, errors, df, method, tuple(families))
 
     def plot(self, level: float = 0.95) -> Figure:
         """A Matplotlib figure: the first predictor runs across, and the others have a line each."""

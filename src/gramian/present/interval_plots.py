@@ -127,3 +127,26 @@ def events(series: Sequence[Series], across: str, response: str, level: float) -
     up = f"Effect on {literal(response, 24)}"
     label(axes, f"Event study, with {100 * level:g}% intervals", literal(across), up)
     return figure
+
+
+def caterpillars(terms: Sequence[tuple[str, Series]], level: float) -> Figure:
+    """A panel for each grouping's term, with its levels in order of their estimates."""
+    columns = min(len(terms), 2)
+    figure, all_axes = panels(-(-len(terms) // columns), columns)
+    for axes, (group, each) in zip(all_axes, terms, strict=False):
+        count = len(each.estimates)
+        ranks = np.unique(np.linspace(0, count - 1, min(count, 400)).round().astype(int))
+        own, is_few = np.argsort(each.estimates, kind="stable")[ranks], count <= _MOST_TICKS
+        axes.axvline(0, color=FAINT, linewidth=0.8)
+        axes.hlines(
+            ranks + 1, *each.bounds[own].T, color=COLOURS[0], lw=1.4 if is_few else 0.5, alpha=0.6
+        )
+        axes.scatter(each.estimates[own], ranks + 1, 16 if is_few else 3, COLOURS[0], zorder=3)
+        if is_few:
+            axes.set_yticks(ranks + 1, [literal(str(each.keys[n]), 16) for n in own], fontsize=8)
+        up = "" if is_few else "Rank" if len(own) == count else f"Rank ({len(own)} levels shown)"
+        title = f"{literal(each.label, 20)} by {literal(group, 20)}"
+        label(axes, title, f"Effect and {100 * level:g}% interval", up)
+    for spare in all_axes[len(terms) :]:
+        spare.remove()
+    return figure

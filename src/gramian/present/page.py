@@ -26,6 +26,10 @@ _CAPTIONS = {
     "Coefficients": (
         "Each is in its own column's units. A dot is hollow where the sign is in doubt."
     ),
+    "Random effects": (
+        "Each level's effect, drawn towards 0 the more, the fewer rows it has. Normal effects make "
+        "an S-shaped curve."
+    ),
     "Residuals against fitted": (
         "Should be a level band about 0. A bend means curvature, and a funnel unequal variance."
     ),
@@ -85,12 +89,12 @@ def _shared_folder(paths: Sequence[str]) -> str:
 def render(
     terms: Sequence[str],
     fit: Summary,
-    tests: Summary,
-    inflation: Summary,
-    findings: Sequence[Finding],
+    tables: Mapping[str, Summary],
+    findings: Sequence[Finding] | None,
     figures: Mapping[str, Figure],
     paths: Sequence[str],
 ) -> str:
+    """`tables` follow the pictures, by heading. `findings` is None if none were sought."""
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -103,5 +107,5 @@ def render(
     )
     template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
     pictures = [(title, _embedded(each), _CAPTIONS[title]) for title, each in figures.items()]
-    values = {"fit": fit, "tests": tests, "inflation": inflation, "findings": findings}
+    values = {"fit": fit, "tables": tables, "findings": findings}
     return template.render(terms=terms, pictures=pictures, **values)

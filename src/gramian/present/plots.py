@@ -17,6 +17,7 @@ from scipy import special
 
 from gramian.inference.diagnostics.clouds import Cloud
 from gramian.inference.diagnostics.evidence import Evidence
+from gramian.inference.diagnostics.spread import Spread
 from gramian.linalg.matrices import Floats
 from gramian.present.figures import ACCENT, COLOURS, FAINT, INK, PANEL, key, label, literal, panels
 
@@ -65,7 +66,7 @@ def _trend(axes: Axes, cloud: Cloud) -> None:
     axes.plot(centres, trend, color=ACCENT, linewidth=1.5)
 
 
-def _residuals(evidence: Evidence, weighted: bool, axes: Axes) -> None:
+def _residuals(evidence: Evidence | Spread, weighted: bool, axes: Axes) -> None:
     axes.axhline(0, color=FAINT, linewidth=0.8)
     _draw(axes, evidence.clouds[0])
     _trend(axes, evidence.clouds[0])
@@ -73,14 +74,14 @@ def _residuals(evidence: Evidence, weighted: bool, axes: Axes) -> None:
     label(axes, "Residuals against fitted", "Fitted value", up)
 
 
-def _quantiles(evidence: Evidence, axes: Axes) -> None:
+def _quantiles(evidence: Evidence | Spread, axes: Axes) -> None:
     positions, values = evidence.quantiles.ranked()
     axes.axline((0, 0), slope=1, color=ACCENT, linewidth=1)
     _dots(axes, special.ndtri(positions), values, len(values) > 500)
     label(axes, "Normal Q-Q", "Normal quantile", "Standardized residual")
 
 
-def _scale(evidence: Evidence, axes: Axes) -> None:
+def _scale(evidence: Evidence | Spread, axes: Axes) -> None:
     _draw(axes, evidence.clouds[1])
     _trend(axes, evidence.clouds[1])
     axes.set_ylim(bottom=0)
@@ -111,24 +112,29 @@ def _leverage(evidence: Evidence, rank: int, axes: Axes) -> None:
     label(axes, "Residuals against leverage", "Leverage", "Standardized residual")
 
 
-def _painters(evidence: Evidence, rank: int, weighted: bool) -> dict[str, Callable[[Axes], None]]:
-    return {
+def _painters(
+    evidence: Evidence | Spread, rank: int, weighted: bool
+) -> dict[str, Callable[[Axes], None]]:
+    painters: dict[str, Callable[[Axes], None]] = {
         "Residuals against fitted": partial(_residuals, evidence, weighted),
         "Normal Q-Q": partial(_quantiles, evidence),
         "Scale-location": partial(_scale, evidence),
-        "Residuals against leverage": partial(_leverage, evidence, rank),
     }
+    if isinstance(evidence, Evidence):
+        painters["Residuals against leverage"] = partial(_leverage, evidence, rank)
+    return painters
 
 
-def diagnostics(evidence: Evidence, rank: int, weighted: bool) -> Figure:
-    figure, axes = panels(2, 2)
-    for paint, each in zip(_painters(evidence, rank, weighted).values(), axes, strict=True):
+def diagnostics(evidence: Evidence | Spread, rank: int, weighted: bool) -> Figure:
+    painters = _painters(evidence, rank, weighted).values()
+    figure, axes = panels(2, 2) if len(painters) == 4 else panels(1, 3, width=3.8)
+    for paint, each in zip(painters, axes, strict=True):
         paint(each)
     return figure
 
 
-def diagnostic_panels(evidence: Evidence, rank: int, weighted: bool) -> dict[str, Figure]:
-    """The same four pictures as figures of their own, which a narrow page can stack."""
+def diagnostic_panels(evidence: Evidence | Spread, rank: int, weighted: bool) -> dict[str, Figure]:
+    """The same pictures as figures of their own, which a narrow page can stack."""
     figures = {}
     for title, paint in _painters(evidence, rank, weighted).items():
         figures[title], (axes,) = panels()

@@ -14,7 +14,7 @@ from gramian.io.lazy_polars import pl
 from gramian.linalg.matrices import Floats
 from gramian.pickles import portable
 from gramian.present.printable import Printable
-from gramian.present.summary import Summary, number, probability
+from gramian.present.summary import Summary, degrees, number, probability
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,13 +46,13 @@ class Test(TestTable):
     """The F statistic."""
     df: int
     """The number of restrictions."""
-    df_resid: int
+    df_resid: float
     """The denominator's degrees of freedom."""
     p: float
     """The p-value."""
 
     def summary(self) -> Summary:
-        cells = (number(self.f), f"{self.df:,}", f"{self.df_resid:,}", probability(self.p))
+        cells = (number(self.f), f"{self.df:,}", degrees(self.df_resid), probability(self.p))
         header = ("hypothesis", "F", "df", "residual df", "p")
         rows = [(self.hypothesis, *cells)]
         return Summary("Linear hypothesis", self.lead, header, rows, (), self.notes)
@@ -94,6 +94,71 @@ class Anova(TestTable):
         return Summary(
             f"Analysis of variance, {self.kind}", self.lead, header, rows, (), self.notes
         )
+
+
+@portable
+@dataclass(frozen=True, repr=False, eq=False)
+class TermTests(TestTable):
+    """Each term's F test under correlated noise, where sums of squares do not add up."""
+
+    kind: str
+    """One of "sequential", "type II" and "type III"."""
+    terms: tuple[str, ...]
+    """The terms, without the intercept."""
+    df: Indices
+    """Each one's degrees of freedom."""
+    df_resid: Floats
+    """The denominators' degrees of freedom."""
+    f: Floats
+    """The F statistics."""
+    p: Floats
+    """Their p-values."""
+
+    def table(self) -> pl.DataFrame:
+        """A row for each term, as a Polars frame."""
+        return _frame(
+            self.terms, df=self.df, df_resid=self.df_resid, statistic=self.f, p_value=self.p
+        )
+
+    def summary(self) -> Summary:
+        columns = zip(self.terms, self.df, self.df_resid, self.f, self.p, strict=True)
+        rows = [
+            (t, f"{df:,}", degrees(by), number(f), probability(p)) for t, df, by, f, p in columns
+        ]
+        header = ("term", "df", "residual df", "F", "p")
+        return Summary(
+            f"Analysis of variance, {self.kind}", self.lead, header, rows, (), self.notes
+        )
+
+
+@portable
+@dataclass(frozen=True, repr=False, eq=False)
+class LikelihoodRatio(TestTable):
+    """A smaller model tested against a larger one, of which one or both are mixed."""
+
+    method: str
+    """Which likelihood: "ml" or "reml"."""
+    loglik: tuple[float, float]
+    """The smaller model's and the larger one's."""
+    df: int
+    """How many more parameters the larger model has."""
+    lr: float
+    """Twice the difference of the log-likelihoods."""
+    lr_p: float
+    """Its p-value, from chi-squared."""
+
+    @property
+    def p(self) -> float:
+        """The same."""
+        return self.lr_p
+
+    def summary(self) -> Summary:
+        rows = [("Likelihood ratio", number(self.lr), f"{self.df:,}", probability(self.lr_p))]
+        facts = [
+            f"Log-likelihoods by {self.method.upper()}: {' and '.join(map(number, self.loglik))}"
+        ]
+        header = ("test", "statistic", "df", "p")
+        return Summary("Nested models", self.lead, header, rows, facts, self.notes)
 
 
 @portable

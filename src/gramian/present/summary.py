@@ -65,6 +65,11 @@ def without_exponent(value: float, digits: int) -> str:
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
+def degrees(value: float) -> str:
+    """Degrees of freedom, which need not be whole."""
+    return "NaN" if math.isnan(value) else f"{value:,.2f}".removesuffix(".00")
+
+
 def probability(value: float) -> str:
     return "<1e-300" if value < 1e-300 else number(value, 3)
 

@@ -140,7 +140,7 @@ class Encoder:
         if self.ones is not None:
             names = (*names, self.ones)
         request = Request(names, categories - {self.weights}, verbatim)
-        if not self.formula.effects:
+        if not self.formula.groupings:
             return request
         nodes = (*self.formula.inputs, *([self.where] if self.where else []))
         others = {name for node in nodes for name in node.columns()}
@@ -287,7 +287,7 @@ class Encoder:
         return (
             formula.predictor_columns == predictor_names(count)
             and self.where is None
-            and not formula.effects
+            and not formula.groupings
             and len(formula.terms) == len(formula.inputs)
             and self.weights in (None, WEIGHTS)
             and (not layout or not (layout.factors or len(layout.parents) or TIME in layout.kinds))

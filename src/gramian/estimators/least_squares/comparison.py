@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Unpack
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from gramian.gram.summation.one_pass import summarize_rows
 from gramian.inference.diagnostics.residual_tests import chi_squared
 from gramian.inference.hypotheses.hypothesis import Hypothesis
 from gramian.linalg.matrices import Floats
-from gramian.options import Data, Options, RefitKeywords, documented, options_of
+from gramian.options import Data, Options
 from gramian.present.result_tables import Comparison
 from gramian.present.wording import f_test_notes, heading
 from gramian.threads import Threads
@@ -126,32 +125,7 @@ def _hypothesis(small: Fit, large: Fit, source: Data, options: Options) -> tuple
     raise _not_nested(small, large, source is not None)
 
 
-@documented
-def compare(
-    small: Fit, large: Fit, *, source: Data = None, **options: Unpack[RefitKeywords]
-) -> Comparison:
-    """Test a fit against a larger one on the same rows, by F and by the likelihood ratio.
-
-    If the larger fit is robust, F is a Wald test with its covariance.
-
-    Parameters
-    ----------
-    small, large
-        Two least-squares fits, of which one spans the other's columns.
-    source
-        The rows, if only they can show that: as when one factor's levels lie within another's.
-
-    Examples
-    --------
-    >>> import gramian as gr
-    >>> rows = {"x": [1, 2, 3, 4, 5, 6], "y": [2.3, 4.1, 5.6, 8.4, 9.7, 12.5]}
-    >>> rows["z"] = [2, 7, 1, 8, 2, 8]
-    >>> fit = gr.fit("y ~ x + z", rows)
-    >>> round(gr.compare(gr.fit("y ~ x", rows), fit).f, 2)
-    4.59
-    """
-    if not isinstance(small, Fit) or not isinstance(large, Fit):
-        raise GramianError("compare takes two least-squares fits, each of one response.")
+def f_test(small: Fit, large: Fit, source: Data, options: Options) -> Comparison:
     for fit in (small, large):
         fit._require_no_instruments("compare")
     if len({tuple(sorted(fit.absorbed)) for fit in (small, large)}) > 1:
@@ -166,7 +140,7 @@ def compare(
             f"The smaller fit has {small.se} standard errors and the larger {large.se}. The test "
             "uses the larger one's, so fit that with the errors you want."
         )
-    hypothesis, inferred = _hypothesis(small, large, source, options_of(options, RefitKeywords))
+    hypothesis, inferred = _hypothesis(small, large, source, options)
     if not hypothesis.df:
         raise GramianError("The two fits are the same model, so there is nothing to test.")
     estimate = large._solution

@@ -9,6 +9,7 @@ import numpy as np
 from gramian.errors import GramianError
 from gramian.estimators.inputs import (
     gram_of,
+    refuse_parts,
     require_aligned,
     require_responses,
     rows_of,
@@ -148,6 +149,7 @@ def fit(
     >>> fit.coef.round(2), fit.stderr.round(2)
     (array([0.04, 2.02]), array([0.46, 0.14]))
     """
+    refuse_parts(data, "fit", effects=False, instruments=False)
     parsed, order = options_of(options), {"time": time, "by": by, "step": step}
     if lagged := uses_lags(data, parsed):
         parsed = options_of({**options, **order})

@@ -27,6 +27,11 @@ from gramian.present.result_tables import Diagnostics
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SLIGHT = (
+    "With many rows, a small p can come from a fault too slight to matter. The findings name only "
+    "faults that are both sure and large."
+)
+
 
 def coefficient_plot(model: Model, terms: Sequence[str] = (), level: float = 0.95) -> Figure:
     rows = rows_of_models([model], terms)
@@ -60,14 +65,16 @@ def write_report(
     figures |= plots.diagnostic_panels(evidence, estimate.rank + gram.absorbed_rank, weighted)
     offsets = [node.text for node in formula.offsets]
     offsets += [f"the effect of {effect.label}" for effect in formula.effects]
+    tables = {
+        "Tests of the assumptions": tests._replace(
+            facts=tests.facts[:1], notes=(*tests.notes, _SLIGHT)
+        )
+    }
+    if len((inflation := inflation_table(estimate).summary()).rows) > 1:
+        tables["Variance inflation"] = inflation
+    equation = page.equation(formula.responses[0].label, model.names, model.coef, offsets)
     text = page.render(
-        page.equation(formula.responses[0].label, model.names, model.coef, offsets),
-        model.summary(),
-        tests._replace(facts=tests.facts[:1]),
-        inflation_table(estimate).summary(),
-        found.findings,
-        figures,
-        rows.source.paths,
+        equation, model.summary(), tables, found.findings, figures, rows.source.paths
     )
     with atomic_path(out) as path:
         path.write_text(text, "utf-8")

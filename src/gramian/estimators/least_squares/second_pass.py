@@ -31,11 +31,11 @@ from gramian.options import Data, Options
 from gramian.threads import Threads
 
 
-def require_repeatable(source: Source) -> None:
+def require_repeatable(source: Source, need: str = "Robust standard errors take") -> None:
     if not source.repeatable:
         raise GramianError(
-            "Robust standard errors take a second pass over the rows, but an iterator or a pipe "
-            "can be read only once. Give a file, a table or a list of tables."
+            f"{need} a second pass over the rows, but an iterator or a "
+            "pipe can be read only once. Give a file, a table or a list of tables."
         )
 
 
@@ -43,11 +43,13 @@ def file_states(paths: Sequence[str]) -> dict[str, tuple[int, int]]:
     return {path: ((found := Path(path).stat()).st_size, found.st_mtime_ns) for path in paths}
 
 
-def require_unchanged(before: dict[str, tuple[int, int]]) -> None:
+def require_unchanged(
+    before: dict[str, tuple[int, int]], need: str = "robust standard errors take"
+) -> None:
     now = file_states([path for path in before if Path(path).exists()])
     if changed := [path for path in before if now.get(path) != before[path]]:
         raise GramianError(
-            f"{listed(changed)} changed between the two passes that robust standard errors take. "
+            f"{listed(changed)} changed between the two passes that {need}. "
             "Fit again when nothing is writing to it."
         )
 

@@ -56,7 +56,10 @@ def _type_three_notes(estimate: LeastSquares, undetermined: list[str]) -> Iterat
         )
 
 
-def anova_table(estimate: LeastSquares, kind: str) -> Anova:
+def term_hypotheses(
+    estimate: LeastSquares, kind: str
+) -> tuple[dict[str, Hypothesis | None], tuple[str, ...]]:
+    """Each term's, or None where the data do not determine it; and the notes on them."""
     tests: dict[str, Hypothesis | None]
     if kind == "type III":
         tests = dict(each_averaged(estimate))
@@ -64,6 +67,16 @@ def anova_table(estimate: LeastSquares, kind: str) -> Anova:
         tests = dict(each_last(estimate.solution, estimate.rank_tol))
     else:
         tests = dict(in_sequence(estimate))
+    notes = []
+    if empty := [term for term, each in tests.items() if each is not None and not each.df]:
+        notes.append(f"Other terms leave nothing of {listed(empty)} to test.")
+    if kind == "type III":
+        notes += _type_three_notes(estimate, [t for t, h in tests.items() if h is None])
+    return tests, tuple(notes)
+
+
+def anova_table(estimate: LeastSquares, kind: str) -> Anova:
+    tests, remarks = term_hypotheses(estimate, kind)
     nothing = Hypothesis(np.zeros((0, estimate.rank)), np.zeros(0))
     found = [nothing if each is None else each for each in tests.values()]
     df = np.array([*(each.df for each in found), estimate.df_resid])
@@ -72,11 +85,7 @@ def anova_table(estimate: LeastSquares, kind: str) -> Anova:
     )
     squares = rescaled(squares, 2 * estimate.gram.exponent)
     f, p = np.array([*(each.f_and_p(estimate) for each in found), (np.nan, np.nan)]).T
-    notes = f_test_notes(estimate, bool((np.isnan(f) & (df > 0))[:-1].any()))
-    if empty := [term for term, each in tests.items() if each is not None and not each.df]:
-        notes += (f"Other terms leave nothing of {listed(empty)} to test.",)
-    if kind == "type III":
-        notes += tuple(_type_three_notes(estimate, [t for t, h in tests.items() if h is None]))
+    notes = f_test_notes(estimate, bool((np.isnan(f) & (df > 0))[:-1].any())) + remarks
     if estimate.summed.formula.instruments:
         squares[:] = np.nan
         notes += ("With instruments these are Wald tests, which have no sums of squares.",)

@@ -92,7 +92,7 @@ class LevelSums:
     """It is filled in place, and does not change once a Gram holds it."""
 
     def __init__(self, total: Sums, counts_rows: bool) -> None:
-        self.outline, effects = _outline_of(total), total.layout.formula.effects
+        self.outline, effects = _outline_of(total), total.layout.formula.groupings
         self.indexes = [CellIndex(len(effect.keys)) for effect in effects]
         width = round_up(total.numbering.size, QUAD)
         self._tables = [np.zeros((0, 1 + len(effect.slopes), 2, width)) for effect in effects]
@@ -102,7 +102,7 @@ class LevelSums:
 
     @property
     def effects(self) -> tuple[Effect, ...]:
-        return self.outline.layout.formula.effects
+        return self.outline.layout.formula.groupings
 
     @property
     def levels(self) -> list[int]:

@@ -10,6 +10,7 @@ from gramian.formula.parts import Effect
 from gramian.gram.absorbed.level_sums import variables_of
 from gramian.gram.sums import Sums
 from gramian.kernels.absorbed.level_sums import evaluate_term, orthogonalize
+from gramian.kernels.absorbed.tables import over_norms, paired_products
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ROUNDING
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.linalg.matrices import Floats
@@ -48,6 +49,11 @@ class EffectTerms(NamedTuple):
     @property
     def levels(self) -> int:
         return len(self.norms) // self.effect.terms
+
+    def explained(self) -> Floats:
+        """The products of the terms' fits to the functions: a paired table's upper triangle."""
+        sums = np.ascontiguousarray(self.sums)
+        return np.asarray(paired_products(over_norms(sums, self.norms), sums))
 
     @property
     def determined(self) -> np.ndarray:

@@ -201,7 +201,7 @@ def gram_step(rows: Rows, exact: bool) -> tuple[Rows, Callable[[Chunk], Gram], b
 def summarize_rows(rows: Rows, exact: bool) -> Gram:
     if rows.encoder.refuse_missing and type(rows.source) is ArraySource and rows.source.is_small:
         return gram_of_chunk(rows.encoder, exact, ONE_THREAD, rows.source.whole())  # nothing to add
-    if rows.encoder.formula.effects:
+    if rows.encoder.formula.groupings:
         total = rows.executor.in_parts(partial(_with_level_sums, rows.encoder), rows.partitions())
     else:
         rows, step, sparse = gram_step(rows, exact)

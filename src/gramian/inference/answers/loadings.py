@@ -12,6 +12,7 @@ from gramian.formula.layout import Indices
 from gramian.gram.projection.predictor import Predictor
 from gramian.inference.estimate import Estimate
 from gramian.inference.sandwich import net_variances
+from gramian.inference.satterthwaite import degrees_along
 from gramian.io.chunk import Mask
 from gramian.linalg.matrices import Floats, plus, product, squares_of, times, transposed
 from gramian.pickles import portable
@@ -40,6 +41,13 @@ class Loadings(NamedTuple):
     noise: float
     shared: float = 0.0
     """The variance, over the noise's, of a part that all the functions have in common."""
+    variation: Floats | None = None
+    """The estimate's."""
+
+    def degrees(self, usual: Floats | float) -> Floats | float:
+        if self.variation is None:
+            return usual
+        return np.where(self.undetermined, np.nan, degrees_along(self.variation, self.roots[0]))
 
     @property
     def undetermined(self) -> Mask:
@@ -74,6 +82,7 @@ class Loadings(NamedTuple):
             (a - b) / (1 + 1e-13 * (np.abs(a) + np.abs(b))),
             tuple(root[first] - root[second] for root in self.roots),
             self.noise,
+            variation=self.variation,
         )
 
 
@@ -110,4 +119,5 @@ class Loader:
             roots[0][:, :0] if nulls is None else product(scaled, transposed(nulls))[0],
             tuple(roots),
             estimate.raw(math.sqrt(estimate.variance), 1),
+            variation=estimate.variation,
         )

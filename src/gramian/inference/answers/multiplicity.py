@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gramian.inference import distributions
+from gramian.io.chunk import Mask
 from gramian.linalg.matrices import Floats, squares_of, times
 from gramian.pickles import portable
 
@@ -80,14 +81,24 @@ class Family(NamedTuple):
 
     adjust: str
     size: int
-    df: float
+    df: Floats | float
+    """One for all, or each comparison's own."""
     reaches: tuple[Floats, ...] = ()
 
     @classmethod
-    def of(cls, adjust: str, size: int, df: float, correlations: Callable[[], Floats]) -> Family:
-        if size < 2 or not df > 0:
+    def of(
+        cls, adjust: str, size: int, df: Floats | float, correlations: Callable[[], Floats]
+    ) -> Family:
+        if size < 2 or not np.any(df > 0):
             return cls("none", size, df)
         return cls(adjust, size, df, _reaches(correlations()) if adjust == "dunnett" else ())
+
+    def _alike(self) -> Iterator[tuple[Family, Mask]]:
+        """The comparisons whose degrees of freedom agree to about four digits, each as a family."""
+        degrees = np.asarray(self.df)
+        classes = np.round(np.log(degrees), 4)
+        for each in np.unique(classes[~np.isnan(classes)]):
+            yield self._replace(df=float(degrees[own := classes == each].mean())), own
 
     def _dunnett_share(self, t: Floats) -> Floats:
         """The chance that any statistic passes t, over the sum of their own chances.
@@ -96,7 +107,7 @@ class Family(NamedTuple):
         """
         f = np.minimum(np.abs(t[:, None]), 1e100) ** 2 / self.size
         largest, each = (
-            times(distributions.f_tail(f / squares, self.size, min(self.df, 1e12)), counts)
+            times(distributions.f_tail(f / squares, self.size, min(float(self.df), 1e12)), counts)
             for squares, counts in self.reaches
         )
         return np.asarray(np.divide(largest, each, np.ones_like(each), where=each > 1e-300))
@@ -106,7 +117,7 @@ class Family(NamedTuple):
         single = distributions.two_sided_p(t, self.df)
         tail = bound = single * self.size
         if self.adjust == "tukey":
-            tail = tukey_tail(t, (1 + math.sqrt(1 + 8 * self.size)) / 2, self.df)
+            tail = tukey_tail(t, (1 + math.sqrt(1 + 8 * self.size)) / 2, float(self.df))
         elif self.reaches:
             tail = bound * self._dunnett_share(t)
         return np.asarray(np.clip(tail, single, np.minimum(bound, 1.0)))
@@ -117,16 +128,26 @@ class Family(NamedTuple):
             order = np.argsort(found)[: self.size]
             stepped = np.maximum.accumulate(found[order] * np.arange(self.size, 0, -1))
             found[order] = np.minimum(stepped, 1.0)
+        elif np.ndim(self.df):
+            for family, own in self._alike():
+                found[own] = family.p(t[own])
         elif self.adjust != "none":
             found[known] = self._tail(t[known])
         return found
 
+    def critical_values(self, level: float) -> Floats:
+        """Where each comparison has its own degrees of freedom."""
+        found = np.full(np.shape(self.df), np.nan)
+        for family, own in self._alike():
+            found[own] = family.critical_value(level)
+        return found
+
     def critical_value(self, level: float) -> float:
         """Holm's steps have no intervals of their own, so they get Bonferroni's."""
-        least = distributions.critical_value(level, self.df)
+        least = distributions.critical_value(level, float(self.df))
         if self.adjust == "none":
             return least
-        most = distributions.critical_value(1 - (1 - level) / self.size, self.df)
+        most = distributions.critical_value(1 - (1 - level) / self.size, float(self.df))
         if self.adjust in ("holm", "bonferroni"):
             return most
         from scipy import optimize

@@ -72,7 +72,7 @@ def _recompute(names: Iterable[str], columns: dict[str, Column], rows: int) -> N
 
 
 def absorbed_columns(gram: Gram) -> set[str]:
-    nodes = (*gram.formula.keys, *gram.formula.slopes)
+    nodes = (*gram.formula.keys, *gram.formula.slopes) if gram.formula.effects else ()
     return {name for node in nodes for name in node.variables()}
 
 

@@ -205,8 +205,9 @@ def serial_correlation(serial: Serial, bend: Along | None, robust: bool) -> Iter
     # Sorted rows show a curve as a run, with about the curve's share of the SSE as correlation.
     if serial.chance < SURE and serial.correlation > (0.3 + 0.7 * bend[1].size if bend else 0.1):
         name = "" if math.isnan(serial.test.p) else "Durbin-Watson "
-        advice = 'Use se="hac" (--se hac) if the rows are a time series, or cluster= (--cluster) '
-        advice += "if they come in groups. If they are only sorted, a term may be missing."
+        advice = 'If the rows are a time series, use se="hac" (--se hac), or model the correlation '
+        advice += "with gls and ar=1. If they come in groups, use cluster= (--cluster) or mixed. "
+        advice += "If they are only sorted, a term may be missing."
         yield Finding(
             "serial_correlation",
             "Neighbouring rows are alike",

@@ -53,7 +53,7 @@ class Hypothesis(NamedTuple):
 
     def f_and_p(self, estimate: Estimate) -> tuple[float, float]:
         f = self.f(estimate)
-        return f, float(distributions.f_tail(f, self.df, estimate.degrees))
+        return f, float(distributions.f_tail(f, self.df, estimate.degrees_jointly(self.basis)))
 
 
 def along(effects: Floats, basis: Floats) -> Hypothesis:
@@ -116,11 +116,13 @@ def value_of(estimate: Estimate, form: Linear) -> Fraction:
     return form.get(CONSTANT, 0) - sum(map(Fraction, combined[:, 0, -1].tolist())) / unit
 
 
-def std_error_of(estimate: Estimate, form: Linear) -> float:
+def error_and_degrees(estimate: Estimate, form: Linear) -> tuple[float, float]:
+    """A linear form's standard error, and that one's degrees of freedom."""
     combined, (unit,) = _on_root(estimate, [form])
     row, sandwich = combined[0, :, :-1][:, estimate.kept], estimate.sandwich
     (variance,) = squares_of(row) if sandwich is None else sandwich.variances(row)
-    return float(rescaled(math.sqrt(variance * estimate.variance), -exponent_of(unit)))
+    error = float(rescaled(math.sqrt(variance * estimate.variance), -exponent_of(unit)))
+    return error, np.ravel(estimate.degrees_along(row))[0].item()
 
 
 def restricted(estimate: Estimate, restrictions: list[Linear]) -> Hypothesis:

@@ -216,11 +216,15 @@ def add_paired(out: Table, table: Table, sign: float) -> None:
 
 
 @kernel
-def over_first_column(table: Table) -> Table:
-    """Each row of a paired table, divided by its first entry."""
+def over_norms(table: Table, norms: Table) -> Table:
+    """Each row of a paired table, divided by its norm's two parts; 0 where that is 0."""
     out, width = np.empty_like(table), table.shape[2]
     for i in range(len(table)):
-        by, by_low = divide(1.0, 0.0, table[i, 0, 0], table[i, 1, 0])
+        by, by_low = divide(1.0, 0.0, norms[i, 0], norms[i, 1]) if norms[i, 0] else (0.0, 0.0)
         for c in range(2 * width * i, 2 * width * i + width, QUAD):
             store_pair(at(out, c), width, scaled_pair(load_pair(at(table, c), width), by, by_low))
     return out
+
+
+def over_first_column(table: Table) -> Table:
+    return over_norms(table, table[:, :, 0].copy())

@@ -1,0 +1,1 @@
+"""Generalised least squares: AR(1) noise, or a known covariance."""

@@ -1,0 +1,1 @@
+"""Mixed models: random intercepts and slopes, nested and crossed."""
