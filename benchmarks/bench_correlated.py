@@ -40,7 +40,8 @@ fit, formula, folder = getattr(gr, sys.argv[1]), *sys.argv[2:]
 fit(formula, f"{folder}/0.parquet").stderr
 start = time.perf_counter()
 fit(formula, folder).stderr
-print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+elapsed, status = time.perf_counter() - start, open("/proc/self/status").read()
+print(elapsed, re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 """
 
 

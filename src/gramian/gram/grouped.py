@@ -129,7 +129,7 @@ def _combined(rows: Floats, table: Floats, terms: int) -> Floats:
 
 class Grouped:
     def __init__(self, gram: Gram, threads: Threads) -> None:
-        self.gram, self.by_level = gram, gram.links()
+        self.gram, self.by_level, self.threads = gram, gram.links(), threads
         self.groupings = [_grouping(gram, effect) for effect in gram.formula.groupings]
         self.levels = self.by_level.levels
         self.sizes = [len(each.coding.matrix) for each in self.groupings]

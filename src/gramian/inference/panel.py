@@ -141,8 +141,8 @@ class Panel:
                     f"The rows are not in order of time: {name} at {place(row)} repeats the period "
                     f"of another row{same_unit}.{advice}"
                 )
-            gaps = np.minimum(gaps, 2.0**53) if self._periods else np.ones(len(units))
-            yield Stretch(slab, units, np.nan_to_num(gaps).astype(np.int64))
+            gaps = np.minimum(np.fmax(gaps, 0.0), 2.0**53) if self._periods else np.ones(len(units))
+            yield Stretch(slab, units, gaps.astype(np.int64))
 
     def read(self, consume: Callable[[Iterator[Stretch]], Returned]) -> Returned:
         """Hand the rows to `consume`. Rows in memory that prove out of order are sorted."""

@@ -34,11 +34,21 @@ class Earlier:
         before: Floats = previous_in_unit(np.ascontiguousarray(values), units, self._last)
         return before
 
+    @property
+    def latest(self) -> Floats:
+        """A column for each unit that has had a row."""
+        return np.asarray(self._last[~np.isnan(self._last[:, 0])].T)
+
 
 def _in_two_doubles(values: np.ndarray) -> Floats:
     """One double cannot hold a count of nanoseconds."""
-    wide = values.astype(float if values.dtype.kind == "f" else np.int64)
-    return np.stack(np.divmod(wide, 4096)).astype(float)
+    out = np.empty((2, len(values)))
+    if values.dtype.kind == "f":
+        out[0], out[1] = np.divmod(values.astype(float), 4096)
+    else:
+        whole = values.astype(np.int64, copy=False)
+        out[0], out[1] = whole >> 12, whole & 4095
+    return out
 
 
 def sortable(column: Numbers | Times) -> np.ndarray:

@@ -200,6 +200,16 @@ def test_many_nested_levels_need_no_large_matrix():
     assert fit.groups == {"a": 60_000, "a:b": 120_000}
 
 
+def test_a_large_crossed_design_has_the_analysis_of_variance():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(520, 1)) + rng.normal(size=500) / 2 + rng.normal(size=(520, 500))
+    noise = np.sum((y - y.mean(0) - y.mean(1)[:, None] + y.mean()) ** 2) / (519 * 499)
+    a, b = np.divmod(np.arange(y.size), 500)
+    fit = gr.mixed("y ~ (1 | a) + (1 | b)", {"y": y.ravel(), "a": a, "b": b})
+    expected = [y.mean(1).var(ddof=1) - noise / 500, y.mean(0).var(ddof=1) - noise / 520, noise]
+    assert_allclose(fit.variances()["variance"], expected, 1e-5)
+
+
 ROWS = mixed_design(0)[1].with_columns(one=1, id=pl.int_range(pl.len()), same=pl.col("g") ** 2.0)
 
 
@@ -219,7 +229,7 @@ ROWS = mixed_design(0)[1].with_columns(one=1, id=pl.int_range(pl.len()), same=pl
         ("y ~ (1 | g) + (x | g)", "stands twice"),
         ("y ~ (0 | g)", "neither an intercept"),
         ("y ~ (1 | g + h)", "is no grouping"),
-        ("y ~ x:(1 | g)", "within a term"),
+        ("y ~ (1 | h) + x:(1 | g)", "within a term"),
         ("y ~ (poly(x, 2) | g)", "cannot have a random slope"),
         ("y ~ (C(id) | g)", "over 30 random terms"),
         ("y ~ (1 | nothing)", "no column 'nothing'"),

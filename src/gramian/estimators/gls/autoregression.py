@@ -2,6 +2,9 @@
 
 A row a whose unit had the row b some periods before adds the square of (a - φ b) / √(1 - φ²), with
 φ = ρ^gap. That is summed as (a - b) + (1 - φ) b, which keeps its digits as φ nears 1.
+
+Most rows have a gap of 1. For those only (a - b)² is summed: a² - b² cancels but at the ends of
+each run, and as the columns are orthonormal, Σ b² is I less the squares of the runs' last rows.
 """
 
 from __future__ import annotations
@@ -17,7 +20,7 @@ from gramian.formula.layout import Indices
 from gramian.gram.projection.whitening import RowsSeen, Whitening
 from gramian.inference.panel import Stretch
 from gramian.io.chunk import Numbers
-from gramian.linalg.cross_products import CrossProducts
+from gramian.linalg.cross_products import CrossProducts, cross_products
 from gramian.linalg.lapack import one_thread
 from gramian.linalg.matrices import Floats
 from gramian.rows.key_index import KeyIndex
@@ -36,7 +39,7 @@ class GapSums:
         self.count = count = whitening.rank + 1
         self._unit, self._earlier = whitening.expected.sse**-0.5, Earlier(count)
         self.seen, self._firsts = RowsSeen(), CrossProducts(count, False)
-        self._adjacent, self._neighbours = CrossProducts(2 * count, False), 0
+        self._adjacent, self._neighbours = CrossProducts(count, False), 0
         self._gaps, self._rows = KeyIndex(), np.zeros(0)
         self._products = np.zeros((0, 2 * count, 2 * count))
         for stretch in stretches:
@@ -48,19 +51,15 @@ class GapSums:
         self.seen, count = self.seen.with_rows(slab.values[0], slab.weights), self.count
         slab.values[0] *= self._unit
         values = slab.values if slab.weights is None else slab.values * np.sqrt(slab.weights)
-        earlier, both = (
-            self._earlier(values, units),
-            self._adjacent.room(len(units))[:, : len(units)],
-        )
-        np.subtract(values, earlier, out=both[:count])
-        both[count:], first = earlier, np.isnan(earlier[0])
-        if len(apart := np.flatnonzero(first | (gaps > 1))):
+        earlier, steps = self._earlier(values, units), self._adjacent.room(len(units))
+        np.subtract(values, earlier, out=steps[:, : len(units)])
+        if len(apart := np.flatnonzero((first := np.isnan(earlier[0])) | (gaps > 1))):
             starts, later = apart[first[apart]], apart[~first[apart]]
             if len(starts):
                 self._firsts.add(values[:, starts])
             for part in np.array_split(later, 1 + 4 * len(later) * count**2 // _SLAB_VALUES):
-                self._add_after_gaps(both[:, part], gaps[part])
-            both[:, apart] = 0.0
+                self._add_after_gaps(np.vstack([steps[:, part], earlier[:, part]]), gaps[part])
+            steps[:, apart] = 0.0
         self._adjacent.add_placed(len(units))
         self._neighbours += len(units) - len(apart)
 
@@ -88,12 +87,14 @@ class GapSums:
                 "No row has an earlier one of its own unit, so nothing shows the correlation. Does "
                 "by= name the units, whose rows form a series each?"
             )
-        products = np.concatenate([self._adjacent.total[:1], self._products[:count]])[rows > 0]
-        parts = products.reshape(-1, 2, self.count, 2, self.count)[:, :, order][..., order]
-        by_power = np.stack(
-            [parts[:, 0, :, 0], parts[:, 0, :, 1] + parts[:, 1, :, 0], parts[:, 1, :, 1]]
-        )
-        firsts = self._firsts.total[0][np.ix_(order, order)]
+        parts = self._products[:count].reshape(count, 2, self.count, 2, self.count)
+        later = [parts[:, 0, :, 0], parts[:, 0, :, 1] + parts[:, 1, :, 0], parts[:, 1, :, 1]]
+        firsts, squares = self._firsts.total[0], self._adjacent.total[0]
+        starts = firsts + np.sum(later, axis=(0, 1))
+        ends = cross_products(self._earlier.latest)[0] + later[2].sum(axis=0)
+        adjacent = np.array([squares, ends - starts - squares, np.eye(self.count) - ends])
+        by_power = np.concatenate([adjacent[:, None], later], axis=1)[:, rows > 0]
+        firsts, by_power = (each[..., order][..., order, :] for each in (firsts, by_power))
         return Autoregression(firsts, by_power, gaps[rows > 0], rows[rows > 0], self.seen.rows)
 
 

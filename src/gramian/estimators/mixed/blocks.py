@@ -10,11 +10,13 @@ import numpy as np
 from gramian.estimators.matrix.cholesky import upper_factor
 from gramian.formula.layout import Indices
 from gramian.linalg.matrices import Floats
+from gramian.threads import ONE_THREAD, Threads
 
 Bands = dict[int, Floats]
 """A matrix by its diagonals: the entry (i, i + d) is `bands[d][i]`."""
 
 _STACKED_UP_TO = 48
+_BAND = 96
 
 
 class Stack(NamedTuple):
@@ -73,35 +75,41 @@ class Blocks:
             dots[:, own] = np.vecdot(a[:, own], b[:, theirs])
         return out
 
-    def invert(self, flat: Floats) -> float:
+    def invert(self, flat: Floats, spare: Floats, threads: Threads) -> float:
         """In place. Returns the logarithm of the determinant, or raises `LinAlgError`."""
         total = 0.0
-        for stack, matrices in self._each(flat):
+        for (stack, matrices), (_, room) in zip(self._each(flat), self._each(spare), strict=True):
             if stack.size <= _STACKED_UP_TO:
                 total += 2 * np.log(np.linalg.cholesky(matrices).diagonal(0, 1, 2)).sum()
                 matrices[:] = np.linalg.inv(matrices)
             else:
-                total += sum(map(_invert, matrices))
+                total += sum(_invert(matrix, room[0], threads) for matrix in matrices)
         return total
 
 
-def _invert(matrix: Floats) -> float:
+def _invert(matrix: Floats, back: Floats, threads: Threads) -> float:
+    """L⁻¹ goes into `back`, and then its products into `matrix`, by bands that threads share."""
     from scipy.linalg import lapack
 
     if (upper := upper_factor(matrix)) is None:
         raise np.linalg.LinAlgError
-    logarithm = 2 * float(np.log(upper.diagonal()).sum())
-    lower = lapack.dpotri(upper, overwrite_c=True)[0].T
-    for start in range(0, len(matrix), 64):  # in bands, which stay in the cache
-        band, corner = (
-            slice(start, start + 64),
-            np.tril(lower[start : start + 64, start : start + 64]),
-        )
-        matrix[band, :start] = lower[band, :start]
-        matrix[:start, band], matrix[band, band] = (
-            lower[band, :start].T,
-            corner + np.tril(corner, -1).T,
-        )
+    logarithm, lower = 2 * float(np.log(upper.diagonal()).sum()), upper.T
+    bands = [slice(start, start + _BAND) for start in range(0, len(matrix), _BAND)]
+    for band in bands:
+        back[band, band] = np.tril(lapack.dtrtri(lower[band, band], True)[0])
+
+    def substitute(number: int) -> None:
+        for rows in bands[number + 1 :]:
+            known, band = slice(bands[number].start, rows.start), bands[number]
+            back[rows, band] = -back[rows, rows] @ (lower[rows, known] @ back[known, band])
+
+    def multiply(band: slice) -> None:
+        products = back[band.start :, band].T @ back[band.start :, : band.stop]
+        matrix[band, : band.stop], matrix[: band.stop, band] = products, products.T
+
+    threads = threads if len(bands) > 4 else ONE_THREAD
+    threads.each(substitute, range(len(bands)))
+    threads.each(multiply, bands)
     return logarithm
 
 

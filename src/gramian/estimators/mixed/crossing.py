@@ -7,7 +7,7 @@ part: many small ones if the groupings are nested, and one large one if they are
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -61,9 +61,15 @@ class Crossing:
         self.levels = np.repeat(np.arange(count), np.diff(self.starts))
         self._order = np.argsort(self.columns, kind="stable")  # a row at a time stays in the cache
         self._pairs = self.levels[self._order], self.blocks.bases[self.columns[self._order]]
+        work, ordered = np.square(np.diff(self.starts)).sum(), self.columns[self._order]
+        cuts = np.searchsorted(ordered, ordered[:: -(-len(ordered) // (4 if work > 1e6 else 1))])
+        self._pieces = [slice(*pair) for pair in pairwise([*cuts, len(ordered)])]
+        """For threads. No two have entries of the same row."""
         self.within = np.zeros(self.blocks.entries)
-        for (i, left), (j, right) in product(terms, terms):
-            np.add.at(self.within, self.blocks.bases[i] + j, left * right)
+        links = np.tile(np.arange(len(lead.codes)), len(terms))
+        design = sparse.csr_array((own, (links, columns)), (len(lead.codes), self.blocks.rows))
+        squares = (design.T @ design).tocoo()
+        self.within[self.blocks.bases[squares.row] + squares.col] = squares.data
         self.add_products(self.values, self.within, -1.0)
 
     def _lay_out(self) -> None:
@@ -93,7 +99,13 @@ class Crossing:
 
     def add_products(self, values: Floats, flat: Floats, sign: float = 1.0) -> None:
         factors = values.take(self._order, axis=1) * sign
-        add_level_products(self.starts, self.columns, values, *self._pairs, factors, flat)
+
+        def add(own: slice) -> None:
+            levels, bases = (each[own] for each in self._pairs)
+            own_factors = np.ascontiguousarray(factors[:, own])
+            add_level_products(self.starts, self.columns, values, levels, bases, own_factors, flat)
+
+        self.grouped.threads.each(add, self._pieces)
 
     def dots(self, values: Floats, flat: Floats, levels: Indices, rows: Indices) -> Floats:
         """Rows of a matrix times leading levels' rows. Each pair must be of one block."""
@@ -103,7 +115,12 @@ class Crossing:
     def quadratic(self, values: Floats, flat: Floats) -> Floats:
         """For each leading level, its rows times the matrix times its rows."""
         dots = np.empty_like(values)
-        dots[:, self._order] = level_dots(self.starts, self.columns, values, *self._pairs, flat)
+
+        def fill(own: slice) -> None:
+            pairs = (each[own] for each in self._pairs)
+            dots[:, self._order[own]] = level_dots(self.starts, self.columns, values, *pairs, flat)
+
+        self.grouped.threads.each(fill, self._pieces)
         return np.asarray(np.add.reduceat(values[:, None] * dots, self.starts[:-1], axis=2))
 
     def matrices(self, values: Floats) -> list[Any]:

@@ -23,6 +23,9 @@ from gramian.linalg.matrices import Floats
 
 Roots = Sequence[Floats]
 
+_STIFF = 1e3
+"""From this ratio of variances on, a solution by the inverse needs refining."""
+
 
 def whiten(matrices: Floats, sides: Floats) -> tuple[Floats, Floats]:
     """L⁻¹ sides and L's diagonal, for each level's I + A A' = L L'. Levels are the last axis."""
@@ -110,10 +113,13 @@ class Likelihood:
         bands, turned = crossing.bands(roots), crossing.bands([root.T for root in roots])
         blocks.banded(turned, blocks.banded(turned, square, 2, half), 1, inverse)
         inverse[blocks.diagonal] += 1.0
-        log_volume = blocks.invert(inverse)
-        spherical = blocks.times(inverse, band_times(turned, cross))
-        effects = band_times(bands, spherical)
-        pulls = cross - blocks.times(square, effects)
+        is_stiff = inverse[blocks.diagonal].max() > _STIFF
+        log_volume = blocks.invert(inverse, half, self.grouped.threads)
+        spherical, pulls = np.zeros_like(cross), cross
+        for _ in range(1 + 2 * is_stiff):
+            spherical += blocks.times(inverse, band_times(turned, pulls) - spherical)
+            effects = band_times(bands, spherical)
+            pulls = cross - blocks.times(square, effects)
         # In this form, an error in the effects enters only by its square.
         products += spherical.T @ spherical - cross.T @ effects - effects.T @ pulls
         for matrix, each in zip(matrices, own, strict=True):

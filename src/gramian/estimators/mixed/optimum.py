@@ -103,7 +103,6 @@ class Maximum:
             self._rebase(start := _start(self.likelihood))
             self._optimum = search(self.likelihood, start)
             self.roots = self._optimum.axes.snapped()
-            self.point = self.likelihood.at(self.roots)
 
     def _rebase(self, roots: Roots) -> None:
         """If the groups dwarf the noise, take columns that are nearly orthonormal under V⁻¹."""
@@ -119,9 +118,10 @@ class Maximum:
 
     @property
     def noise(self) -> Noise:
-        root = product(self._back, widened(self.point.factor))
+        probe = self._optimum.probe
+        root = product(self._back, widened(probe.factor))
         moments = generalized_moments(self.plain, self._columns, root)
-        return Noise(moments, self.point.log_volume)
+        return Noise(moments, probe.log_volume)
 
     @property
     def singular(self) -> bool:
@@ -160,7 +160,7 @@ class Maximum:
         values, vectors, factors = self._curvature
         root = vectors[:, values > 1e-6] * np.sqrt(2 / values[values > 1e-6])
         with solving():
-            changes = np.linalg.solve(self.point.factor, np.tensordot(root.T, factors, 1))
+            changes = np.linalg.solve(self._optimum.probe.factor, np.tensordot(root.T, factors, 1))
         identity, own = np.eye(changes.shape[1] - 1), changes[:, :-1, :-1]
         by_roots = 2 * changes[:, -1:, -1:] * identity - own - own.swapaxes(1, 2)
         return np.concatenate([by_roots, [math.sqrt(2 / self.likelihood.divisor) * identity]])

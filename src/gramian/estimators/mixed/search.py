@@ -18,13 +18,23 @@ from gramian.io.chunk import Mask
 from gramian.linalg.matrices import Floats
 
 _ROUNDS = 60
-_GAIN, _FINEST_GAIN, _NOISY_GAIN = 1e-10, 1e-14, 1e-7
+_GAIN, _FINEST_GAIN, _NOISY_GAIN = 1e-10, 1e-15, 1e-7
 """What a Newton step would still take off the deviance."""
 _SLIGHT = 1e-3
 _FLAT = 1e-7
 _CHEAP = 2e6
+_INSIDE = 0.03
+"""Nearer than this to a boundary, the Hessian must confirm a minimum."""
 _SINGULAR = 1e-4
 """A deviation under this share of a level's standard error is zero."""
+
+
+class Probe(NamedTuple):
+    place: Floats
+    deviance: float
+    gradient: Floats
+    factor: Floats
+    log_volume: float
 
 
 class Axes:
@@ -67,12 +77,15 @@ class Axes:
         """In units of the spreads."""
         return float(np.abs(step * self._units).max())
 
-    def at(self, place: Floats) -> tuple[float, Floats]:
+    def at(self, place: Floats) -> Probe:
         try:
             point = self.likelihood.at(self.roots(place))
         except np.linalg.LinAlgError:
-            return math.inf, place
-        return point.deviance, self.gradient(point)
+            return Probe(place, math.inf, place, place, math.nan)
+        return Probe(place, point.deviance, self.gradient(point), point.factor, point.log_volume)
+
+    def at_origin(self) -> Probe:
+        return self.at(np.zeros(self.size))
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """The Hessian, and the derivatives of M's factor, by central differences."""
@@ -105,78 +118,68 @@ def blocks_of(likelihood: Likelihood) -> Iterator[tuple[int, slice]]:
 
 class Optimum(NamedTuple):
     axes: Axes
-    deviance: float
+    """About the maximum of the likelihood."""
+    probe: Probe
     derivatives: tuple[Floats, Floats] | None
     """If they were needed already."""
 
 
-def _along(
-    axes: Axes, place: Floats, deviance: float, gradient: Floats, step: Floats
-) -> tuple[Floats, float, Floats] | None:
-    """A step that gains, or None. Where rounding hides the gain, the slope must have eased."""
-    slope, noise = gradient @ step, 1e-12 * (abs(deviance) + axes.likelihood.divisor)
+def _along(axes: Axes, here: Probe, step: Floats) -> Probe | None:
+    """A step that gains, or None. Where rounding may hide the gain, the slope must have eased."""
+    slope, noise = here.gradient @ step, 1e-12 * (abs(here.deviance) + axes.likelihood.divisor)
     for _ in range(14):
-        value, new = axes.at(place + step)
-        is_level = value <= deviance + max(noise, _SLIGHT if -slope < _SLIGHT else 0.0)
-        if value < deviance + 1e-4 * slope - noise or (
-            is_level and abs(new @ step) < -0.99 * slope
-        ):
+        rise = (new := axes.at(here.place + step)).deviance - here.deviance
+        is_level = rise <= max(noise, _SLIGHT if -slope < _SLIGHT else 0.0)
+        if rise < 1e-4 * slope - noise or (is_level and abs(new.gradient @ step) < -0.99 * slope):
             break
         step, slope = step / 3, slope / 3
     else:
         return None
-    while new @ step < 0.7 * slope and axes.longest(step) < 1e3:
-        further = axes.at(place + 3 * step)
-        if not further[0] < value:
+    while new.gradient @ step < 0.7 * slope and axes.longest(step) < 1e3:
+        step, slope = 3 * step, 3 * slope
+        if not (further := axes.at(here.place + step)).deviance < new.deviance:
             break
-        (value, new), step, slope = further, 3 * step, 3 * slope
-    return step, value, new
+        new = further
+    return new
 
 
-def _descend(
-    axes: Axes, deviance: float, gradient: Floats, inverse: Floats, goal: float
-) -> tuple[Floats, float, bool]:
-    """BFGS, until it is done or far from the origin. The place, its deviance, and if it is done."""
-    place = np.zeros(axes.size)
+def _descend(axes: Axes, here: Probe, inverse: Floats, goal: float) -> tuple[Probe, bool]:
+    """BFGS, until it is done or far from the origin. Where it ends, and whether it is done."""
     for _ in range(12 + 3 * axes.size):
-        if -gradient @ (step := -inverse @ gradient) < goal:
-            return place + step, deviance, True
-        step /= max(axes.longest(step) / 0.7, 1.0)
-        if (found := _along(axes, place, deviance, gradient, step)) is None:
+        if -here.gradient @ (step := -inverse @ here.gradient) < goal:
+            return here, math.isfinite(here.deviance)
+        if (new := _along(axes, here, step / max(axes.longest(step) / 0.7, 1.0))) is None:
             break
-        step, deviance, change = found[0], found[1], found[2] - gradient
-        place, gradient = place + step, found[2]
+        step, change, here = new.place - here.place, new.gradient - here.gradient, new
         if (curvature := change @ step) > 0:
-            mixed = np.eye(axes.size) - np.outer(step, change / curvature)
-            inverse = mixed @ inverse @ mixed.T + np.outer(step, step / curvature)
-        if axes.longest(place) > 3:
+            mixed = np.eye(axes.size) - step[:, None] * (change / curvature)
+            inverse = mixed @ inverse @ mixed.T + step[:, None] * (step / curvature)
+        if axes.longest(here.place) > 3:
             break
-    return place, deviance, False
+    return here, False
 
 
 def _from(likelihood: Likelihood, start: Roots) -> Optimum | None:
-    axes, is_cheap = Axes(likelihood, start), likelihood.cost < _CHEAP
-    goal, least = _FINEST_GAIN if is_cheap else _GAIN, math.inf
-    place, deviance, done = _descend(axes, *axes.at(np.zeros(axes.size)), np.eye(axes.size), goal)
-    axes = Axes(likelihood, axes.roots(place))
-    if done and not is_cheap and min(shares[-1] for shares in axes.shares) > 0.03:
-        return Optimum(axes, deviance, None)
+    axes, least = Axes(likelihood, start), math.inf
+    goal = _FINEST_GAIN if likelihood.cost < _CHEAP else _GAIN
+    here, done = _descend(axes, axes.at_origin(), np.eye(axes.size), goal)
+    axes = Axes(likelihood, axes.roots(here.place))
+    if done and min(shares[-1] for shares in axes.shares) > _INSIDE:
+        return Optimum(axes, here, None)
     for _ in range(_ROUNDS):
-        (deviance, gradient), derivatives = axes.at(np.zeros(axes.size)), axes.derivatives()
+        here, derivatives = axes.at_origin(), axes.derivatives()
         values, vectors = np.linalg.eigh(derivatives[0])
         inverse = vectors / np.maximum(np.abs(values), _FLAT) @ vectors.T
-        gain = gradient @ inverse @ gradient
-        is_level = gain < 100 * goal or least / 4 < gain < _NOISY_GAIN
+        gain = here.gradient @ inverse @ here.gradient
+        is_level = gain < 10 * goal or least / 4 < gain < _NOISY_GAIN
         least, away = min(gain, least), None
         if is_level and values[0] < -10 * _FLAT:  # a saddle, as at a variance that was held at zero
-            steps = (
-                vectors[:, 0] * size / axes.longest(vectors[:, 0]) for size in (0.3, 0.1, 0.02)
-            )
-            away = next((step for step in steps if axes.at(step)[0] < deviance - 1e-9), None)
+            down = vectors[:, 0] / axes.longest(vectors[:, 0])
+            probes = (axes.at(down * size) for size in (0.3, 0.1, 0.02))
+            away = next((each for each in probes if each.deviance < here.deviance - 1e-9), None)
         if is_level and away is None:
-            return Optimum(axes, deviance, derivatives)
-        place = _descend(axes, deviance, gradient, inverse, goal)[0] if away is None else away
-        axes = Axes(likelihood, axes.roots(place))
+            return Optimum(axes, here, derivatives)
+        axes = Axes(likelihood, axes.roots((away or _descend(axes, here, inverse, goal)[0]).place))
     return None
 
 
@@ -195,7 +198,7 @@ def search(likelihood: Likelihood, start: Roots) -> Optimum:
     if not best or (is_doubtful and likelihood.cost < _CHEAP):
         for size in (0.1, 1.0, 10.0):
             other = attempt([size * np.eye(len(root)) for root in start])
-            if other and (not best or other.deviance < best.deviance - 1e-7):
+            if other and (not best or other.probe.deviance < best.probe.deviance - 1e-7):
                 best = other
     if not best:
         raise GramianError(
