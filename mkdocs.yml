@@ -37,6 +37,7 @@ nav:
   - From a fit to an answer: answers.md
   - Tables and pictures: publishing.md
   - Absorbed effects and instruments: effects.md
+  - Mixed models and correlated noise: correlated.md
   - From likelihood to Bayes: guide.md
   - Descent, ridge and Bayes: estimators.md
   - Lasso, bounds and folds: lasso.md

@@ -9,6 +9,7 @@ import time
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -358,3 +359,90 @@ def test_ctrl_c_ends_a_search_and_its_threads():
     busy = time.process_time()
     while time.sleep(0.2) or time.process_time() - busy > 0.1:  # which would never end otherwise
         busy = time.process_time()
+
+
+def with_a_large_column(size):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 300)) * (rng.random((40, 300)) < 0.1)
+    X[:, 7], X[:, 9] = (17 + rng.random(40)) * size, rng.random(40) * size**0.5
+    return X, rng.normal(size=40)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("size", [1e3, 1e6, 1e9])
+def test_a_column_that_dwarfs_the_others(size, layout):
+    (X, y), prior = with_a_large_column(size), gr.GaussianPrior(variance=1, noise_variance=2)
+    for limit in (100, 20):
+        own, exact = (
+            gr.ridge(layout(X), y, penalty=1, max_columns=limit),
+            gr.ridge(X, y, penalty=1, exact=True),
+        )
+        np.testing.assert_allclose(
+            own.predict(X[::-1] * 1.1), exact.predict(X[::-1] * 1.1), atol=1e-5
+        )
+    own, exact = (
+        gr.bayes(layout(X), y, prior=prior, max_columns=100),
+        gr.bayes(X, y, prior=prior, exact=True),
+    )
+    np.testing.assert_allclose(own.stderr, exact.stderr, 1e-5)
+    np.testing.assert_allclose(
+        copy.deepcopy(own).interval(layout(X * 1.1)), exact.interval(X * 1.1), 1e-5, 1e-5
+    )
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_a_column_too_large_for_doubles_is_named(layout):
+    X, y = with_a_large_column(1e15)
+    with pytest.raises(gr.GramianError, match="Column 8 spreads"):
+        gr.ridge(layout(X), y, penalty=1, max_columns=100)
+    assert gr.ridge(layout(X), y, penalty=1, standardize=True, max_columns=100).r2 > 0.99
+
+
+@pytest.mark.filterwarnings("ignore::gramian.GramianWarning")
+@pytest.mark.parametrize("kind", ["precision", "frequency"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"standardize": True}, {"method": "stochastic", "shuffle": False, "standardize": False}],
+    ids=str,
+)
+def test_weighted_steps_are_those_on_the_gram(options, kind):
+    (X, y), weights = with_a_large_column(0.01), np.arange(40) % 3 + 2
+    options = {"weights": weights, "weight_kind": kind, "rate": 1e-3, "steps": 20, **options}
+    own, other = (gr.descend(X, y, max_columns=limit, **options) for limit in (100, 1000))
+    np.testing.assert_allclose([own.cost, *own.coef], [other.cost, *other.coef], 1e-9, 1e-12)
+
+
+def test_rows_are_checked_as_for_the_gram():
+    (X, y), wide = with_a_large_column(1), {"penalty": 1, "max_columns": 100}
+    frame, model = (
+        pd.DataFrame(X, columns=[f"x{j + 1}" for j in range(300)]),
+        gr.ridge(X, y, **wide),
+    )
+    np.testing.assert_allclose(model.predict(frame), model.predict(X))
+    frame.insert(0, "const", 1.0)
+    np.testing.assert_allclose(gr.ridge(frame, y, **wide).coef, model.coef, atol=1e-12)
+    for call, cause in (
+        (lambda: gr.ridge(X, pd.Series(y), weights=pd.Series(y**2)[::-1], **wide), "index"),
+        (lambda: gr.ridge(X, y, weight_kind="frequency", **wide), "no weights"),
+        (lambda: gr.ridge(X, y, weights="w", **wide), "as arrays"),
+        (lambda: model.score(X, y, weights=y), "not negative"),
+        (lambda: model.score(X, np.append(y[1:], np.inf)), "infinite in row 39"),
+    ):
+        with pytest.raises(gr.GramianError, match=cause):
+            call()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sparse_lasso_that_nearly_interpolates(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(30, 300)) * (rng.random((30, 300)) < 0.5), rng.normal(size=30)
+    options = {
+        "penalty": 1e-6,
+        "weights": rng.random(30) * (rng.random(30) > 0.2),
+        "positive": seed % 2,
+    }
+    own, exact = (
+        gr.lasso(sparse.csr_array(X), y, max_columns=100, **options),
+        gr.lasso(X, y, exact=True, **options),
+    )
+    assert_allclose(own.coef, exact.coef, atol=1e-7)

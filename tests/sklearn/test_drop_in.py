@@ -1,5 +1,6 @@
 """What code written for scikit-learn relies on: options, attributes, pickles and types."""
 
+import copy
 import inspect
 import pickle
 
@@ -113,3 +114,32 @@ def test_one_hot_columns_past_the_limit_at_a_small_penalty():
     residuals = y - model.predict(X)
     assert X.shape[1] > 10_000 and abs(residuals.sum()) < 1e-8
     np.testing.assert_allclose(X.T @ residuals, 0.1 * model.coef_, atol=1e-6)
+
+
+def test_deviations_outlive_a_copy_and_a_small_pickle():
+    for shape, twin in (
+        ((5, 10_001), copy.deepcopy),
+        ((900, 210), lambda m: pickle.loads(pickle.dumps(m))),
+    ):
+        model = ours.BayesianRidge().fit(X := sample(*shape)[0], sample(*shape)[1])
+        np.testing.assert_allclose(twin(model).predict(X, True), model.predict(X, True))
+
+
+@pytest.mark.parametrize("collinear", [False, True])
+def test_many_targets_are_each_ones_own_fit(collinear):
+    X, y = sample(200, 12)
+    X[:, 5], X[:, 6] = 3.0, X[:, 0] + X[:, 6] * (1e-7 if collinear else 1)
+    Y, weights = y[:, None] + X[:, :6] ** 2, np.arange(200) % 3
+    each = [ours.ElasticNet(0.01).fit(X, own, weights).predict(X) for own in Y.T]
+    np.testing.assert_allclose(
+        ours.ElasticNet(0.01).fit(X, Y, weights).predict(X).T, each, atol=1e-11
+    )
+
+
+@pytest.mark.parametrize("shared", [0, 30])
+def test_a_loose_tolerance_bounds_the_error_of_dense_ridge(shared):
+    X, y = sample(480, 20_000)
+    X += shared * np.cumsum(X, axis=1)
+    exact, loose = linear_model.Ridge(100).fit(X, y).coef_, ours.Ridge(100, tol=1e-2).fit(X, y)
+    assert np.linalg.norm(loose.coef_ - exact) < 1e-2 * np.linalg.norm(exact)
+    assert (loose.n_iter_[0] > 1) == (not shared)

@@ -17,6 +17,7 @@ from gramian.estimators.lasso.lasso import Lasso, LassoSettings, WideLasso, grid
 from gramian.estimators.least_squares.fit import fit
 from gramian.estimators.least_squares.result import Fit
 from gramian.estimators.matrix.progress import DeclinedError
+from gramian.estimators.matrix.routes import is_past_grams
 from gramian.estimators.matrix.splits import net_errors, ridge_errors
 from gramian.estimators.penalties import penalties_of
 from gramian.estimators.ridge.on_rows import penalties_to_try
@@ -266,12 +267,7 @@ def cross_validate(
     if texts is not None or estimator == "least_squares":
         return from_gram(None)
     on_rows = partial(WideCrossValidation.of, folding, estimator, net, given)
-    return by_shape(data, source, parsed, on_rows, from_gram, folding, _is_past_grams)
-
-
-def _is_past_grams(rows: int, columns: int) -> bool:
-    """The folds' Grams are part of the result, unless they would cost far more than the rows."""
-    return columns > rows or columns >= 2000
+    return by_shape(data, source, parsed, on_rows, from_gram, folding, is_past_grams)
 
 
 def _on_grams(

@@ -18,7 +18,7 @@ from gramian.errors import GramianError, listed
 from gramian.estimators.elastic_net import NetPenalty
 from gramian.estimators.folds import DEFAULT_FOLDS
 from gramian.estimators.lasso.lasso import Lasso, LassoSettings
-from gramian.estimators.matrix.routes import ByGram, ByRows
+from gramian.estimators.matrix.routes import ByGram, ByRows, is_past_grams
 from gramian.estimators.matrix.splits import Pairs, Splits
 from gramian.estimators.matrix.training_data import Matrices
 from gramian.estimators.penalties import penalties_of
@@ -151,9 +151,7 @@ class _NetCV(_Validated):
 
     def _suits_rows(self, data: Matrices) -> bool:
         """The folds of a tall dense matrix are quicker from their Grams."""
-        rows, features = data.X.shape
-        is_tall = not is_sparse(data.X) and features <= min(rows, 2000)
-        return not is_tall and super()._suits_rows(data)
+        return (is_sparse(data.X) or is_past_grams(*data.X.shape)) and super()._suits_rows(data)
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: object) -> Self:
         """With a number of folds, the rows are read once.

@@ -94,7 +94,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         """A pickle holds neither X nor y, and names no module that could move."""
-        state = self._lasting_state()
+        state: dict[str, Any] = self._lasting_state() | {"_derived": {}}
+        if isinstance(kept := state.get("_gram"), Matrices):
+            rows, features = kept.X.shape
+            if rows > features and 16 * (features + 2) ** 2 <= _PICKLED_BYTES:
+                state["_gram"] = kept.gram()
         if isinstance(gram := state.get("_gram"), Matrices | Gram):
             is_kept = isinstance(gram, Gram) and (
                 self._is_streaming or gram.nbytes <= _PICKLED_BYTES
@@ -105,7 +109,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return object.__new__, (type(self),), state
 
     def _lasting_state(self) -> dict[str, Any]:
-        return {**cast(dict[str, Any], self.__getstate__()), "_derived": {}}
+        rows = {
+            name: each for name, each in vars(self).get("_derived", {}).items() if name == "rows"
+        }
+        return {**cast(dict[str, Any], self.__getstate__()), "_derived": rows}
 
     def __dir__(self) -> list[str]:
         """A notebook shows all that is listed, which would make what is deferred."""
@@ -122,7 +129,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        twin.__setstate__(deepcopy(self._lasting_state(), memo))
+        derived = (state := self._lasting_state()).pop("_derived")
+        twin.__setstate__(deepcopy(state, memo) | {"_derived": derived})
         return twin
 
     def to_sklearn(self) -> Any:

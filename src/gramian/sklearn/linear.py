@@ -13,7 +13,7 @@ from gramian.estimators.elastic_net import NetPenalty
 from gramian.estimators.lasso import lasso
 from gramian.estimators.lasso.bounded import Bounded, BoundedSettings
 from gramian.estimators.matrix.progress import Progress
-from gramian.estimators.matrix.routes import ByGram, Route
+from gramian.estimators.matrix.routes import ByGram, Route, has_few_columns
 from gramian.estimators.matrix.training_data import Matrices
 from gramian.estimators.penalties import not_negative
 from gramian.estimators.ridge import ridge
@@ -105,6 +105,9 @@ class _Net(GramEstimator):
     _wide_from, _result_kind = 128, lasso.Lasso
     n_iter_: int | list[int]
     dual_gap_: float | Floats
+
+    def _suits_rows(self, data: Matrices) -> bool:
+        return super()._suits_rows(data) or (not is_sparse(data.X) and has_few_columns(data))
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True) -> Self:
         """Fit in one pass.

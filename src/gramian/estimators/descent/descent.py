@@ -353,7 +353,10 @@ class WideDescent(WideModel, Descent):
             np.random.default_rng(settings.seed),
             (INTERCEPT,) * problem.first + problem.names,
         )
-        cost, start = RowCost(problem.route, settings.is_standardized), _start(settings, names, rng)
+        cost, start = (
+            RowCost(problem.route, settings.is_standardized, problem.outline.nobs),
+            _start(settings, names, rng),
+        )
         plan, is_batch = settings.step_rule(problem.outline.counts.rows), settings.method == "batch"
         start = np.zeros(len(names)) if start is None else start
         outcome, gap = descend_without_gram(cost, plan, start, rng, settings.shuffle, is_batch)

@@ -35,10 +35,11 @@ class _Stage(NamedTuple):
 class RowCost:
     """SSE / 2m. With `standardize`, steps are taken as if the columns were centred and scaled."""
 
-    def __init__(self, route: ByRows, standardize: bool) -> None:
-        self.route, self.Z, self.standardize = route, route.Z, standardize
+    def __init__(self, route: ByRows, standardize: bool, nobs: int) -> None:
+        self.route, self.Z, self.standardize, self.nobs = route, route.Z, standardize, nobs
+        self.mean_weight = self.Z.weight / nobs
         self._variances = self.Z.spreads() ** -2
-        self.total = float(route.y[0] @ route.y[0]) / 2 / self.Z.weight
+        self.total = float(route.y[0] @ route.y[0]) / 2 / nobs
 
     def errors(self, point: Floats, of_change: bool = False) -> tuple[Floats, float]:
         """The centred errors, and their mean."""
@@ -53,11 +54,12 @@ class RowCost:
         )
 
     def cost(self, errors: Floats, level: float) -> float:
-        return float(errors @ errors / self.Z.weight + level * level) / 2
+        return float(errors @ errors / self.nobs + self.mean_weight * level * level) / 2
 
     def downhill(self, errors: Floats, level: float) -> tuple[Floats, float]:
         """The way that a step goes, and the gradient's squared length."""
-        gradient, means = self.Z.pulls(errors) / self.Z.weight, self.Z.raw_means
+        gradient, means = self.Z.pulls(errors) / self.nobs, self.Z.raw_means
+        level *= self.mean_weight
         if not self.standardize:
             return -(whole := np.append(level, gradient + means * level)), float(whole @ whole)
         slopes = gradient * self._variances
@@ -114,8 +116,10 @@ def _by_epoch(
     squares = Z.squares / Z.weight + Z.raw_means**2
     units = np.where(cost.standardize & (squares > 0), np.sqrt(squares), 1.0)
     lines = lines_of(data.X.multiply(1 / units) if is_sparse(data.X) else data.X / units)
-    walker, weights = Walker.at(point[0], point[1:] * units), Z.weights / Z.weights.mean()
-    rate = plan.rate or min(batch, 4) / float(Z.first + (squares / units**2).sum())
+    walker, weights = Walker.at(point[0], point[1:] * units), Z.weights * Z.rows / cost.nobs
+    rate = (
+        plan.rate or min(batch, 4) / float(Z.first + (squares / units**2).sum()) / cost.mean_weight
+    )
     for epoch in count():
         point, steps = walker.point / np.append(1.0, units), int(walker.time) - 1
         yield _Stage(steps, point, cost.cost(*cost.errors(point)), rate)
@@ -163,7 +167,7 @@ def descend_without_gram(
         raise GramianError("Past the column limit, only the batch method takes a momentum.")
     is_free = is_batch and plan.rate is None and plan.momentum is None
     best, history, _ = _followed(
-        _conjugate(cost if is_free else RowCost(cost.route, True), start),
+        _conjugate(cost if is_free else RowCost(cost.route, True, cost.nobs), start),
         None,
         _MOST_STEPS,
         0.0,
@@ -193,6 +197,7 @@ def descend_without_gram(
             cost.largest_curvature(rng)
             if is_batch
             else float(first + (cost.Z.squares / cost.Z.weight + cost.Z.raw_means**2).sum())
+            * cost.mean_weight
             / plan.batch_size
         )
         limit = 2 * (1 + last.momentum) / curvature

@@ -18,6 +18,7 @@ from gramian.estimators.folds import Scores, are_grams, folds_of
 from gramian.estimators.inputs import gram_of, refuse_parts
 from gramian.estimators.matrix.net_solver import Minimum
 from gramian.estimators.matrix.progress import DeclinedError
+from gramian.estimators.matrix.routes import is_past_grams
 from gramian.estimators.matrix.splits import net_errors
 from gramian.estimators.penalties import (
     PenaltyPath,
@@ -251,7 +252,9 @@ def lasso(
         cv = Scores(models, penalties, parts.labels, parts.weights, rmse)
         return Lasso(parts.total, LassoSettings(cv.penalty, *net), threads, cv)._solved()
 
-    return by_shape(data, source, parsed, partial(_chosen_on_rows, net, folding), chosen, folding)
+    return by_shape(
+        data, source, parsed, partial(_chosen_on_rows, net, folding), chosen, folding, is_past_grams
+    )
 
 
 @portable
@@ -384,4 +387,4 @@ def lasso_path(
         return LassoPath(gram.names, frozen(own), frozen(centred.coef(slopes)), gram, slopes, net)
 
     on_rows = partial(WideLassoPath.of, net=net, grid=grid, count=count)
-    return by_shape(data, source, parsed, on_rows, from_gram)
+    return by_shape(data, source, parsed, on_rows, from_gram, suits=is_past_grams)

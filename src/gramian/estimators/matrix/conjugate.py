@@ -1,4 +1,4 @@
-"""Ridge on a sparse matrix by conjugate gradients, along its rows or along its columns."""
+"""Ridge by conjugate gradients, along its rows or along its columns."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from gramian.linalg.matrices import Floats
 
 Map = Callable[[Floats], Floats]
 
-_TIGHT = 1e-10
+_TIGHT, _STALLED = 1e-10, 1e-8
+"""The goal; and what will do if rounding keeps the bound from falling further."""
 _ROUNDING = 3e-15
 """A gradient under this share of its scale is rounding."""
 _MOST_ITERATIONS = 10_000
+_MOST_DOMINANCE = 1e9
 _HEAVY, _MOST_HEAVY = 8, 1000
 
 
@@ -42,7 +44,9 @@ def _solved(
         direction = turned = precondition(residual)
         product, left = residual @ turned, distance(point, residual, turned)
         if left <= goal or count >= most or (count and not left < before / 2):
-            return point, Progress(max(count, 1), left, left <= goal)
+            return point, Progress(
+                max(count, 1), left, left <= (goal if count >= most else max(goal, _STALLED))
+            )
         before, direction = left, direction.copy()
         while left > max(goal / 2, 1e-15) and count < most:
             stop.check()
@@ -115,17 +119,22 @@ def _row_preconditioner(Z: Sparse, variances: Floats) -> Map:
     return precondition
 
 
-def _along_rows(Z: Sparse, y: Floats, penalties: Floats, stop: Stop) -> tuple[Floats, Progress]:
+def _along_rows(Z: Columns, y: Floats, penalties: Floats, stop: Stop) -> tuple[Floats, Progress]:
     """The residuals solve (I + Z Z' / λ) r = y. If that leaves ρ, the slopes are within |ρ| / 2."""
     variances = 1 / penalties
-    products = Lines.of(Z.csc).operator(variances, Z.threads)
+    products: Map
+    if isinstance(Z, Sparse):
+        products = Lines.of(Z.csc).operator(variances, Z.threads)
+        precondition = _row_preconditioner(Z, variances)
+    else:
+        products, precondition = lambda r: Z.fitted(variances * Z.pulls(r)), np.copy
 
     def distance(residuals: Floats, left: Floats, turned: Floats) -> float:
         size, misfit = residuals @ y - residuals @ left - residuals @ residuals, left @ left
         return math.sqrt(misfit / size) / 2 if size > 0 else math.inf if misfit else 0.0
 
     residuals, progress = _solved(
-        lambda r: Z.centred(products(r)) + r, _row_preconditioner(Z, variances), y, distance, stop
+        lambda r: Z.centred(products(r)) + r, precondition, y, distance, stop
     )
     return variances * Z.pulls(residuals), progress
 
@@ -133,6 +142,8 @@ def _along_rows(Z: Sparse, y: Floats, penalties: Floats, stop: Stop) -> tuple[Fl
 def iterated_slopes(
     Z: Columns, y: Floats, penalties: Floats, stop: Stop
 ) -> tuple[Floats, Progress]:
-    if isinstance(Z, Sparse) and np.count_nonzero(Z.squares) > Z.rows >= 20 and penalties.all():
+    # Along the rows, the slope of a column that dwarfs its penalty is a product that cancels.
+    is_even = (Z.squares < _MOST_DOMINANCE * penalties).all()
+    if np.count_nonzero(Z.squares) > Z.rows >= 20 and is_even:
         return _along_rows(Z, y, penalties, stop)
     return _along_columns(Z, y, penalties, stop)

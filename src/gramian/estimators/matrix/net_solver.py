@@ -9,14 +9,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from gramian.estimators.matrix.columns import Columns, Dense, Sparse
 from gramian.estimators.matrix.newton import by_residuals
 from gramian.estimators.matrix.progress import DeclinedError, Progress, Stop
-from gramian.estimators.matrix.working_set import WorkingSet, working_set_of
+from gramian.estimators.matrix.working_set import (
+    WorkingSet,
+    by_active_set,
+    working_set_of,
+)
 from gramian.formula.layout import MAX_COLUMNS
 from gramian.kernels.solvers.coordinates import SLOPE
 from gramian.linalg.matrices import Floats
@@ -25,6 +29,7 @@ _TIGHT_IF_LARGE = 1e-10
 _ROUNDING = 1e-14
 _MOST_SWEEPS = 20_000
 _STAGE = 4
+_FEW_ROWS = 450
 _RUN = 12
 """So many penalties of a path are checked against all the columns at once."""
 
@@ -86,6 +91,8 @@ class _Solver:
         self.pulls = Z.pulls(self.residuals)
         self._norms = np.sqrt(np.where(Z.squares > 0, Z.squares, np.inf))
         self._may_use_residuals = isinstance(Z, Dense) and bool(shape.l2.all())
+        # Newton's method on the residuals passes over all the columns, which may cost more.
+        self._most_free = max(1.1 * Z.used, min(3 * Z.used, 3000) * (Z.size > 6 * Z.used > 1200))
 
     def _state(self, penalty: float) -> tuple[np.ndarray, Floats, float, float]:
         """The columns that want to enter and by how much, the most that any is off, and the gap."""
@@ -119,7 +126,7 @@ class _Solver:
             if converged or count >= most or not rounds:
                 return Progress(max(count, 1), gap, converged)
             rounds -= 1
-            if self._may_use_residuals and len(free) > max(1.5 * Z.used, min(3 * Z.used, 3000)):
+            if self._may_use_residuals and len(free) > self._most_free:
                 found = by_residuals(
                     Z,
                     self.y,
@@ -196,6 +203,39 @@ def _each(solver: _Solver, penalties: Floats, level: float, tolerance: float) ->
         yield Minimum(solver.slopes.copy(), solver.residuals, progress)
 
 
+class FewColumns:
+    """So few that their products are made at once, and each path takes one call."""
+
+    def __init__(self, Z: Dense) -> None:
+        self._block, self._norms = Z.block(slice(None)), np.sqrt(Z.squares)
+        self._products = self._block.T @ self._block
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        own = np.flatnonzero(self._norms)
+        scaled = self._products[np.ix_(own, own)] / np.outer(self._norms[own], self._norms[own])
+        return bool(np.linalg.eigvalsh(scaled).min(initial=1.0) > 1e-4)
+
+    def minima(
+        self, y: Floats, shape: Shape, penalties: Floats, start: Floats
+    ) -> list[Minimum] | None:
+        """None unless they meet their conditions to rounding."""
+        block, l1, l2 = self._block, penalties[:, None] * shape.l1, penalties[:, None] * shape.l2
+        left = y - block @ start
+        slopes = by_active_set(
+            self._products, left @ block, left @ left, start, l1, l2, shape.positive
+        )
+        if slopes is None:
+            return None
+        pulls = (residuals := y - slopes @ block.T) @ block
+        off = np.where(
+            slopes, np.abs(pulls - l1 * np.sign(slopes) - l2 * slopes), shape.sizes(pulls) - l1
+        )
+        if (off > 100 * _ROUNDING * math.sqrt(y @ y) * self._norms).any():
+            return None
+        return [Minimum(*pair, Progress()) for pair in zip(slopes, residuals, strict=True)]
+
+
 def _screened(
     Z: Columns, y: Floats, shape: Shape, penalties: Floats, stop: Stop
 ) -> Iterator[Minimum]:
@@ -206,11 +246,16 @@ def _screened(
     while len(penalties):
         with np.errstate(over="ignore"):
             urgency = np.where(forced | (slopes != 0), np.inf, shape.sizes(pulls) / limits)
-        count = min(2 * int(np.isinf(urgency).sum()) + max(Z.size // 16, 3 * Z.rows), Z.size)
-        own = np.sort(np.argpartition(-urgency, count - 1)[:count])
-        part = Shape(shape.l1[own], shape.l2[own], shape.positive)
-        solver = _Solver(Z.subset(own), y, part, stop, slopes[own])
-        found = list(_each(solver, penalties[:run], level, tolerance))
+        urgent = int(np.isinf(urgency).sum())
+        is_small = Z.used <= _FEW_ROWS and urgent <= 1.1 * Z.used
+        count = urgent + Z.used if is_small else 2 * urgent + max(Z.size // 16, 3 * Z.rows)
+        own = np.sort(np.argpartition(-urgency, min(count, Z.size) - 1)[:count])
+        part, some = Shape(shape.l1[own], shape.l2[own], shape.positive), cast(Dense, Z.subset(own))
+        stop.check()
+        found = FewColumns(some).minima(y, part, penalties[:run], slopes[own]) if is_small else None
+        if found is None:
+            solver = _Solver(some, y, part, stop, slopes[own])
+            found = list(_each(solver, penalties[:run], level, tolerance))
         every = Z.pulls(np.stack([each.residuals for each in found], axis=1)).T
         wanting = shape.sizes(every) > np.multiply.outer(penalties[:run] * (1 + 1e-12), shape.l1)
         wanting[:, own] = False
@@ -241,7 +286,7 @@ def net_path(
     if (
         isinstance(Z, Dense)
         and len(penalties) > 3
-        and Z.size > max(12 * Z.rows, 4000)
+        and Z.size > (Z.rows if Z.used <= _FEW_ROWS else max(12 * Z.rows, 4000))
         and shape.l1.all()
     ):
         return _screened(Z, y, shape, penalties, stop)

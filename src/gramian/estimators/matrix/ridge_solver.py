@@ -15,9 +15,10 @@ import numpy as np
 
 from gramian.errors import GramianError
 from gramian.estimators.matrix.cholesky import upper_factor
-from gramian.estimators.matrix.columns import Columns, Dense, Lines, Sparse
+from gramian.estimators.matrix.columns import Columns, Dense, Lines
 from gramian.estimators.matrix.conjugate import iterated_slopes
 from gramian.estimators.matrix.progress import DeclinedError, Progress, Stop
+from gramian.formula.layout import Indices
 from gramian.gram.solutions.spectrum import Shrinkage
 from gramian.linalg.interrupts import interruptibly
 from gramian.linalg.lapack import one_thread
@@ -26,6 +27,8 @@ from gramian.linalg.matrices import Floats
 _CONDITION = 1e5
 """Up to this condition of the products, doubles keep 11 digits."""
 _REFINABLE, _REFINABLE_TALL = 1e11, 1e8
+_WIDEST_RANGE = 1e10
+"""Of the columns' spreads, at which a singular value decomposition keeps six digits."""
 _FLOPS_PER_ENTRY = 60
 """An iteration spends on a stored value about what LAPACK does on this many operations."""
 
@@ -38,6 +41,8 @@ class Singular(NamedTuple):
     """Columns: the left ones if Z is wide, and otherwise the right ones."""
     directions: Floats | None = None
     """From a singular value decomposition: the right vectors times their values."""
+    columns: Indices | None = None
+    """Those that the directions are given for, if not for all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,37 +95,68 @@ class RidgeSolver:
         if count and not squares[-count] > squares[-1] / _CONDITION:
             if self.stop.has_gram and not (self.is_wide and self.is_balanced):
                 raise DeclinedError
+            self._require_range()
             if isinstance(Z, Dense):
                 return interruptibly(partial(self._decomposed, Z, count, noise), self.side)
+            if not self.is_balanced:
+                return interruptibly(partial(self._beside_large_columns, count, noise), self.side)
         kept = slice(-1, -1 - min(count, int((squares > noise * squares[-1]).sum())), -1)
         return Singular(squares[kept], np.ascontiguousarray(vectors[:, kept]))
 
     def _decomposed(self, Z: Dense, count: int, noise: float) -> Singular:
         left, values, right = np.linalg.svd(Z.block(slice(None)) * self.scales, False)
-        kept = slice(min(count, int((values > noise * values[0]).sum())))
+        least = noise * values[0] / max(math.sqrt(self._dominance.max()) / 1e3, 1.0)
+        kept = slice(min(count, int((values > max(least, 1e-14 * values[0])).sum())))
         vectors = left[:, kept] if self.is_wide else right[kept].T
         return Singular(values[kept] ** 2, vectors, values[kept, None] * right[kept])
+
+    def _beside_large_columns(self, count: int, noise: float) -> Singular:
+        """From those as they are, and a root of the others' products."""
+        large = np.flatnonzero(self._dominance > _CONDITION**0.5)
+        variances = self.scales**2
+        variances[large] = 0.0
+        squares, vectors = np.linalg.eigh(self.Z.row_products(variances))
+        root = vectors * np.sqrt(squares * (squares > noise * squares[-1]))
+        own = self.Z.subset(large).fitted(np.diag(self.scales[large]))
+        left, values, right = np.linalg.svd(np.hstack([own, root]), False)
+        kept = slice(min(count, int((values > 1e-14 * values[0]).sum())))
+        directions = values[kept, None] * right[kept, : len(large)]
+        return Singular(values[kept] ** 2, left[:, kept], directions, large)
+
+    @cached_property
+    def _dominance(self) -> Floats:
+        """Each column's sum of squares over that of the least of as many large ones as are rows."""
+        squares = self.Z.squares * self.scales**2
+        count = max(min(self.Z.rows, int(np.count_nonzero(squares))), 1)
+        return np.asarray(squares / (np.partition(squares, -count)[-count] or 1.0))
 
     @property
     def is_balanced(self) -> bool:
         """Whether the products keep enough columns' digits beside the largest column."""
-        squares = self.Z.squares * self.scales**2
-        ratio = _CONDITION**2 if isinstance(self.Z, Dense) else _CONDITION
-        alike = np.count_nonzero(squares * ratio > squares.max())
-        return bool(alike >= min(self.Z.rows, np.count_nonzero(squares)))
+        return bool(self._dominance.max() < _CONDITION ** (1 + isinstance(self.Z, Dense)))
+
+    def _require_range(self) -> None:
+        if (ratio := math.sqrt(self._dominance.max())) > _WIDEST_RANGE:
+            raise GramianError(
+                f"Column {self._dominance.argmax() + 1:,} spreads {ratio:.0e} times as widely as "
+                "the others: too much for so wide a model. Rescale it, or standardise them all."
+            )
 
     def along(self, amounts: Floats) -> Floats:
         """Raw slopes from rows of amounts of each right vector times its singular value."""
-        squares, vectors, directions = self.singular
-        if directions is not None:
+        squares, vectors, directions, columns = self.singular
+        if directions is not None and columns is None:
             return np.asarray(amounts @ directions * self.scales)
         if self.is_wide:
-            return self.Z.pulls(vectors @ amounts.T).T * self.scales**2
+            slopes = self.Z.pulls(vectors @ amounts.T).T * self.scales**2
+            if directions is not None:  # a large column's product with the vectors would cancel
+                slopes[..., columns] = amounts @ directions * self.scales[columns]
+            return slopes
         return np.asarray(amounts * np.sqrt(squares) @ vectors.T * self.scales)
 
     @cached_property
     def left(self) -> Floats:
-        squares, vectors, _ = self.singular
+        squares, vectors, *_ = self.singular
         return (
             vectors
             if self.is_wide
@@ -128,7 +164,7 @@ class RidgeSolver:
         )
 
     def spectrum(self, y: Floats, nobs: int) -> RowSpectrum:
-        Z, (squares, vectors, _) = self.Z, self.singular
+        Z, (squares, vectors, *_) = self.Z, self.singular
         if self.is_wide:
             rest = y - vectors @ (effects := y @ vectors)
         else:
@@ -200,6 +236,9 @@ class RidgeSolver:
 
     def _iterations_worth_trying(self, Z: Any) -> int:
         """As many as a factorisation would cost."""
+        if isinstance(Z, Dense):  # a few suffice only at a loose tolerance, on far more columns
+            is_hopeful = (self.stop.tolerance or 0.0) > 1e-6 and Z.size > 20 * Z.rows
+            return self.side // 60 if is_hopeful else 0
         pairs = Lines.of(Z.csc if self.is_wide else Z.csr).product_work
         flops = self.side**3 / 3 + 100 * self.side**2 + 30 * pairs
         return int(flops / (_FLOPS_PER_ENTRY * (Z.stored + 5 * self.side) + 2e6))
@@ -220,19 +259,21 @@ class RidgeSolver:
     def solve(self, Y: Floats, penalty: float) -> tuple[Floats, Progress, int | None]:
         """A column of slopes for each of Y's; how the iteration went; and the rank, if known."""
         Z, stop = self.Z, self.stop
-        if (isinstance(Z, Sparse) or not self.has_spectrum) and "singular" not in vars(self):
+        is_uneven = self.is_wide and self.has_spectrum and not self.is_balanced
+        if is_uneven and stop.has_gram:
+            raise DeclinedError
+        by_spectrum = is_uneven or "singular" in vars(self)
+        if not by_spectrum:
             worth = (
                 self._iterations_worth_trying(Z) // Y.shape[1] if self.has_spectrum else math.inf
             )
-            if worth >= (15 if penalty else 300):
+            if worth >= (300 if not penalty else 6 if isinstance(Z, Dense) else 15):
                 most = min(worth, stop.iterations or math.inf)
                 own = replace(stop, iterations=None if math.isinf(most) else int(most))
                 slopes, progress = self._by_iteration(Z, Y, penalty / self.scales**2, own)
                 if progress.converged or not self.has_spectrum or most == stop.iterations:
                     return slopes, progress, None
-        if stop.has_gram and self.is_wide and not self.is_balanced:
-            raise DeclinedError
-        if "singular" not in vars(self) and (direct := self._by_cholesky(Y, penalty)) is not None:
+        if not by_spectrum and (direct := self._by_cholesky(Y, penalty)) is not None:
             return direct, Progress(), min(Z.rows - Z.first, Z.size)
         slopes = np.stack([self.spectrum(y, Z.rows).slopes(np.array([penalty]))[0] for y in Y.T], 1)
         return slopes, Progress(), len(self.singular.squares)

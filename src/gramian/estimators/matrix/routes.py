@@ -14,14 +14,14 @@ import numpy as np
 
 from gramian.errors import GramianError
 from gramian.estimators.elastic_net import NetPenalty
-from gramian.estimators.matrix.columns import Columns, columns_of
+from gramian.estimators.matrix.columns import Columns, Dense, columns_of
 from gramian.estimators.matrix.mackay import (
     Precisions,
     Problem,
     problem_of_rows,
     problem_of_spectrum,
 )
-from gramian.estimators.matrix.net_solver import Minimum, Shape, net_path
+from gramian.estimators.matrix.net_solver import FewColumns, Minimum, Shape, net_path
 from gramian.estimators.matrix.progress import DeclinedError, Progress, Stop
 from gramian.estimators.matrix.ridge_solver import RidgeSolver
 from gramian.estimators.matrix.training_data import Matrices
@@ -186,6 +186,8 @@ class ByRows:
         if self.stop.has_gram and not penalty:
             raise DeclinedError
         shape, rows, progress = self.shape(net), [], []
+        if self.stop.has_gram and isinstance(self.Z, Dense) and has_few_columns(self.summary):
+            return self._net_of_few(FewColumns(self.Z), shape, penalty), [Progress()] * self.targets
         shared = working_set_of(self.Z, net.positive, self.stop, self.targets)
         for target, mean in enumerate(self.y_means):
             start = None if starts is None else starts[target]
@@ -193,6 +195,16 @@ class ByRows:
             rows.append(self.Z.coef(found.slopes, mean))
             progress.append(found.progress)
         return np.stack(rows), progress
+
+    def _net_of_few(self, few: FewColumns, shape: Shape, penalty: float) -> Floats:
+        if not few.is_well_conditioned:
+            raise DeclinedError
+        rows, start = [], np.zeros(self.Z.size)
+        for y, mean in zip(self.y, self.y_means, strict=True):
+            if (found := few.minima(y, shape, np.array([penalty]), start)) is None:
+                raise DeclinedError
+            rows.append(self.Z.coef(found[0].slopes, mean))
+        return np.stack(rows)
 
     def largest_penalty(self, net: NetPenalty) -> float:
         shape = self.shape(net._replace(l1_ratio=1.0))
@@ -240,6 +252,17 @@ def suits_rows(shape: tuple[int, ...], sparse: bool, least: float, limit: int) -
     if rows <= 2 or columns < (least if rows < columns else max(least, 200)):
         return False
     return sparse or rows <= _TALL * columns
+
+
+def has_few_columns(data: Matrices) -> bool:
+    """Whether a small matrix has so many targets that a Gram for each would be most of the work."""
+    (rows, columns), targets = data.X.shape, data.targets.shape[1]
+    return bool(columns < min(rows, 200) and rows * columns < 50_000 * (targets - 2))
+
+
+def is_past_grams(rows: int, columns: int) -> bool:
+    """Whether many penalties, or folds, are less work from the rows than from their Grams."""
+    return columns > rows or columns >= 2000
 
 
 def on_rows(work: Callable[[], Returned]) -> Returned | None:

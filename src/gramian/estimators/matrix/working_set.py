@@ -29,7 +29,7 @@ from gramian.threads import ONE_THREAD
 
 _DAMPING = 1e-11
 _MEMORY = 5
-_SMALL_SET = 400
+SMALL_SET = 1000
 _COLUMNS_PER_SWEEP = 10
 """The products cost about one sweep over the columns for each so many columns."""
 _MOST_FACTORED = 4000
@@ -74,6 +74,46 @@ def newton_step(upper: Floats, slopes: Floats, gradient: Floats) -> Floats:
 
 def _gradient(table: Floats, pulls: Floats) -> Floats:
     return np.asarray(table[L1] * np.sign(table[SLOPE]) + table[L2] * table[SLOPE] - pulls)
+
+
+def by_active_set(
+    products: Floats,
+    pulls: Floats,
+    sse: Floats | float,
+    start: Floats,
+    l1: Floats,
+    l2: Floats,
+    positive: bool,
+) -> Floats | None:
+    """The minimum for each row of penalties, given the pulls and the SSE at `start`.
+
+    This is the Gram's solver, which is quicker where slopes must enter and leave one at a time.
+    """
+    size, fitted = len(pulls), products @ start
+    matrix, limits = np.zeros((2, size + 1, size + 1)), np.empty((4, size))
+    matrix[0, :-1, :-1], matrix[0, -1, -1] = products, sse + start @ (2 * pulls + fitted)
+    matrix[0, -1, :-1] = matrix[0, :-1, -1] = pulls + fitted
+    limits[0], limits[1] = 0.0 if positive else -np.inf, np.inf
+    limits[2], limits[3] = 1e-7 * np.sqrt(products.diagonal().clip(0)), start
+    out = np.empty((2, *l1.shape))
+    found = interruptibly(partial(minimize_along, matrix, l1, l2, limits, out), size // 2)
+    return out[0] if found else None
+
+
+def _leap(
+    products: Floats, table: Floats, pulls: Floats, residuals: Floats, positive: bool, is_full: bool
+) -> Floats:
+    """A step for these slopes. If they are about as many as the rows, Newton's would crawl."""
+    if is_full and len(pulls) <= SMALL_SET:
+        l1, l2 = (np.array(table[row : row + 1], order="C") for row in (L1, L2))
+        found = by_active_set(
+            products, pulls, residuals @ residuals, table[SLOPE], l1, l2, positive
+        )
+        if found is not None:
+            return np.asarray(found[0] - table[SLOPE])
+    if not table[SLOPE].all() or (upper := _factor(products, table[L2])) is None:
+        return np.zeros(len(pulls))
+    return newton_step(upper, table[SLOPE], _gradient(table, pulls))
 
 
 class DenseSet:
@@ -124,20 +164,6 @@ class DenseSet:
             own[:, :start].T,
         )
 
-    def _by_active_set(self, table: Floats, pulls: Floats, residuals: Floats) -> None:
-        """The Gram's solver, which is quicker where slopes must leave one at a time."""
-        size, slopes = len(pulls), table[SLOPE]
-        products, matrix = self._products[:size, :size], np.zeros((2, size + 1, size + 1))
-        matrix[0, :-1, :-1], fitted = products, products @ slopes
-        matrix[0, -1, :-1] = matrix[0, :-1, -1] = pulls + fitted
-        matrix[0, -1, -1] = residuals @ residuals + slopes @ (2 * pulls + fitted)
-        limits, out = np.empty((4, size)), np.empty((2, 1, size))
-        limits[0], limits[1] = 0.0 if self._positive else -np.inf, np.inf
-        limits[2], limits[3] = 1e-7 * np.sqrt(table[SQUARES]), slopes
-        if minimize_along(matrix, table[[L1]], table[[L2]], limits, out):
-            pulls -= products @ (out[0, 0] - slopes)
-            table[SLOPE] = out[0, 0]
-
     def fitted(self, slopes: Floats) -> Floats:
         return np.asarray(slopes @ self._block[: len(slopes)])
 
@@ -158,7 +184,7 @@ class DenseSet:
                     break
             pulls = self._block[:size] @ residuals
         self._multiply()
-        is_small = size <= _SMALL_SET
+        is_small = size <= SMALL_SET
         while count < most:
             self._stop.check()
             turn = min(most - count, 4 + size // 150)
@@ -166,24 +192,21 @@ class DenseSet:
             count += done
             if stir <= calm or count >= most:
                 break
-            if is_small and np.count_nonzero(table[SLOPE]) > 0.7 * self._Z.used:
-                self._by_active_set(table, pulls, residuals)
-                is_small = False
-                continue
             # A factorisation costs as much as some dozens of sweeps.
             is_slow = before < math.inf and stir * (stir / before) ** 5 > calm
             before, free = stir, np.flatnonzero(table[SLOPE])
-            if (
-                is_slow
-                and len(free)
-                and (upper := _factor(self._products[np.ix_(free, free)], table[L2, free]))
-                is not None
-            ):
-                step = np.zeros(size)
-                step[free] = newton_step(upper, table[SLOPE, free], _gradient(table, pulls)[free])
-                table[SLOPE] += step
-                pulls -= self._products[:size, :size] @ step
-                before = stir * 1e-9
+            if is_small and len(free) > 0.7 * self._Z.used:
+                free, is_small = np.arange(size), False
+            elif not (is_slow and len(free)):
+                continue
+            products, step = self._products[np.ix_(free, free)], np.zeros(size)
+            is_full = len(free) > 0.7 * self._Z.used
+            step[free] = _leap(
+                products, table[:, free], pulls[free], residuals, self._positive, is_full
+            )
+            table[SLOPE] += step
+            pulls -= self._products[:size, :size] @ step
+            before = stir * 1e-9
         return count
 
 
@@ -214,11 +237,14 @@ class SparseSet:
 
     def _newton(self, table: Floats, residuals: Floats) -> None:
         Z = self._Z.subset(self.chosen[free := np.flatnonzero(table[SLOPE])])
-        if len(free) and (upper := _factor(Z.column_products(), table[L2, free])) is not None:
-            gradient = _gradient(table[:, free], Z.pulls(residuals[:-1]))
-            table[SLOPE, free] += (step := newton_step(upper, table[SLOPE, free], gradient))
-            residuals[:-1] -= Z.X @ step
-            residuals[-1] += table[MEAN, free] @ step
+        if not len(free):
+            return
+        products, own, pulls = Z.column_products(), table[:, free], Z.pulls(residuals[:-1])
+        is_full = len(free) > 0.7 * Z.used
+        step = _leap(products, own, pulls, residuals[:-1], self._positive, is_full)
+        table[SLOPE, free] += step
+        residuals[:-1] -= Z.X @ step
+        residuals[-1] += own[MEAN] @ step
 
     def minimize(
         self, table: Floats, pulls: Floats, residuals: Floats, calm: float, most: int

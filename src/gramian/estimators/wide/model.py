@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, cast, get_args
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from gramian.errors import GramianError, counted, quietly
 from gramian.estimators.base import Settings
+from gramian.estimators.inputs import require_aligned
 from gramian.estimators.matrix.progress import Progress
 from gramian.estimators.model import Model
 from gramian.estimators.new_rows import new_rows, rows_like_own, unpaired
@@ -18,6 +20,8 @@ from gramian.estimators.wide.design import Terms
 from gramian.estimators.wide.problem import Problem, flaws_of, matrix_of, numbers_in, vector_of
 from gramian.execution.open_data import is_table
 from gramian.execution.rows import Rows
+from gramian.formula.algebra import resolve
+from gramian.formula.layout import NUMBER
 from gramian.formula.model_matrix import INTERCEPT
 from gramian.gram.gram import Gram, WithheldError
 from gramian.gram.model_file import write_document
@@ -141,7 +145,7 @@ class WideModel(Model):
 
     @property
     def converged(self) -> bool:
-        return self._shape.progress.converged
+        return bool(self._shape.progress.converged)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -178,12 +182,12 @@ class WideModel(Model):
     def __copy__(self) -> Self:
         return object.__new__(type(self))._with(**vars(self))
 
+    def __deepcopy__(self, memo: object) -> Self:
+        """Unlike a pickle, a copy keeps the rows, which nothing can change."""
+        return copy(self)
+
     def _matrix_part(self, new: Data, y: Data, options: Options) -> Part:
         count, (new, y) = self._shape.slopes, unpaired(new, y)
-        if is_table(new):
-            raise GramianError(
-                f"This model was fitted to a matrix, so it needs one of {count:,} columns."
-            )
         X = matrix_of(new)
         X = X[None] if X.ndim == 1 else X
         if (
@@ -209,6 +213,11 @@ class WideModel(Model):
             else vector_of(options.weights, "weights", rows)
         )
         response = None if y is None else vector_of(y, "y", rows)
+        require_aligned(None, {"y": y, "weights": options.weights, "where": options.where})
+        if (weights < 0).any() or np.isinf(weights).any():
+            raise GramianError("The weights must be finite, and not negative.")
+        if response is not None and np.isinf(response).any():
+            raise GramianError(f"y is infinite in row {np.isinf(response).argmax()}.")
         return Part(
             X, 0.0, usable if response is None else usable & ~np.isnan(response), response, weights
         )
@@ -219,22 +228,25 @@ class WideModel(Model):
         y: Data,
         options: Options,
         unseen: str,
-        opened: Callable[[Fitted], Rows],
+        opened: Callable[[Gram, Fitted], Rows],
         keep: tuple[str, ...] = (),
     ) -> tuple[Source | None, Iterable[Part]]:
         refuse = choice("unseen", unseen, get_args(Unseen)) == "error"
-        if (terms := self._shape.terms) is None:
+        if (terms := self._shape.terms) is None and is_table(unpaired(new, y)[0]):
+            formula = resolve(self.formula, predictor_names(self._shape.slopes))
+            terms = Terms(formula, (NUMBER,) * self._shape.slopes, (), ())
+        if terms is None:
             if keep:
                 raise GramianError("A bare array X has no columns to keep.")
             return None, [self._matrix_part(new, y, options)]
-        rows = opened(terms.known(refuse))
+        rows = opened(replace(self._outline, formula=terms.formula), terms.known(refuse))
         return rows.source, (_part_of(terms, rows.encoder, chunk) for chunk in rows.map(same, keep))
 
     def _new_parts(
         self, new: Data, options: Options, unseen: str, keep: tuple[str, ...] = ()
     ) -> tuple[Source | None, Iterable[Part]]:
-        def opened(known: Fitted) -> Rows:
-            return new_rows(self._outline, known, new, options, keep=keep)
+        def opened(outline: Gram, known: Fitted) -> Rows:
+            return new_rows(outline, known, new, options, keep=keep)
 
         return self._parts(new, None, options, unseen, opened, keep)
 
@@ -275,8 +287,8 @@ class WideModel(Model):
         return None
 
     def _own_parts(self, source: Data, y: Data, unseen: str, options: Options) -> list[Part]:
-        def opened(known: Fitted) -> Rows:
-            return rows_like_own(self._outline, known, source, y, options)
+        def opened(outline: Gram, known: Fitted) -> Rows:
+            return rows_like_own(outline, known, source, y, options)
 
         return list(self._parts(source, y, options, unseen, opened)[1])
 
@@ -292,8 +304,8 @@ class WideModel(Model):
             return cast(Score, self._on_gram.score(new, y, **options))
         parsed = self._options_for_new(options)
 
-        def opened(known: Fitted) -> Rows:
-            return new_rows(self._outline, known, new, parsed, y, True)
+        def opened(outline: Gram, known: Fitted) -> Rows:
+            return new_rows(outline, known, new, parsed, y, True)
 
         parts = list(self._parts(new, y, parsed, "error", opened)[1])
         y, means = _responses(parts), np.concatenate([np.zeros(0), *map(self._means, parts)])

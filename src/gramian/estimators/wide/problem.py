@@ -12,7 +12,13 @@ import numpy as np
 
 from gramian.errors import GramianError, counted
 from gramian.estimators.folds import are_grams, assignment_of, rows_for_folds
-from gramian.estimators.inputs import gram_of, require_responses, rows_of, summarized
+from gramian.estimators.inputs import (
+    gram_of,
+    require_aligned,
+    require_responses,
+    rows_of,
+    summarized,
+)
 from gramian.estimators.matrix.progress import DeclinedError, Stop
 from gramian.estimators.matrix.routes import ByRows, on_rows, suits_rows
 from gramian.estimators.matrix.training_data import Matrices
@@ -170,6 +176,9 @@ def _of_matrix(
     )
     if others:
         raise GramianError(f"This takes one response, but there are {len(others) + 1}.")
+    require_aligned(None, {"y": given, "weights": options.weights, "where": options.where})
+    if options.weights is None and options.weight_kind is not None:
+        raise GramianError(f"weight_kind is {options.weight_kind!r}, but there are no weights.")
     vectors, used = {response: vector_of(given, "y", rows)}, np.ones(rows, bool)
     mask = None if options.where is None else vector_of(options.where, "where", rows)
     if mask is not None:
@@ -311,9 +320,13 @@ def _of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data)
         numbers[formula.responses[0].text],
     )
     summarize = None
-    if X.shape[1] <= limit:
-        if not isinstance(data, str) and formula.intercept and not factors and (X[:, 0] == 1).all():
+    first = numbers.get(column(formula.dot[0]).text) if formula.dot else None
+    if not isinstance(data, str) and formula.intercept and first is not None and (first == 1).all():
+        if X.shape[1] <= limit:
             raise DeclinedError  # that column serves as the intercept
+        shorter = replace(rows.encoder, formula=resolve(formula.text, formula.dot[1:]))
+        return _of_table(rows._replace(encoder=shorter), data, options, limit, folds)
+    if X.shape[1] <= limit:
         kept = [
             replace(chunk, columns=deepcopy(dict(chunk.columns)), place=str) for chunk in chunks
         ]
@@ -404,6 +417,10 @@ def _solved_matrix(
     shape: tuple[int, ...] = X.shape if isinstance(X, np.ndarray) or is_sparse(X) else ()
     shape = (len(X), len(X[0])) if _is_nested(X) else shape
     named = any(isinstance(given, str) for given in (options.where, options.weights, options.time))
+    if named and len(shape) == 2 and shape[1] > limit:
+        raise GramianError(
+            "So wide a matrix has no named columns: give where and weights as arrays."
+        )
     if len(shape) != 2 or named or not suits_rows(shape, is_sparse(X), _LEAST_COLUMNS, limit):
         return None
     if shape[1] <= limit and (options.exact or not suits(*shape) or not _is_plain(y, options)):
