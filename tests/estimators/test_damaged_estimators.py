@@ -31,11 +31,13 @@ FITS = {
     "bayes, unknown": (gr.bayes, {"prior": gr.NormalInverseGamma(variance=1, shape=2, scale=3)}),
     "descent": (gr.descend, {"start": [0, 0, 0, 0, 0]}),
     "descent, rows": (gr.descend, {"method": "minibatch", "batch_size": 3}),
+    "gls": (gr.gls, {"ar": 1, "time": "x", "method": "ml"}),
+    "mixed": (lambda _, rows: gr.mixed("y ~ x + (0 + z | g)", rows), {}),
 }
 
 
-def damage(document, rng):
-    place, key = document, rng.choice(["settings", "settings", "gram"])
+def damage(document, rng, further):
+    place, key = document, rng.choice(["settings", "settings", "gram", *further])
     while isinstance(place[key], dict | list) and place[key] and rng.random() < 0.9:
         place = place[key]
         key = rng.choice(list(place) if isinstance(place, dict) else range(len(place)))
@@ -56,7 +58,7 @@ def test_only_our_error_comes_out(name, tmp_path, trials=150):
     estimator("y ~ x + z + g", ROWS, **options).save(path)
     sound, rng, opened = path.read_text(), random.Random(name), 0
     for _ in range(trials):
-        damage(document := json.loads(sound), rng)
+        damage(document := json.loads(sound), rng, ["results"] * 6 * (name in ("gls", "mixed")))
         path.write_text(json.dumps({**document, "sha256": checksum(document)}))
         with contextlib.suppress(gr.GramianError):
             model = gr.load(path)

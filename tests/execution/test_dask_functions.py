@@ -119,3 +119,17 @@ def test_every_command_takes_a_scheduler(client, folder, tmp_path, capsys, monke
     assert tasks_run(client) > before or name == "rolling"
     assert ("sequential by nature" in notes) == (name in SEQUENTIAL_COMMANDS)
     np.testing.assert_allclose(found, run()[0], rtol=1e-8, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:This pass is sequential")
+def test_correlated_noise(client, source):
+    options = {"client": client} if isinstance(source, str) else {}
+    formula = "y ~ x + t + (1 + x | firm) + (1 | g)"
+    own, local = gr.mixed(formula, source, **options), gr.mixed(formula, TABLE)
+    np.testing.assert_allclose([own.loglik, *own.stderr], [local.loglik, *local.stderr], 1e-6)
+    np.testing.assert_allclose(own.interval(source, **options), local.interval(TABLE), 1e-6)
+    own, local = (
+        gr.gls("y ~ x + t", source, ar=1, by="firm", **options),
+        gr.gls("y ~ x + t", TABLE, ar=1, by="firm"),
+    )
+    np.testing.assert_allclose([own.loglik, *own.stderr], [local.loglik, *local.stderr], 1e-6)

@@ -133,7 +133,6 @@ def gls(
     options = given(common.selection, common.lagging, common.reading)
     if len(options.get("by", ())) > 1:
         raise GramianError("gls takes one column in --by.")
-    options |= {"by": options["by"][0]} if "by" in options else {}
     options |= {"ar": ar, "covariance": covariance and _matrix_in(covariance)}
     with spooled(names) as source:
         fitted = gr.gls(formula, source, method=method, **options)
@@ -167,7 +166,6 @@ def mixed(
     rereads = examining.plot or examining.report or asking.slopes
     with spooled(names) if rereads else nullcontext(names) as source:
         fitted = gr.mixed(formula, source, method=method, **options)
-        text = examining.tables(fitted, asking, common, source, style)
-    if effects:
-        write_frames([fitted.random_effects()], effects)
-    print(text)
+        if effects:
+            write_frames([fitted.random_effects()], effects)
+        print(examining.tables(fitted, asking, common, source, style))

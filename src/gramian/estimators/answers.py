@@ -18,6 +18,7 @@ from gramian.formula.names import Names as CoefficientNames
 from gramian.formula.syntax import parse
 from gramian.formula.terms import relatives, term_label
 from gramian.gram.gram import Gram
+from gramian.gram.projection.predictor import Predictor
 from gramian.inference.answers.grid import grid_of
 from gramian.inference.answers.loadings import Loader
 from gramian.inference.answers.predictors import Held, Predictors, keys_for
@@ -102,6 +103,11 @@ class ModelWithAnswers(ModelWithIntervals):
     @cached_property
     def _loader(self) -> Loader:
         return Loader(self._estimate)
+
+    @property
+    def _population(self) -> tuple[Gram, Predictor]:
+        """The model whose slopes are averaged."""
+        return self.gram, self._predictor
 
     @cached_property
     def _predictors(self) -> Predictors:
@@ -287,8 +293,9 @@ class ModelWithAnswers(ModelWithIntervals):
         if not changes:
             raise GramianError("This model has no predictor that has a slope.")
         parsed, wanted = options_of(options, RefitKeywords), (*known.variables, *groups)
-        fitted = self._predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
-        rows = rows_like_own(self.gram, fitted, source, y, parsed, wanted)
+        gram, predictor = self._population
+        fitted = predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
+        rows = rows_like_own(gram, fitted, source, y, parsed, wanted)
         counts = recipe.weight_kind in ("frequency", "sampling")
         if counts and rows.encoder.with_response and rows.encoder.weights is None:
             own = "an array" if isinstance(recipe.weights, StandIn) else recipe.weights
@@ -297,9 +304,7 @@ class ModelWithAnswers(ModelWithIntervals):
             )
         if parsed.weights is not None and not counts:  # given here, they weigh the average
             rows = rows._replace(encoder=replace(rows.encoder, weight_kind="sampling"))
-        keys, found, count = average_slopes(
-            self._loader, self._predictor, rows, changes, groups, held
-        )
+        keys, found, count = average_slopes(self._loader, predictor, rows, changes, groups, held)
         others = "" if count == self.gram.counts.rows else ", which are not just the fit's own"
         lead = (*self._heading, f"Averaged over {counted(count, 'row')}{others}")
         values, errors = frozen(found.estimate), frozen(found.std_error)

@@ -35,7 +35,7 @@ from gramian.present.wording import crossing_lags_cautions
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Method = Literal["reml", "ml"]
+_DAMAGED = "The saved covariance does not fit this model: its file is damaged."
 
 
 def checked_method(method: object) -> str:
@@ -72,7 +72,8 @@ class Generalized(LeastSquares):
     @cached_property
     def variation(self) -> Floats | None:
         found = self.find_variation()
-        require(found is None or found.shape[1:] == (self.rank,) * 2, "a wrong covariance")
+        if found is not None and found.shape[1:] != (self.rank,) * 2:
+            raise GramianError(_DAMAGED)
         return found
 
 
@@ -131,7 +132,7 @@ class CorrelatedModel(ModelWithAnswers):
             self.gram.reduced_to(self.gram.formula.fixed) if self.gram.formula.random else self.gram
         )
         if self._noise is None or self._noise.moments.shape != gram.moments.shape:
-            raise GramianError("The saved covariance does not fit this model: its file is damaged.")
+            raise GramianError(_DAMAGED)
         found = solve(
             gram := replace(gram, generalized=self._noise.moments), None, True, self._threads
         )
@@ -144,6 +145,11 @@ class CorrelatedModel(ModelWithAnswers):
 
     def _state(self, sums: bool) -> dict[str, object]:
         return {"noise": self._noise} if sums else {}
+
+    def _require_sound(self) -> None:
+        require(0 <= vars(self).get("rank", 0) < self.nobs, "a wrong rank")
+        require(0 < vars(self).get("sigma", 1.0) < math.inf, "a wrong variance")
+        require(self._noise is None or np.abs(self._noise.moments).max() < 1e200, "impossible sums")
 
     @cached_property
     def _cautions(self) -> list[str]:

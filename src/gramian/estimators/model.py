@@ -22,7 +22,7 @@ from gramian.gram.projection.predictor import Predictor, Score
 from gramian.gram.summation.one_pass import summarize_rows
 from gramian.inference import distributions
 from gramian.inference.hypotheses.restrictions import UnknownCoefficientError, unknown_coefficient
-from gramian.inference.intervals import Intervals, scale_of
+from gramian.inference.intervals import Intervals, degrees_of, scale_of
 from gramian.inference.predictions import (
     Outputs,
     for_each_row,
@@ -294,6 +294,9 @@ class Model(Result, Printable):
         """What a file holds that the Gram and the settings cannot give, by field."""
         return {}
 
+    def _require_sound(self) -> None:
+        """Check what a file gave, where the types alone do not."""
+
     def _is_costly(self, name: str) -> bool:
         """Whether a stored value is to be saved only if it is known already."""
         return False
@@ -478,7 +481,8 @@ class ModelWithIntervals(Model):
         rows = self._open(found.predictor, new, unseen, parsed)
         predictions = on_host(found.predictor, rows, found.combinations)
         scale = scale_of(predictions, "prediction", found.noise)
-        return distributions.student(predictions.values[0], scale, found.degrees)
+        df = degrees_of(predictions, scale, found.noise, found.degrees)
+        return distributions.student(predictions.values[0], scale, df)
 
     def to_dict(self) -> Document:
         return {**super().to_dict(), "conf_int": plain(self.conf_int())}

@@ -52,7 +52,9 @@ def _saved_values(kind: type[Model], saved: Document) -> tuple[dict[str, Any], d
 
 def _model(kind: type[Model], gram: Gram, settings: Settings, saved: Document) -> Model:
     state, known = _saved_values(kind, saved)
-    return kind(gram, settings, **state)._with(**known)
+    model = kind(gram, settings, **state)._with(**known)
+    model._require_sound()
+    return model
 
 
 def _wide_model(document: Document) -> Model:

@@ -384,8 +384,8 @@ def random_slope(term: Term) -> Node:
         raise UncodedSlopeError(term_label(term))
     if not (atom.is_plain or (type(atom) is Powers and len(atom.column_names) == 1)):
         raise GramianError(
-            f"{atom.label} cannot have a random slope. Write plain columns, as in "
-            "(x + I(x^2) | g): they need no centring or scaling."
+            f"{atom.label} cannot have a random slope. Write plain columns or expressions, as in "
+            "(x + I(x^2) | g) or (I(x - 10) || g)."
         )
     return parse(atom.spelling if atom.is_plain else f"I({atom.input.text}^{atom.degree})")
 
@@ -393,6 +393,8 @@ def random_slope(term: Term) -> Node:
 def _blocks(parts: Iterable[RandomPart]) -> tuple[Effect, ...]:
     blocks = []
     for part in parts:
+        if any(node.kind == "dot" for node in part.terms.walk()):
+            raise GramianError(f"{shorten(part.text)} cannot have a dot. Name its slopes.")
         expansion = _Expansion((), ())
         terms = map(expansion.term, sorted(expansion.terms(part.terms), key=len))
         slopes, intercept = tuple(map(random_slope, terms)), expansion.intercept

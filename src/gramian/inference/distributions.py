@@ -44,7 +44,7 @@ def critical_values(level: float, df: Floats | float) -> Floats | float:
     return np.asarray(-special.stdtrit(df, (1 - level) / 2))
 
 
-def student(mean: Any, scale: Any, df: float) -> Any:
+def student(mean: Any, scale: Any, df: Floats | float) -> Any:
     from scipy import stats
 
-    return stats.norm(mean, scale) if math.isinf(df) else stats.t(df, mean, scale)
+    return stats.norm(mean, scale) if np.isinf(df).all() else stats.t(df, mean, scale)

@@ -34,9 +34,20 @@ class Intervals(NamedTuple):
 
     def bounds(self, kind: str, level: float) -> Callable[[Predictions], Floats]:
         """The function from the combinations' results to rows of (low, high)."""
-        critical = distributions.critical_value(level, self.degrees)
+        distributions.critical_value(level, self.degrees)  # which checks the level
         choice("The kind of interval", kind, get_args(IntervalKind))
-        return partial(_bounds, kind, self.noise * critical)
+        return partial(_bounds, kind, self.noise, self.degrees, level)
+
+
+def degrees_of(
+    predictions: Predictions, scale: Floats, noise: float, usual: float
+) -> Floats | float:
+    """Satterthwaite's for each row, if its variance rests on more than the noise's."""
+    if predictions.doubt is None:
+        return usual
+    with np.errstate(all="ignore"):
+        shares = np.nan_to_num(predictions.doubt / np.square(scale / noise))
+    return 1 / np.maximum(shares**2 + (1 - shares) ** 2 / usual, 1 / usual)
 
 
 def scale_of(predictions: Predictions, kind: str, noise: float) -> Floats:
@@ -49,8 +60,11 @@ def scale_of(predictions: Predictions, kind: str, noise: float) -> Floats:
     return scale
 
 
-def _bounds(kind: str, width: float, predictions: Predictions) -> Floats:
-    mean, half = predictions.values[0], scale_of(predictions, kind, width)
+def _bounds(
+    kind: str, noise: float, usual: float, level: float, predictions: Predictions
+) -> Floats:
+    mean, half = predictions.values[0], scale_of(predictions, kind, noise)
+    half *= distributions.critical_values(level, degrees_of(predictions, half, noise, usual))
     xp = namespace(mean)
     bounds: Floats = xp.empty((len(mean), 2), dtype=mean.dtype, device=mean.device)
     xp.subtract(mean, half, out=bounds[:, 0])

@@ -90,7 +90,10 @@ def on_host(predictor: Predictor, rows: Rows, combinations: Floats) -> Predictio
         values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=1)
     warn_of_undetermined(sum(part.undetermined for part in parts))
     weights = [part.weights for part in parts if part.weights is not None]
-    return Predictions(values, 0, np.concatenate(weights) if weights else None)
+    doubts = [part.doubt for part in parts if part.doubt is not None]
+    return Predictions(
+        values, 0, *(np.concatenate(own) if own else None for own in (weights, doubts))
+    )
 
 
 def for_each_row(predictor: Predictor, rows: Rows, combinations: Floats, finish: Finish) -> Floats:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -27,7 +28,7 @@ def series():
 
 
 def test_every_way_to_ask_for_one_slope_agrees(fit):
-    slopes, test, table = fit.slopes("x", ROWS), fit.test("x = 0"), fit.anova(2)
+    slopes, test, table = fit.slopes("x", ROWS["x", "f"]), fit.test("x = 0"), fit.anova(2)
     found = [fit["x"], fit.estimate("2 * x")]
     assert_allclose(
         [*slopes.df, test.df_resid, table.df_resid[0], *(e.df for e in found)], fit.df[1]
@@ -63,11 +64,27 @@ def test_compare(fit):
         (gr.mixed("y ~ z + (1 | g)", ROWS), "not within"),
         (gr.mixed("y ~ x + (1 | top)", ROWS), "not within"),
         (gr.mixed("y ~ x + (1 | g)", ROWS[1:]), "same rows"),
+        (gr.mixed("y ~ x + (1 | g)", ROWS.with_columns(pl.col("x") * 24)), "same rows"),
+        (gr.mixed("y ~ x + (1 | g)", ROWS.with_columns(pl.col("g") // 2)), "same rows"),
         (gr.fit("y ~ x", ROWS, se="hc1"), "classical errors"),
         (fit, "same model"),
     ):
         with pytest.raises(gr.GramianError, match=cause):
             gr.compare(other, fit)
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "df", "is_on_a_boundary"),
+    [
+        ("x + (1 | g)", "poly(x, 2) + (1 | g)", 1, False),
+        ("1 + (1 | g)", "0 + f + (1 | g)", 2, False),
+        ("f + (1 | g/f)", "f + (0 + f | g)", 4, True),
+        ("x + (x || g)", "x + (x | g)", 1, False),
+    ],
+)
+def test_models_that_are_nested_by_their_spans(small, large, df, is_on_a_boundary):
+    found = gr.compare(*(gr.mixed(f"y ~ {terms}", ROWS) for terms in (small, large)))
+    assert found.df == df and ("too large" in str(found)) == is_on_a_boundary
 
 
 def test_side_by_side(fit, series):
@@ -161,3 +178,19 @@ def test_the_commands(fit, series, tmp_path, capsys, monkeypatch):
     np.save("S.npy", np.diag(1 / SERIES["w"]))
     found = shown("gls", "y ~ x", "series.csv", "--covariance", "S.npy")
     assert found["coef"] == pytest.approx(gr.fit("y ~ x", SERIES, weights="w").coef)
+
+
+@pytest.mark.parametrize("suffix", ["json", "pickle"])
+def test_the_files_of_version_2_open(suffix):
+    """Of the docstrings' examples. The mixed model's is balanced, and nlme gave the other's rho."""
+    folder = Path(__file__).parents[2] / "reference" / "version-2-correlated"
+    mixed, series = (
+        gr.load(path) if suffix == "json" else pickle.loads(path.read_bytes())
+        for path in (folder / f"mixed.{suffix}", folder / f"gls.{suffix}")
+    )
+    assert_allclose(
+        [*mixed.coef, mixed.sigma**2, mixed.test("x = 0").df_resid], [4.75, 2.25, 11 / 24, 3], 1e-6
+    )
+    assert mixed.predict({"x": [1], "g": ["z"]}) == pytest.approx(7)
+    assert_allclose(mixed.predict({"x": [0], "g": ["b"]}), 4.75 + 3.625 * (1 - 11 / 491), 1e-6)
+    assert series.rho == pytest.approx(0.4549912, abs=1e-5) and series.anova().df_resid == [10]

@@ -34,8 +34,13 @@ def test_the_dense_likelihood_effects_and_intervals(seed):
     left, variance = X - gains @ X, (shared_covariance(fit, new, new) - gains @ across.T).diagonal()
     variance = variance + (left @ np.linalg.inv(X.T @ np.linalg.solve(V, X)) * left).sum(axis=1)
     for kind, noise in (("confidence", 0), ("prediction", fit.sigma**2)):
-        half = np.ptp(fit.interval(new, kind=kind), axis=1) / 2
-        assert_allclose(half, stats.t.ppf(0.975, fit.df.min()) * np.sqrt(variance + noise), 1e-8)
+        ratios = np.ptp(fit.interval(new, kind=kind), axis=1) / 2 / np.sqrt(variance + noise)
+        assert (ratios > 1.959).all() and (
+            ratios < stats.t.ppf(0.975, min(fit.df.min(), 1.5))
+        ).all()
+    law = fit.distribution(new)
+    assert_allclose(law.args[2] ** 2, variance + fit.sigma**2, 1e-8)
+    assert_allclose(np.transpose(law.interval(0.95)), fit.interval(new))
     assert_allclose(fit.population_mean(rows.drop("g", "h")), X @ coef, 1e-9, 1e-10)
     assert_allclose(fit.residuals(rows), own @ np.linalg.solve(V, y - X @ coef), 1e-8, 1e-10)
 
@@ -131,8 +136,7 @@ def test_intervals_cover():
         low, high = np.vstack([fit.conf_int(), fit.interval(new)]).T
         hits.append((low < truths) & (truths < high))
     shares = np.mean(hits, axis=0)
-    assert_allclose(shares[:3], 0.95, atol=0.03)
-    assert (shares[3:] > 0.93).all() and (shares[3:] < 0.995).all()
+    assert_allclose(shares, 0.95, atol=0.03)
 
 
 def test_frequency_weights_are_repeated_rows():
@@ -227,6 +231,7 @@ ROWS = mixed_design(0)[1].with_columns(one=1, id=pl.int_range(pl.len()), same=pl
         ("y ~ x | g", "random term in brackets"),
         ("y ~ (1 | g) | h", "cannot also have absorbed"),
         ("y ~ (1 | g) + (x | g)", "stands twice"),
+        ("y ~ x + (. | g)", "cannot have a dot"),
         ("y ~ (0 | g)", "neither an intercept"),
         ("y ~ (1 | g + h)", "is no grouping"),
         ("y ~ (1 | h) + x:(1 | g)", "within a term"),
@@ -259,3 +264,31 @@ def test_other_estimators_point_here(name):
     for data in ((formula, ROWS), (gr.summarize(formula, ROWS),)):
         with pytest.raises(gr.GramianError, match=r"\(1 \| g\) is a random effect.*Use mixed"):
             getattr(gr, name)(*data)
+
+
+def test_a_known_levels_interval_does_not_suffer_from_few_groups():
+    rows = one_way(3, groups=2, size=100)[1]
+    fixed = gr.fit("y ~ C(g)", rows).interval({"g": [0]})
+    assert_allclose(gr.mixed("y ~ (1 | g)", rows).interval({"g": [0]}), fixed, atol=0.01)
+
+
+def test_an_unseen_level_of_a_slopes_factor_is_not_the_reference(tmp_path):
+    gr.mixed("y ~ x + (f | g)", ROWS).save(tmp_path / "model.json")
+    fit, new = gr.load(tmp_path / "model.json"), {"x": [1, 1], "f": ["a", "typo"], "g": [0, 0]}
+    assert np.isnan(fit.predict(new, unseen="nan")).tolist() == [False, True]
+    with pytest.raises(gr.GramianError, match="row 1 is a level that the fit never saw"):
+        fit.predict(new)
+
+
+def test_a_residual_variance_of_zero_is_a_boundary():
+    """The first row's own variance is less than what it shares with the second."""
+    before, change = np.random.default_rng(0).normal(size=(2, 30))
+    rows = {
+        "y": np.r_[before, 1.5 * before + change],
+        "t": np.repeat([0, 1], 30),
+        "g": np.arange(60) % 30,
+    }
+    fit = gr.mixed("y ~ t + (t || g)", rows)
+    assert fit.singular and "residual variance is zero" in fit.notes[0]
+    expected = [before.var(ddof=1), (0.5 * before + change).var(ddof=1), 0]
+    assert_allclose(fit.variances()["variance"], expected, atol=1e-4)

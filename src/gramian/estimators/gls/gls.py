@@ -38,7 +38,7 @@ from gramian.gram.projection.whitening import whitening_of
 from gramian.gram.solutions.solution import solve
 from gramian.inference import distributions
 from gramian.inference.panel import Panel
-from gramian.io.codec import Document, decoded_fields, plain
+from gramian.io.codec import Document, decoded_fields, plain, require
 from gramian.linalg.cross_products import cross_products, factor_of
 from gramian.linalg.matrices import Floats, widened
 from gramian.options import Data, RowKeywords, documented, options_of, refuses_alpha
@@ -96,6 +96,10 @@ class Gls(CorrelatedModel):
     def _state(self, sums: bool) -> dict[str, object]:
         return super()._state(sums) | {"correlation": self._correlation, "scale": self._scale}
 
+    def _require_sound(self) -> None:
+        super()._require_sound()
+        require(0 < self._scale < math.inf and not self._correlation[1] < 0, "a wrong correlation")
+
     @cached_property
     def _predictor(self) -> Predictor:
         return least_squares_predictor(self._solution.solution)
@@ -124,7 +128,7 @@ class Gls(CorrelatedModel):
         >>> import gramian as gr
         >>> rows = {"y": [1, 3, 4, 4, 3, 3, 5, 8, 9, 9, 8, 9], "x": list(range(12))}
         >>> gr.gls("y ~ x", rows, ar=1, method="ml").rho_interval().round(2)
-        array([-0.09,  0.77])
+        array([-0.11,  0.8 ])
         """
         z, error = self._correlation
         half = distributions.critical_value(level, math.inf) * error
@@ -161,7 +165,7 @@ class Gls(CorrelatedModel):
     def summary(self) -> Summary:
         facts = [f"Residual standard deviation {number(self.sigma)}"]
         if self.settings.order:
-            digits = 6 + max(int(-math.log10(1 - abs(self.rho) or 1e-11)) - 2, 0)
+            digits = 6 + max(int(-math.log10(np.fmax(1 - abs(self.rho), 1e-11))) - 2, 0)
             rho, low, high = (number(each, digits) for each in (self.rho, *self.rho_interval()))
             facts.insert(0, f"rho {rho}, 95% interval {low} to {high}")
         return self._coefficient_table(facts)._replace(lead=self._heading[1:])
@@ -220,9 +224,11 @@ def gls(
     >>> import gramian as gr
     >>> rows = {"y": [1, 3, 4, 4, 3, 3, 5, 8, 9, 9, 8, 9], "x": list(range(12))}
     >>> round(gr.gls("y ~ x", rows, ar=1, method="ml").rho, 2)
-    0.44
+    0.45
     """
     refuse_parts(data, "gls")
+    if isinstance(by, list | tuple) and len(by) == 1 and isinstance(by[0], str):
+        (by,) = by
     settings, parsed, order = (
         GlsSettings(method),
         options_of(options),

@@ -103,7 +103,9 @@ def _by_rows(small: Fit, large: Fit, source: Data, options: Options) -> Floats |
     return ours @ theirs.T if whole.rank == large.rank else None
 
 
-def _hypothesis(small: Fit, large: Fit, source: Data, options: Options) -> tuple[Hypothesis, bool]:
+def hypothesis_of(
+    small: Fit, large: Fit, source: Data, options: Options
+) -> tuple[Hypothesis, bool]:
     """That the small model is enough, and whether its nesting was inferred from sums."""
     solution = _within(small, large)
     if solution is not None and (found := nested(solution, large._solution.solution)) is not None:
@@ -140,7 +142,7 @@ def f_test(small: Fit, large: Fit, source: Data, options: Options) -> Comparison
             f"The smaller fit has {small.se} standard errors and the larger {large.se}. The test "
             "uses the larger one's, so fit that with the errors you want."
         )
-    hypothesis, inferred = _hypothesis(small, large, source, options)
+    hypothesis, inferred = hypothesis_of(small, large, source, options)
     if not hypothesis.df:
         raise GramianError("The two fits are the same model, so there is nothing to test.")
     estimate = large._solution

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-
-import numpy as np
+from typing import cast
 
 from gramian.errors import GramianError, quietly
-from gramian.estimators.least_squares.result import Fit
+from gramian.estimators.least_squares.comparison import hypothesis_of
+from gramian.estimators.least_squares.result import Fit, FitSettings
 from gramian.estimators.mixed.mixed import Mixed
-from gramian.formula.algebra import term_identity
-from gramian.gram.gram import Gram
+from gramian.formula.parts import Effect
 from gramian.inference.diagnostics.residual_tests import chi_squared
+from gramian.options import DEFAULTS
 from gramian.present.result_tables import LikelihoodRatio
 
 
@@ -19,37 +19,40 @@ def _count(model: Fit | Mixed) -> int:
     return model.rank + (model._parameters if isinstance(model, Mixed) else 0)
 
 
-def _facts(gram: Gram) -> list[float]:
-    response = gram.mean_and_spread(gram.layout.first_response)
-    return [gram.nobs, gram.counts.weight, gram.counts.log_weight, *response]
+def _fixed_part(model: Fit | Mixed) -> Fit:
+    if isinstance(model, Fit):
+        return model
+    return Fit(model.gram.reduced_to(model.gram.formula.fixed), FitSettings(), model._threads)
 
 
-def _fixed_terms(gram: Gram) -> set[str]:
-    return {*map(term_identity, gram.formula.terms), *["Intercept"] * gram.formula.intercept}
+def _holds(model: Mixed, block: Effect, other: Effect) -> bool:
+    """Whether a block can stand for another. One with all a factor's levels also has its cells."""
+    if other.key_texts == block.key_texts and {*other.term_names} <= {*block.term_names}:
+        return True
+    for source, levels in model.settings.levels.items():
+        own = {f"as.numeric({source} == {level})" for level in levels}
+        if len(own & {slope.text for slope in block.slopes}) + block.intercept >= len(own):
+            cells = other.key_texts - {source} == block.key_texts
+            if cells and {slope.text for slope in other.slopes} <= own:
+                return True
+    return False
 
 
 def _require_nested(small: Fit | Mixed, large: Fit | Mixed) -> None:
-    own, theirs = small.gram.formula, large.gram.formula
-    means = [[node.text for node in (*each.responses, *each.offsets)] for each in (own, theirs)]
-    if means[0] != means[1]:
-        raise GramianError("The fits have different responses or offsets, so there is no test.")
-    facts = [_facts(each.gram) for each in (small, large)]
-    if not np.allclose(facts[0], facts[1], rtol=1e-9, atol=1e-12 * facts[0][-1]):
-        raise GramianError(
-            f"The fits are not on the same rows and weights: they have {small.nobs:,} and "
-            f"{large.nobs:,} rows. If one drops some as missing, exclude those with where=."
-        )
-    holds = all(
-        any(
-            a.key_texts == b.key_texts and {*a.term_names} <= {*b.term_names} for b in theirs.random
-        )
-        for a in own.random
-    )
-    if not (holds and _fixed_terms(small.gram) <= _fixed_terms(large.gram)):
+    plain, whole = _fixed_part(small), _fixed_part(large)
+    blocks, others = (each.gram.formula.random for each in (large, small))
+    holds = all(any(_holds(cast(Mixed, large), a, b) for a in blocks) for b in others)
+    if not holds or plain.rank > whole.rank:
         raise GramianError(
             f"The terms of {small.formula} are not within those of {large.formula}, so there is "
             'no test between them. Fit both with method="ml", and compare their AIC or BIC.'
         )
+    with quietly():
+        hypothesis_of(plain, whole, None, DEFAULTS)  # which refuses other rows and other spans
+    if isinstance(small, Mixed) and isinstance(large, Mixed):
+        for name, count in small.groups.items():
+            if large.groups.get(name, count) != count:
+                raise GramianError(f"The fits are not on the same rows: their {name} differs.")
 
 
 def _loglik(model: Fit | Mixed, method: str) -> float:
@@ -81,12 +84,18 @@ def likelihood_ratio(first: object, second: object) -> LikelihoodRatio:
     method, notes = "reml" if methods == {"reml"} and same_columns else "ml", []
     if method == "ml" and "reml" in methods:
         notes.append("Refitted by ML: REML compares only mixed models of the same fixed terms.")
-    if df > large.rank - small.rank:
+    counts = [sum(block.terms for block in each.gram.formula.random) for each in (small, large)]
+    if counts[1] > counts[0]:
         notes.append(
             "A variance cannot be negative, so for random terms this p is too large: about twice, "
             "if one variance is tested."
         )
     logliks = _loglik(small, method), _loglik(large, method)
-    ratio = max(2 * (logliks[1] - logliks[0]), 0.0)
+    if (ratio := 2 * (logliks[1] - logliks[0])) < -1e-6 - 1e-12 * abs(logliks[0]):
+        raise GramianError(
+            "The larger model has the lower likelihood, so it does not hold the smaller. Do their "
+            "columns have the same values?"
+        )
+    ratio = max(ratio, 0.0)
     lead = f"Smaller: {small.formula}", f"Larger: {large.formula}", *large._heading[1:]
     return LikelihoodRatio(lead, tuple(notes), method, logliks, df, ratio, chi_squared(ratio, df).p)

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product as pairs_of
 from typing import NamedTuple
 
 import numpy as np
 
+from gramian.errors import GramianError, listed
+from gramian.estimators.mixed.columns import Spellings
 from gramian.estimators.mixed.likelihood import whiten
 from gramian.estimators.mixed.optimum import Maximum, solving
+from gramian.formula.calls import require_row_by_row
+from gramian.formula.nodes import Node
 from gramian.formula.parts import Effect
+from gramian.formula.syntax import parse
 from gramian.gram.absorbed.level_sums import keys_for, slopes_of
 from gramian.gram.absorbed.saved_keys import keys_from_json, keys_to_json
 from gramian.gram.grouped import Coding
@@ -20,6 +25,7 @@ from gramian.io.chunk import Chunk, Mask
 from gramian.io.codec import Document, decoded, encoded, require
 from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import Block, Encoder
+from gramian.rows.expressions import decide
 from gramian.rows.key_index import CellIndex
 from gramian.rows.keys import Codes
 
@@ -119,15 +125,26 @@ class Posterior:
             earlier += own
         return total
 
-    def variances(self, whitened: Floats, codes: list[Codes], terms: list[Floats]) -> Floats:
-        """Of rows' means about their predictions. A new level adds its grouping's variance."""
+    def variances(
+        self, whitened: Floats, codes: list[Codes], terms: list[Floats], degrees: float
+    ) -> tuple[Floats, Floats]:
+        """Of rows' means about their predictions; and those variances' `Predictions.doubt`.
+
+        A new level adds its grouping's variance, which rests on as many values as it has levels. A
+        known one's rests on that by the share of it that is left. `degrees` are the coefficients'.
+        """
         total = 2 * self._between(codes, terms) if self.crossing else np.zeros(len(codes[0]))
+        doubt, apart = np.zeros((2, len(total)))
         for number, (own, values) in enumerate(zip(codes, terms, strict=True)):
-            known, new = values * (own >= 0), values * (own < 0)
-            whitened -= np.einsum("tr,tkr->kr", known, self.effects[number][:, :-1, own])
-            total += np.einsum("tr,tur,ur->r", known, self.covariances[number][:, :, own], known)
-            total += np.square(np.einsum("tu,tr->ur", self.roots[number], new)).sum(axis=0)
-        return np.asarray(np.maximum(total, 0.0) + np.square(whitened).sum(axis=0))
+            effects, covariances = self.effects[number], self.covariances[number]
+            whitened -= np.einsum("tr,tkr->kr", values * (own >= 0), effects[:, :-1, own])
+            prior = np.square(np.einsum("tu,tr->ur", self.roots[number], values)).sum(axis=0)
+            left = np.einsum("tr,tur,ur->r", values, covariances[:, :, own], values)
+            apart += (left := np.where(own < 0, prior, left))
+            doubt += left * left / np.where(prior > 0, prior, 1) / math.sqrt(effects.shape[2] - 1)
+        fixed, total = np.square(whitened).sum(axis=0), np.maximum(total + apart, 0.0)
+        doubt *= total / np.where(apart > 0, apart, 1)
+        return total + fixed, doubt + fixed / math.sqrt(degrees)
 
 
 def levels_of(maximum: Maximum, posterior: Posterior, deviation: float) -> tuple[Levels, ...]:
@@ -148,12 +165,25 @@ class MixedPredictor(Predictor):
     """A level that the fit never saw has the effect 0."""
 
     random: tuple[Levels, ...] = ()
+    factors: Spellings = field(default_factory=dict)
+    """Those that were written out as slopes. No other level has a column."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         formula = self.sums.layout.formula
         for levels, effect in zip(self.random, formula.groupings, strict=True):
             levels.require_fit(effect, len(formula.slopes))
+        for _, condition in self._conditions:
+            require_row_by_row(condition)
+            require(set(condition.columns()) <= set(formula.columns), "wrong factors")
+
+    @property
+    def _conditions(self) -> list[tuple[str, Node]]:
+        """For each of the factors, that a row has one of its levels."""
+        return [
+            (source, parse(" | ".join(f"{source} == {level}" for level in levels)))
+            for source, levels in self.factors.items()
+        ]
 
     def located(self, block: Block) -> tuple[list[Codes], list[Floats]]:
         """For each grouping, the rows' levels and their terms."""
@@ -168,7 +198,19 @@ class MixedPredictor(Predictor):
     ) -> tuple[Mask | None, Mask | None]:
         for levels, codes, terms in zip(self.random, *self.located(block), strict=True):
             means += np.einsum("tr,tr->r", terms, levels.values[:, codes] * (codes >= 0))
-        return super()._add_effects(block, chunk, refuse, means)
+        usable, undetermined = super()._add_effects(block, chunk, refuse, means)
+        for source, condition in self._conditions:
+            unseen = decide(condition, chunk.columns, chunk.rows)[1] & (
+                True if usable is None else usable
+            )
+            if refuse and unseen.any():
+                raise GramianError(
+                    f"{source} at {chunk.place(int(unseen.argmax()))} is a level that the fit "
+                    f"never saw (it saw {listed(self.factors[source])}). To predict NaN for such "
+                    'rows, pass unseen="nan" (--unseen nan).'
+                )
+            usable = ~unseen if usable is None else usable & ~unseen
+        return usable, undetermined
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -178,17 +220,23 @@ class UncertainPredictor(MixedPredictor):
     posterior: Posterior
     unit: float
     """A weight of 1, in those units."""
+    degrees: float
+    """The least of the coefficients'."""
 
     def apply(
         self, encoder: Encoder, rows: Floats, chunk: Chunk, out: Floats | None = None, at: int = 0
     ) -> Predictions:
         found = super().apply(encoder, rows, chunk, out, at)
-        if rows.shape[1] > 1 and (block := encoder.encode(chunk, True)).layout is not None:
-            whitened = np.empty((rows.shape[1] - 1, chunk.rows))
-            whitener = np.ascontiguousarray(rows[:, 1:])
-            combine(block, self.sums.frame, whitener, len(whitened), self.exact, whitened)
-            with np.errstate(invalid="ignore"):
-                count = self.posterior.effects[0].shape[1] - 1
-                variances = self.posterior.variances(whitened[:count], *self.located(block))
-            found.values[1] = np.where(np.isnan(found.values[0]), np.nan, variances * self.unit)
-        return found
+        if rows.shape[1] == 1:
+            return found
+        if (block := encoder.encode(chunk, True)).layout is None:
+            return found._replace(doubt=np.full(chunk.rows, np.nan))
+        whitened, whitener = np.empty((rows.shape[1] - 1, chunk.rows)), rows[:, 1:].copy()
+        combine(block, self.sums.frame, whitener, len(whitened), self.exact, whitened)
+        whitened = whitened[: self.posterior.effects[0].shape[1] - 1]  # without any padding
+        with np.errstate(invalid="ignore"):
+            variances, doubt = self.posterior.variances(
+                whitened, *self.located(block), self.degrees
+            )
+        found.values[1] = np.where(np.isnan(found.values[0]), np.nan, variances * self.unit)
+        return found._replace(doubt=doubt * self.unit)

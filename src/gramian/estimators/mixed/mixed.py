@@ -14,7 +14,7 @@ from gramian.errors import GramianError, counted, listed, quietly
 from gramian.estimators.base import Settings, immutable
 from gramian.estimators.correlated import CorrelatedModel, checked_method, require_precisions
 from gramian.estimators.inputs import gram_of, rows_of
-from gramian.estimators.mixed.columns import written_out
+from gramian.estimators.mixed.columns import Spellings, written_out
 from gramian.estimators.mixed.effects import (
     Levels,
     MixedPredictor,
@@ -27,11 +27,11 @@ from gramian.estimators.new_rows import new_rows
 from gramian.execution.open_data import executor_of
 from gramian.formula.parts import Effect, UncodedSlopeError, parts_of
 from gramian.gram.gram import Gram
-from gramian.gram.projection.predictor import least_squares_predictor
+from gramian.gram.projection.predictor import Predictor, least_squares_predictor
 from gramian.inference import distributions
 from gramian.inference.intervals import Intervals
 from gramian.inference.predictions import for_each_row, means_of
-from gramian.io.codec import Document, decoded_fields, plain
+from gramian.io.codec import Document, decoded_fields, plain, require
 from gramian.io.lazy_polars import pl
 from gramian.linalg.matrices import Floats, product
 from gramian.options import Data, Keywords, Options, SourceKeywords, documented, options_of
@@ -52,6 +52,8 @@ class MixedSettings(Settings):
     """The formula as it was given, if its random slopes had to be written out."""
     columns: dict[str, str] = field(default_factory=dict)
     """The names of those."""
+    levels: Spellings = field(default_factory=dict)
+    """Of the factors that they came from."""
 
     def __post_init__(self) -> None:
         vars(self)["method"] = checked_method(self.method)
@@ -124,6 +126,12 @@ class Mixed(CorrelatedModel):
             return {}
         return super()._state(sums) | {"variation": self._solution.variation}
 
+    def _require_sound(self) -> None:
+        super()._require_sound()
+        shapes = [(block.terms, block.terms) for block in self.gram.formula.random]
+        roots = vars(self).get("_roots")
+        require(shapes and (roots is None or [r.shape for r in roots] == shapes), "wrong variances")
+
     @cached_property
     def singular(self) -> bool:
         """Whether a variance is zero, or a correlation ±1, or the like among several terms."""
@@ -154,7 +162,11 @@ class Mixed(CorrelatedModel):
         fixed = least_squares_predictor(self._solution.solution)
         nulls = None if fixed.nulls is None else self._on_all(fixed.nulls)
         own = self.gram.filled.outline(), self._on_all(fixed.residual), fixed.exact, nulls
-        return MixedPredictor(*own, random=self._levels)
+        return MixedPredictor(*own, random=self._levels, factors=self.settings.levels)
+
+    @property
+    def _population(self) -> tuple[Gram, Predictor]:
+        return self._solution.gram, self._loader.predictor
 
     def _on_all(self, rows: Floats) -> Floats:
         """Combinations of the fixed part's functions, as ones of the whole Gram's."""
@@ -165,8 +177,11 @@ class Mixed(CorrelatedModel):
         posterior, exponent = self._posterior, self.gram.weight_exponent
         whitener = np.ldexp(self._on_all(self._solution.classical_predictor()[1]), exponent)
         own = vars(replace(self._predictor, random=self._levels))
-        predictor = UncertainPredictor(**own, posterior=posterior, unit=4.0**-exponent)
-        return Intervals.of(predictor, whitener, self.sigma, self._degrees)
+        predictor = UncertainPredictor(
+            **own, posterior=posterior, unit=4.0**-exponent, degrees=self._degrees
+        )
+        spare = self.nobs - self.rank - sum(each.values.size for each in self._levels)
+        return Intervals.of(predictor, whitener, self.sigma, max(spare, self._degrees))
 
     @property
     def groups(self) -> dict[str, int]:
@@ -272,6 +287,8 @@ class Mixed(CorrelatedModel):
         }
 
     def _boundaries(self) -> Iterator[str]:
+        if self._maximum.is_noiseless:
+            yield "the residual variance is zero, but for where the search stopped"
         for (block, names, sizes, correlations), root in zip(
             self._blocks(), self._roots, strict=True
         ):
@@ -288,7 +305,7 @@ class Mixed(CorrelatedModel):
             return [
                 f"The fit is singular: {'; '.join(self._boundaries())}. That is where the "
                 "likelihood is highest, so these rows show no more variation than that. The table "
-                "holds, and a simpler random part would fit as well."
+                "holds, and a simpler model would fit as well."
             ]
         flat = (
             "The rows do not determine all the variances, for other values fit just as well. That "
@@ -330,8 +347,10 @@ def _summary_of(
         if not repeatable:
             raise
     with quietly():
-        coded, names = written_out(text, lambda formula: gram_of(formula, source, options))
-    return gram_of(coded, source, options), MixedSettings(method, parts_of(text).written(), names)
+        coded, names, levels = written_out(text, lambda formula: gram_of(formula, source, options))
+    return gram_of(coded, source, options), MixedSettings(
+        method, parts_of(text).written(), names, levels
+    )
 
 
 @documented

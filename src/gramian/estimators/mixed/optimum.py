@@ -123,9 +123,14 @@ class Maximum:
         moments = generalized_moments(self.plain, self._columns, root)
         return Noise(moments, probe.log_volume)
 
+    @cached_property
+    def is_noiseless(self) -> bool:
+        with solving():
+            return self._optimum.axes.is_noiseless(self._optimum.probe.deviance)
+
     @property
     def singular(self) -> bool:
-        return self._optimum.axes.is_singular
+        return self._optimum.axes.is_singular or self.is_noiseless
 
     @property
     def response_unit(self) -> float:

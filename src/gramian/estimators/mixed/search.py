@@ -100,6 +100,16 @@ class Axes:
     def is_singular(self) -> bool:
         return bool(min(shares[-1] for shares in self.shares) < _SINGULAR)
 
+    def is_noiseless(self, deviance: float) -> bool:
+        """Whether the effects dwarf the noise, and it would make no difference to halve that."""
+        if max(shares[0] for shares in self.shares) < 1 - _SINGULAR:
+            return False
+        try:
+            further = self.likelihood.at([2 * root for root in self.origin]).deviance
+        except np.linalg.LinAlgError:
+            return False
+        return abs(further - deviance) < _SINGULAR
+
     def snapped(self) -> Roots:
         """With the deviations that are zero but for rounding set to zero."""
         roots = [root.copy() for root in self.origin]
@@ -177,7 +187,7 @@ def _from(likelihood: Likelihood, start: Roots) -> Optimum | None:
             down = vectors[:, 0] / axes.longest(vectors[:, 0])
             probes = (axes.at(down * size) for size in (0.3, 0.1, 0.02))
             away = next((each for each in probes if each.deviance < here.deviance - 1e-9), None)
-        if is_level and away is None:
+        if (is_level and away is None) or (gain < _SINGULAR and axes.is_noiseless(here.deviance)):
             return Optimum(axes, here, derivatives)
         axes = Axes(likelihood, axes.roots((away or _descend(axes, here, inverse, goal)[0]).place))
     return None

@@ -85,6 +85,9 @@ class Predictions(NamedTuple):
     """A row of means and, if asked for, one of their variances over the noise variance."""
     undetermined: int = 0
     weights: Floats | None = None
+    doubt: Floats | None = None
+    """Each variance's parts that rest on other estimates than the noise's, each over the root of
+    its degrees of freedom."""
 
 
 def _marked(values: Floats, usable: Mask | None, undetermined: Mask | None) -> Predictions:
