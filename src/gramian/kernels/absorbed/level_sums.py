@@ -9,6 +9,7 @@ from gramian.kernels.absorbed.tables import (
     Table,
     accumulated,
     add_by_level,
+    add_pair,
     load_pair,
     scaled_pair,
     store_pair,
@@ -48,6 +49,20 @@ def _scale_rows(
             store_pair(at(target, c), width, value)
 
 
+@helper
+def _add_scattered(
+    source: Pointer, rows: int, width: int, codes: Pointer, sums: Pointer, stride: int, left: int
+) -> None:
+    """Each row asks for a level that the next block needs. Asking for all at once would stall."""
+    later = at(codes, min(_BLOCK, left - rows))
+    for c in range(0, width, QUAD):
+        for r in range(rows):
+            prefetch(at(sums, later[r] * stride + 2 * c), 1)
+            if codes[r] >= 0:
+                row = load_pair(at(source, 2 * width * r + c), width)
+                add_pair(at(sums, codes[r] * stride + c), width, row)
+
+
 @kernel
 def sum_by_level(
     table: Whole,
@@ -74,11 +89,6 @@ def sum_by_level(
     scales_of(frame, at(small, 3))
     for first in range(0, count, _BLOCK):
         rows = min(_BLOCK, count - first)
-        for t in range(len(targets)):
-            own = at(codes, targets[t, EFFECT] * count + first)
-            if abs(own[rows - 1] - own[0]) > _BLOCK:  # the levels are out of order
-                for r in range(rows):
-                    prefetch(at(doubles_at(targets[t, ADDRESS]), own[r] * targets[t, STRIDE]), 1)
         pack(
             at(table, 0),
             variables,
@@ -116,9 +126,12 @@ def sum_by_level(
                 _scale_rows(plain, sloped, rows, width, values, at(values, low))
                 source = sloped
             own = at(codes, targets[t, EFFECT] * count + first)
+            sums, stride = doubles_at(targets[t, ADDRESS]), targets[t, STRIDE]
+            if abs(own[rows - 1] - own[0]) > _BLOCK:  # the levels are out of order
+                _add_scattered(source, rows, width, own, sums, stride, count - first)
+                continue
             for c in range(0, width, QUAD):
-                to = at(doubles_at(targets[t, ADDRESS]), c)
-                add_by_level(at(source, c), rows, width, own, to, targets[t, STRIDE], width)
+                add_by_level(at(source, c), rows, width, own, at(sums, c), stride, width)
     keep_alive((buffer, small, ahead))
 
 
