@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from exact import Exact
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_diabetes
 
 import gramian as gr
 
@@ -247,3 +248,12 @@ def test_saving_loading_and_printing(tmp_path, method):
 def test_bad_input(options, message):
     with pytest.raises(gr.GramianError, match=message):
         gr.descend(X, Y, **options)
+
+
+@pytest.mark.parametrize("method", ["batch", "minibatch", "stochastic"])
+def test_converged_means_near_on_correlated_columns(method):
+    X, y = load_diabetes(return_X_y=True)
+    exact = np.linalg.lstsq(np.c_[np.ones(len(y)), X], y)[0]
+    descent = gr.descend(X, y, method=method)
+    assert descent.converged
+    np.testing.assert_allclose(descent.coef, exact, 0.03, 1)

@@ -6,14 +6,12 @@ import math
 
 import numpy as np
 
-from gramian.estimators.descent.coordinates import RAW, Coordinates
+from gramian.estimators.descent.coordinates import Coordinates
+from gramian.estimators.descent.goal import minimum_of, yardstick_of
 from gramian.estimators.descent.walk import BLOWN_UP, Outcome, StepRule, Walk
-from gramian.gram.solutions.solution import factored
 from gramian.kernels.arithmetic.double_double import add
 from gramian.kernels.solvers.steps import GRADIENT, POINT, batch_steps
-from gramian.linalg.cholesky import ALWAYS_OUT, rules_of
-from gramian.linalg.lapack import one_thread
-from gramian.linalg.matrices import Floats, product, rescaled, transposed
+from gramian.linalg.matrices import product, transposed
 from gramian.threads import Threads
 
 TOLERANCE = 1e-8
@@ -21,32 +19,6 @@ _MARGIN = 1e-3
 """By default go this much closer, so that the smaller coefficients have their 8 digits too."""
 _STEPS = 1_000_000
 _UNSTABLE_STEPS = 10_000
-
-
-def _minimum(coordinates: Coordinates, threads: Threads) -> Floats:
-    """Where descent leads: the minimum nearest the start, as no gradient has a flat part."""
-    size, aliased = coordinates.size, coordinates.cost.solution.aliased
-    noise = np.zeros(size + 1)
-    noise[[*aliased, size]] = ALWAYS_OUT
-    rules = rules_of(size + 1, noise)
-    factor = factored(coordinates.products, rules, size, False, threads)
-    minimum, flat = -factor.inverse[:, :size, size], factor.inverse[0, :size, :size]
-    if (flat := flat[:, ~factor.kept[:size]]).size:
-        with one_thread():
-            basis = np.linalg.qr(flat)[0]
-            minimum = np.array(add(*minimum, -basis @ (minimum[0] @ basis), 0.0))
-    return minimum
-
-
-def _yardstick(coordinates: Coordinates, minimum: Floats) -> Floats:
-    """Weights that scale each coefficient by its column's spread, over their norm or y's spread."""
-    centred, cost = coordinates.centred, coordinates.cost
-    spreads = np.append(np.ones(centred.first), centred.spreads[:-1])
-    weights = rescaled(spreads, cost.exponents[:-1]) if coordinates.kind == RAW else spreads > 0
-    best = rescaled(np.nan_to_num(cost.solution.estimates[0, centred.first :]), -centred.shifts)
-    norm = max(math.hypot(*best * centred.spreads[:-1]), centred.spreads[-1])
-    scaled: Floats = weights / (norm or math.hypot(*minimum[0] * weights) or 1.0)
-    return scaled
 
 
 def descend_on_gram(coordinates: Coordinates, plan: StepRule, threads: Threads) -> Outcome:
@@ -59,10 +31,10 @@ def descend_on_gram(coordinates: Coordinates, plan: StepRule, threads: Threads) 
     last = _STEPS if plan.steps is None else plan.steps
     last = last if rate < limit else min(last, _UNSTABLE_STEPS)
 
-    walk, minimum = Walk(coordinates, last), _minimum(coordinates, threads)
+    walk, minimum = Walk(coordinates, last), minimum_of(coordinates, threads)
     hessian = np.zeros((size, walk.walker.shape[1]))
     hessian[:, :size] = coordinates.hessian
-    anchor, goal = np.zeros((2, size)), np.stack([minimum[0], _yardstick(coordinates, minimum)])
+    anchor, goal = np.zeros((2, size)), np.stack([minimum[0], yardstick_of(coordinates, minimum)])
     distance = math.hypot(*goal[0] * goal[1])
     near = (plan.tol or _MARGIN * TOLERANCE) ** 2 if plan.steps is None else -1.0
     far = math.inf if rate < limit else BLOWN_UP * distance * distance

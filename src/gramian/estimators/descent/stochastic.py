@@ -9,12 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.estimators.descent.coordinates import Coordinates
+from gramian.estimators.descent.goal import minimum_of, yardstick_of
 from gramian.estimators.descent.walk import BLOWN_UP, Outcome, StepRule, Walk
 from gramian.kernels.solvers.steps import AVERAGE, IN_EPOCH, POINT, row_steps
 from gramian.linalg.matrices import Floats, widened
+from gramian.threads import ONE_THREAD
 
 TOLERANCE = 1e-3
 """The gap that is allowed, as a share of the least cost plus 1e-3 of the intercept-only cost."""
+_SLACK = 5
+"""Each scaled coefficient may be off by this many tolerances."""
 _EPOCHS = 100
 _VALUES = 4 * 10**8
 """Without a count of steps, stop after `_EPOCHS` or after reading this many values, if later."""
@@ -48,16 +52,21 @@ def descend_on_rows(
     walk.walker[POINT, size] = walk.walker[AVERAGE, size] = -1.0
     point, baseline = walk.walker[AVERAGE, :size], float(coordinates.centred.matrix[0, -1, -1])
     excess = first = coordinates.excess(point)
-    allowed = (plan.tol or TOLERANCE) * (cost.least_sse + 1e-3 * baseline) or 1e-20 * first
+    tol, minimum = plan.tol or TOLERANCE, minimum_of(coordinates, ONE_THREAD)
+    yardstick = yardstick_of(coordinates, minimum)
+    allowed = tol * (cost.least_sse + 1e-3 * baseline) or 1e-20 * first
     worst = max(cost.least_sse + first, baseline, 1e-300)
     stops, rule = (last, BLOWN_UP * worst * coordinates.per_row * count), (rate, momentum, patience)
-    stable = True
+    stable, converged = True, False
     for rows, order in visits:
         state = (walk.clock, walk.marks, walk.trail)
         stable = row_steps(rows, order, walk.walker, rule, (batch, count), stops, *state)
         if not stable or walk.step >= last or not walk.clock[IN_EPOCH]:
             excess = coordinates.excess(point)
-            if not stable or walk.step >= last or (plan.steps is None and excess <= allowed):
+            # Along a flat direction, a small gap still leaves the coefficients far off.
+            distance = float(max(abs(point - minimum[0]) * yardstick))
+            converged = excess <= allowed and distance <= _SLACK * tol
+            if not stable or walk.step >= last or (plan.steps is None and converged):
                 break
     # Noise alone can raise the cost somewhat, but not at a rate that batch descent cannot bear.
     if stable and excess <= (_WORSE * worst if rate < limit else first):
@@ -65,4 +74,4 @@ def descend_on_rows(
     else:
         longest = np.einsum("ij,ij->i", rows[:, :size], rows[:, :size]).max(initial=largest)
         stable_below = 2 * (1 - momentum) / _stiffness(largest, float(longest), batch)
-    return Outcome(*walk.ended_at(widened(point)), rate, momentum, excess <= allowed, stable_below)
+    return Outcome(*walk.ended_at(widened(point)), rate, momentum, converged, stable_below)
