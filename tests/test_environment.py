@@ -59,11 +59,14 @@ def test_limits_on_processors_are_honoured(tmp_path, monkeypatch):
         assert set(threads._quotas()) == quotas
 
 
+SORTING = (
+    "import numpy as np; from gramian.kernels.batched.records import sort_by_code; "
+    "print(sort_by_code(np.array([1, 0], 'i4'), 2)[1])"
+)
+
+
 def test_a_damaged_cache_compiles_again(tmp_path):
-    code = (
-        "import numpy as np; from gramian.kernels.batched.records import sort_by_code; "
-        "print(sort_by_code(np.array([1, 0], 'i4'), 2)[1])"
-    )
+    code = SORTING
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "[1 0]\n"
     for pattern, damage in (
         ("*.nbi", lambda data: b""),
@@ -74,3 +77,24 @@ def test_a_damaged_cache_compiles_again(tmp_path):
         path.write_bytes(damaged := damage(path.read_bytes()))
         assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "[1 0]\n"
         assert path.read_bytes() != damaged
+
+
+@pytest.mark.parametrize(
+    "change", ["del caching.InTreeCacheLocator", "del caching.Cache._load_overload"]
+)
+def test_kernels_run_when_numbas_cache_has_changed(change, tmp_path):
+    code = f"from numba.core import caching; {change}; {SORTING}"
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == "[1 0]\n"
+
+
+def test_warm_compiles_every_kernel():
+    code = """
+import importlib, pkgutil
+from numba.core.dispatcher import Dispatcher
+from gramian import cli, kernels
+assert cli.run(["warm"]) == 0
+for module in pkgutil.walk_packages(kernels.__path__, "gramian.kernels."):
+    for name, value in vars(importlib.import_module(module.name)).items():
+        assert not isinstance(value, Dispatcher) or value.signatures, name
+"""
+    assert "least squares" in python(code)
