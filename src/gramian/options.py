@@ -27,7 +27,7 @@ Format = Literal["csv", "parquet", "ipc", "jsonl", "excel", "dta", "sav", "sas7b
 WeightKind = Literal["precision", "frequency", "sampling"]
 Missing = Literal["drop", "error"]
 IntervalKind = Literal["prediction", "confidence"]
-Unseen = Literal["error", "nan"]
+Unseen = Literal["error", "nan", "reference"]
 
 FORMATS, WEIGHT_KINDS = get_args(Format), get_args(WeightKind)
 

@@ -17,6 +17,7 @@ app = App(
 _COMMANDS = {
     "fit": ("least_squares:fit", "Fit by least squares, and print the regression table."),
     "predict": ("model_files:predict", "Apply a saved model to rows."),
+    "export": ("model_files:export", "Print a saved model's prediction as SQL."),
     "merge": ("model_files:merge", "Combine saved models into one fit on all their rows."),
     "compare": (
         "model_files:compare",
@@ -36,6 +37,7 @@ _COMMANDS = {
         "description:describe",
         "Tell each column's kind, distribution and missing values.",
     ),
+    "warm": ("warm:warm", "Compile now what first uses would, as for an image or a cluster."),
 }
 for _order, (_name, (_home, _help)) in enumerate(_COMMANDS.items()):
     app.command(f"gramian.cli.{_home}", name=_name, help=_help, sort_key=_order)

@@ -1,5 +1,6 @@
 """The commands that work on saved models."""
 
+import sys
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,7 +22,7 @@ from gramian.cli.common import (
     source_of,
     write_picture,
 )
-from gramian.errors import GramianError
+from gramian.errors import GramianError, printable
 
 
 def predict(
@@ -33,7 +34,7 @@ def predict(
     interval: Literal["prediction", "confidence"] | None = None,
     level: float | None = None,
     weights: str | None = None,
-    unseen: Literal["error", "nan"] = "error",
+    unseen: Literal["error", "nan", "reference"] = "error",
     reading: Reading = READING,
 ) -> None:
     """Apply a saved model to rows, and stream out one prediction for each.
@@ -51,7 +52,8 @@ def predict(
     weights
         A column of the rows' precisions, for prediction intervals; 1 by default.
     unseen
-        Stop at a level that the fit never saw (the default), or leave its prediction empty.
+        Stop at a level that the fit never saw (the default), leave its prediction empty, or take
+        it for the reference level.
     """
     from gramian.io.output import refuse_overwriting
 
@@ -64,6 +66,27 @@ def predict(
     chosen = {"keep": keep, "interval": interval, "level": level, "weights": weights}
     options = {name: value for name, value in chosen.items() if value is not None}
     fitted.predict(source_of(files), out=out, unseen=unseen, **options, **given(reading))
+
+
+def export(model: str, /, *, sql: bool = False) -> None:
+    """Print a saved model in a form that needs no Gramian.
+
+    Example: gramian export model.json --sql
+
+    Parameters
+    ----------
+    model
+        A file written by --save.
+    sql
+        The prediction as one SQL expression, for DuckDB or SQLite.
+    """
+    if not sql:
+        raise GramianError("Say which form to export: --sql.")
+    if isinstance(fitted := gr.load(model), gr.Gram | gr.Fits):
+        raise GramianError(f"{model} holds no fit of one response.")
+    text = fitted.to_sql()
+    # A level may hold control characters, which a terminal would obey.
+    print(printable(text) if sys.stdout.isatty() else text)
 
 
 def merge(*models: str, output: Output = OUTPUT) -> None:

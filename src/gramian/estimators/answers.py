@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, Unpack, get_args
+from typing import Literal, Unpack
 
 from gramian.errors import GramianError, counted, listed
 from gramian.estimators.model import ModelWithIntervals
@@ -39,8 +39,6 @@ from gramian.options import (
     Data,
     Names,
     RefitKeywords,
-    Unseen,
-    choice,
     column_names,
     documented,
     options_of,
@@ -252,7 +250,7 @@ class ModelWithAnswers(ModelWithIntervals):
         *,
         by: Names | None = None,
         at: At = None,
-        unseen: Literal["error", "nan"] = "error",
+        unseen: Literal["error", "nan", "reference"] = "error",
         **options: Unpack[RefitKeywords],
     ) -> Slopes:
         """Average marginal effects: the mean's slope in each row, averaged over the rows.
@@ -271,7 +269,7 @@ class ModelWithAnswers(ModelWithIntervals):
         at
             A value, or several, that every row is given, as in {"age": [30, 60]}.
         unseen
-            Stop at a level that the fit never saw, or leave its rows out.
+            Stop at a level that the fit never saw, leave its rows out, or take it as the reference.
 
         Examples
         --------
@@ -294,7 +292,7 @@ class ModelWithAnswers(ModelWithIntervals):
             raise GramianError("This model has no predictor that has a slope.")
         parsed, wanted = options_of(options, RefitKeywords), (*known.variables, *groups)
         gram, predictor = self._population
-        fitted = predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
+        fitted = predictor.known().with_policy(unseen)
         rows = rows_like_own(gram, fitted, source, y, parsed, wanted)
         counts = recipe.weight_kind in ("frequency", "sampling")
         if counts and rows.encoder.with_response and rows.encoder.weights is None:

@@ -17,7 +17,6 @@ from typing import (
     Self,
     Unpack,
     dataclass_transform,
-    get_args,
     overload,
 )
 
@@ -51,7 +50,6 @@ from gramian.options import (
     SourceKeywords,
     Unseen,
     WeightedKeywords,
-    choice,
     column_names,
     documented,
     options_of,
@@ -196,7 +194,7 @@ class Result(RowAccount, Sections):
         options: Options,
         keep: Sequence[str] = (),
     ) -> Rows:
-        known = predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
+        known = predictor.known().with_policy(unseen)
         return new_rows(self.gram, known, new, options, keep=keep)
 
     @overload
@@ -226,7 +224,7 @@ class Result(RowAccount, Sections):
         keep: Names = (),
         interval: Literal["prediction", "confidence"] | None = None,
         level: float = 0.95,
-        unseen: Literal["error", "nan"] = "error",
+        unseen: Literal["error", "nan", "reference"] = "error",
         **options: Unpack[WeightedKeywords],
     ) -> Floats | None:
         """The fitted mean of each row; for several responses, a column for each.
@@ -247,7 +245,7 @@ class Result(RowAccount, Sections):
         level
             The intervals' coverage.
         unseen
-            Stop at a level that the fit never saw, or give NaN.
+            Stop at a level that the fit never saw, give NaN, or take it for the reference level.
 
         Examples
         --------

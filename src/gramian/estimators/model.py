@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, Unpack, cast, get_args
+from typing import Any, ClassVar, Literal, Self, Unpack, cast
 
 import numpy as np
 
@@ -39,9 +39,7 @@ from gramian.options import (
     Keywords,
     Options,
     RefitKeywords,
-    Unseen,
     WeightedKeywords,
-    choice,
     documented,
     options_of,
     refuses_alpha,
@@ -144,7 +142,7 @@ class Model(Result, Printable):
         self, source: Data, y: Data, unseen: str, keywords: Mapping[str, object], fitted: bool
     ) -> Floats:
         (outputs,) = self._outputs(None, 0.95)
-        known = outputs.predictor.known(choice("unseen", unseen, get_args(Unseen)) == "error")
+        known = outputs.predictor.known().with_policy(unseen)
         rows = rows_like_own(self.gram, known, source, y, options_of(keywords, RefitKeywords))
         if not (fitted or rows.encoder.with_response):
             response = self.gram.formula.responses[0].label
@@ -157,7 +155,7 @@ class Model(Result, Printable):
         source: Data,
         y: Data = None,
         *,
-        unseen: Literal["error", "nan"] = "error",
+        unseen: Literal["error", "nan", "reference"] = "error",
         **options: Unpack[RefitKeywords],
     ) -> Floats:
         """The response less its fitted mean in each row; NaN in a row that the fit would leave out.
@@ -167,7 +165,7 @@ class Model(Result, Printable):
         source, y
             The rows that were fitted, or any others: a source, X and y, or the pair (X, y).
         unseen
-            Stop at a level that the fit never saw, or give NaN.
+            Stop at a level that the fit never saw, give NaN, or take it for the reference level.
 
         Examples
         --------
@@ -185,7 +183,7 @@ class Model(Result, Printable):
         source: Data,
         y: Data = None,
         *,
-        unseen: Literal["error", "nan"] = "error",
+        unseen: Literal["error", "nan", "reference"] = "error",
         **options: Unpack[RefitKeywords],
     ) -> Floats:
         """The fitted mean of each row; unlike `predict`, NaN in a row that the fit would leave out.
@@ -195,7 +193,7 @@ class Model(Result, Printable):
         source, y
             The rows that were fitted, or any others: a source, X and y, or the pair (X, y).
         unseen
-            Stop at a level that the fit never saw, or give NaN.
+            Stop at a level that the fit never saw, give NaN, or take it for the reference level.
 
         Examples
         --------
@@ -282,6 +280,32 @@ class Model(Result, Printable):
         if not self._outline.formula.effects:
             raise GramianError("This model absorbs no effects. They follow a |: y ~ x | firm.")
         return self._predictor.require_effects().frame(self.gram.formula.effects)
+
+    def to_sql(self) -> str:
+        """The prediction as one SQL expression in the rows' columns, for DuckDB or SQLite.
+
+        It is NULL wherever `predict` with `unseen="nan"` gives NaN.
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> import gramian as gr
+        >>> fit = gr.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9.5]})
+        >>> query = f"SELECT ROUND({fit.to_sql()}, 2) FROM (SELECT 5 AS x)"
+        >>> sqlite3.connect(":memory:").execute(query).fetchone()
+        (11.5,)
+        """
+        from gramian.formula.sql import no_form
+
+        means = self._outline.sums.column_means if self._outline.sums else ()
+        for dated in (each for each in means if each.kind != "number"):
+            raise no_form(f"The date or time {dated.name}")
+        return self._sql()
+
+    def _sql(self) -> str:
+        from gramian.gram.projection.sql import Writer
+
+        return Writer(self._predictor).expression()
 
     def _require_no_effects(self) -> None:
         if effects := self.gram.formula.effects:
@@ -425,7 +449,7 @@ class ModelWithIntervals(Model):
         level: float = 0.95,
         kind: Literal["prediction", "confidence"] = "prediction",
         *,
-        unseen: Literal["error", "nan"] = "error",
+        unseen: Literal["error", "nan", "reference"] = "error",
         **options: Unpack[WeightedKeywords],
     ) -> Floats:
         """A row of (low, high) for each new row. `weights` are their precisions; 1 by default.
@@ -439,7 +463,7 @@ class ModelWithIntervals(Model):
         kind
             "prediction" is for a new response, and "confidence" for its mean.
         unseen
-            Stop at a level that the fit never saw, or give NaN.
+            Stop at a level that the fit never saw, give NaN, or take it for the reference level.
 
         Examples
         --------
@@ -458,7 +482,7 @@ class ModelWithIntervals(Model):
         self,
         new: Data,
         *,
-        unseen: Literal["error", "nan"] = "error",
+        unseen: Literal["error", "nan", "reference"] = "error",
         **options: Unpack[WeightedKeywords],
     ) -> Any:
         """The predictive distribution of each row's response, as one frozen SciPy distribution.
@@ -468,7 +492,7 @@ class ModelWithIntervals(Model):
         new
             The rows, as for `interval`.
         unseen
-            Stop at a level that the fit never saw, or give NaN.
+            Stop at a level that the fit never saw, give NaN, or take it for the reference level.
 
         Examples
         --------

@@ -16,7 +16,7 @@ from gramian.io.codec import Document
 from gramian.options import Names, choice, column_names, real, whole
 from gramian.pickles import portable
 from gramian.present.printable import Printable
-from gramian.present.summary import Summary, number, without_exponent
+from gramian.present.summary import Summary, degrees, number, without_exponent
 from gramian.present.wording import errors_in_brief, errors_name
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class SideBySide(Printable):
             for m in models
         ]
         yield "Standard errors", *kinds
-        yield "Rows", *(f"{model.nobs:,}" for model in models)
+        yield "Rows", *(degrees(model.nobs) for model in models)
         for label in dict.fromkeys(label for model in models for label in model._noise_rows):
             values = (model._noise_rows.get(label) for model in models)
             yield label, *("" if value is None else self._number(value) for value in values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from gramian.io.skipped import NOTHING, Skip, Skipped
 from gramian.options import WeightKind
@@ -21,6 +21,8 @@ class Counts(NamedTuple):
     read: int = 0
     """All rows, also those that a condition or a weight of zero excluded."""
     skipped: Skipped = NOTHING
+    forgotten: float = 0.0
+    """What discounting has taken off the rows' count."""
 
     def plus(self, other: Counts) -> Counts:
         by_column = self.dropped_by or other.dropped_by
@@ -34,6 +36,7 @@ class Counts(NamedTuple):
             by_column,
             self.read + other.read,
             self.skipped.plus(other.skipped),
+            self.forgotten + other.forgotten,
         )
 
 
@@ -63,8 +66,14 @@ class RowAccount:
 
     @property
     def nobs(self) -> int:
-        """The rows used; with frequency weights, the rows that they stand for."""
+        """The rows used; with frequency weights, the rows that they stand for.
+
+        After a Gram was discounted, this is the discounted count, which need not be whole.
+        """
         counts, recipe = self._account
+        if counts.forgotten:  # it is then a fraction, which serves wherever a whole number does
+            is_counted = recipe.weight_kind == "frequency"
+            return cast(int, counts.weight if is_counted else counts.rows - counts.forgotten)
         return round(counts.weight) if recipe.weight_kind == "frequency" else counts.rows
 
     @property

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
@@ -49,7 +50,9 @@ class WithheldError(GramianError, AttributeError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Gram(RowAccount):
-    """The cross-products of a model's columns. Grams of the same model add with `+`."""
+    """The cross-products of a model's columns. Grams of the same model add with `+`, and `* 0.9`
+    discounts one's rows.
+    """
 
     formula: Formula
     """The model whose columns were summed."""
@@ -456,6 +459,30 @@ class Gram(RowAccount):
             sums = by_level.closed(sums)
         return Gram(self.formula, recipe, counts, sums, unweighted or None, by_level=by_level)
 
+    def __mul__(self, factor: float) -> Gram:
+        """The same rows, each of which counts this much: in the sums, and as an observation."""
+        if isinstance(factor, bool) or not isinstance(factor, Real):
+            return NotImplemented
+        if not 1e-100 <= (factor := float(factor)) <= 1:
+            raise GramianError(
+                f"A Gram is discounted by a factor from 1e-100 to 1, not {factor:g}."
+            )
+        if self.formula.groupings:
+            raise GramianError("A Gram with absorbed or random effects cannot be discounted.")
+        if not (counts := self.counts).rows or factor == 1:
+            return self
+        counts = counts._replace(
+            weight=counts.weight * factor,
+            log_weight=counts.log_weight * factor,
+            forgotten=counts.rows - (counts.rows - counts.forgotten) * factor,
+        )
+        unweighted = self.unweighted and self.unweighted.discounted(factor)
+        return replace(
+            self, counts=counts, sums=self.filled.discounted(factor), unweighted=unweighted or None
+        )
+
+    __rmul__ = __mul__
+
     def unsolved(self) -> Gram:
         """As it was before its effects were solved for."""
         if self.within is None:
@@ -495,4 +522,4 @@ class Gram(RowAccount):
         return reduced("from_document", document={"version": VERSION, **self._document()})
 
     def __repr__(self) -> str:
-        return f"<Gram of {self.formula.text!r}: {self.nobs:,} rows, {self.dropped:,} dropped>"
+        return f"<Gram of {self.formula.text!r}: {self.nobs:,.12g} rows, {self.dropped:,} dropped>"

@@ -20,6 +20,7 @@ def gram_from(saved: Json) -> Gram:
     gram = decoded(Gram, saved)
     counts, recipe = gram.counts, gram.recipe
     require(0 <= counts.rows < 2**63 and counts.dropped >= 0, "impossible counts")
+    require(0 <= counts.forgotten <= counts.rows, "impossible counts")
     require(math.isfinite(counts.weight + counts.log_weight), "impossible counts")
     require((counts.weight > 0) == (counts.rows > 0), "wrong counts")
     texts = [name for name, _ in counts.dropped_by if isinstance(name, Computed)]

@@ -28,7 +28,7 @@ from gramian.gram.column_means import ColumnMeans, joined_means
 from gramian.io.codec import Document, decoded, encoded, require
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, pooled_frame
 from gramian.kernels.rowwise.maps import add_reframed
-from gramian.linalg.matrices import Floats
+from gramian.linalg.matrices import Floats, product, widened
 from gramian.rows.encoder import TEXT, Fitted, Traits
 
 
@@ -253,6 +253,11 @@ class Sums(NamedTuple):
         add_reframed(total.moments, np.ascontiguousarray(frame), places, self.moments, own, steps)
         if total.cell_rows is not None and self.cell_rows is not None:
             total.cell_rows[places] += self.cell_rows
+
+    def discounted(self, factor: float) -> Sums:
+        means = tuple(each._replace(rows=each.rows * factor) for each in self.column_means)
+        moments = product(widened(np.array([[factor]])), self.moments.reshape(2, 1, -1))
+        return self._replace(moments=moments.reshape(self.moments.shape), column_means=means)
 
     def emptied(self) -> Sums:
         size = self.numbering.size

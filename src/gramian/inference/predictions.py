@@ -121,6 +121,7 @@ def require_apart(kept: Sequence[str], results: Sequence[str]) -> None:
 def _for_response(encoder: Encoder, predictor: Predictor) -> Encoder:
     assert encoder.known is not None
     known = predictor.known(encoder.known.refuse_unseen)
+    known = known._replace(as_reference=encoder.known.as_reference)
     return replace(encoder, formula=known.layout.formula, known=known)
 
 

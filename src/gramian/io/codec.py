@@ -28,6 +28,8 @@ from gramian.io.chunk import Computed, StandIn
 Json = Any
 Document = dict[str, Json]
 Value = TypeVar("Value")
+Count = int | float
+"""A whole number, unless rows were discounted."""
 
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 """What reading a document of the wrong shape can raise."""
@@ -90,6 +92,8 @@ def decoded(kind: Any, saved: Json) -> Any:
     if origin in (UnionType, Union):
         if saved is None and type(None) in arguments:
             return None
+        if kind == Count and type(saved) is float:
+            return saved
         is_vector = isinstance(saved, list) and arguments[0] is float
         return decoded(arguments[1] if is_vector else arguments[0], saved)
     if origin is np.ndarray:

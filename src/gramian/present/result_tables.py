@@ -86,7 +86,7 @@ class Anova(TestTable):
     def summary(self) -> Summary:
         columns = zip(self.terms, self.df, self.sum_sq, self.mean_sq, self.f, self.p, strict=True)
         rows = [
-            [term, f"{df:,}", number(total), number(mean), number(f), probability(p)]
+            [term, degrees(df), number(total), number(mean), number(f), probability(p)]
             for term, df, total, mean, f, p in columns
         ]
         rows[-1][-2:] = "", ""
@@ -208,7 +208,7 @@ class Comparison(TestTable):
 
     def summary(self) -> Summary:
         rows = [
-            ("F", number(self.f), f"{self.df:,} and {self.df_resid:,}", probability(self.p)),
+            ("F", number(self.f), f"{self.df:,} and {degrees(self.df_resid)}", probability(self.p)),
             ("Likelihood ratio", number(self.lr), f"{self.df:,}", probability(self.lr_p)),
         ]
         facts = [f"The larger model's sum of squared errors is less by {number(self.sum_sq)}"]

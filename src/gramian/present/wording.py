@@ -18,6 +18,7 @@ from gramian.inference.estimate import Estimate
 from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.io.chunk import StandIn
 from gramian.io.skipped import Skip, Skipped
+from gramian.present.summary import degrees
 
 _FEW_CLUSTERS = 30
 _MANY_LEVELS = 100
@@ -167,6 +168,8 @@ def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
     if gram.singletons:
         line += f", {counted(gram.singletons, 'singleton')} dropped"
     lines = [line, *skipped_lines(counts.skipped)]
+    if counts.forgotten:
+        lines.append(f"Older rows are discounted, so that all count as {degrees(gram.nobs)}")
     if where:
         lines.append(
             "Only rows that a mask chose"
@@ -178,7 +181,11 @@ def rows_account(gram: Gram, errors: ErrorKind | None = None) -> list[str]:
         lines.append(f"Lags go by {timeline}{advice}")
     if kind:
         source = "" if isinstance(weights, StandIn) else f": {weights}"
-        total = f", standing for {counted(gram.nobs, 'row')}" if kind == "frequency" else ""
+        total = (
+            f", standing for {counted(gram.nobs, 'row')}"
+            if kind == "frequency" and not counts.forgotten
+            else ""
+        )
         lines.append(f"{kind.capitalize()} weights{source}{total}")
     if gram.within is not None:
         pairs = zip(gram.formula.effects, gram.within.levels, strict=True)

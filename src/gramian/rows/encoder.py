@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gramian.errors import GramianError, listed
 from gramian.formula.algebra import Formula
+from gramian.formula.factors import as_category
 from gramian.formula.layout import (
     CATEGORY,
     MAX_COLUMNS,
@@ -27,7 +28,7 @@ from gramian.io.memory.arrays import WEIGHTS, ArrayColumns, predictor_names
 from gramian.io.times import in_zone
 from gramian.kernels.rowwise.addresses import ABSENT, FIELDS, Entry, checked_codes, entry
 from gramian.kernels.rowwise.days import divide_whole
-from gramian.options import WeightKind
+from gramian.options import Unseen, WeightKind, choice
 from gramian.rows.expressions import as_dates
 from gramian.rows.inputs import Present, values_of
 from gramian.rows.keys import as_labels
@@ -94,6 +95,20 @@ class Fitted(NamedTuple):
     levels: Levels
     stored_as: Traits = ()
     refuse_unseen: bool = True
+    as_reference: bool = False
+    """Whether a factor's new level counts as its reference level."""
+
+    def with_policy(self, unseen: object) -> Fitted:
+        policy = choice("unseen", unseen, get_args(Unseen))
+        return self._replace(refuse_unseen=policy != "nan", as_reference=policy == "reference")
+
+    def reference(self, factor: int) -> int:
+        """The level that the factor's first term leaves out; under contrasts, the first level."""
+        levels, text = self.levels[factor], self.layout.factors[factor].text
+        atoms = (a for a in self.layout.formula.atoms if a.input.text == text)
+        atom = as_category(next(a for a in atoms if self.layout.is_factor(a)))
+        omitted = set(range(len(levels))) - {code for _, code in atom.coded(levels, True)}
+        return min(omitted, default=0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -320,7 +335,8 @@ class Encoder:
             as_text = (self.known.layout.factors[factor].text, TEXT) in self.known.stored_as
             by_value = not (as_text and isinstance(column, Labels))
             position |= respellings(unseen_names, levels, by_value, self.date_format)
-        lookup = np.array([*(position.get(name, -1) for name in labels.levels), 0], np.int32)
+        unknown = self.known.reference(factor) if self.known.as_reference else -1
+        lookup = np.array([*(position.get(name, unknown) for name in labels.levels), 0], np.int32)
         codes = lookup[labels.codes]
         if lookup.min() < 0:
             unseen = codes < 0

@@ -51,7 +51,7 @@ from gramian.inference.hypotheses.hypothesis import all_slopes
 from gramian.inference.intervals import Intervals
 from gramian.inference.predictions import require_apart
 from gramian.inference.sandwich import ErrorKind, Sandwich
-from gramian.io.codec import Document, decoded_fields, plain
+from gramian.io.codec import Count, Document, decoded_fields, plain
 from gramian.io.lazy_polars import pl
 from gramian.io.output import StrPath, write_frames
 from gramian.linalg.matrices import Floats, frozen
@@ -68,7 +68,7 @@ from gramian.options import (
 )
 from gramian.pickles import portable
 from gramian.present.result_tables import Anova, Diagnostics, Inflation, Test
-from gramian.present.summary import Summary, number, probability
+from gramian.present.summary import Summary, degrees, number, probability
 from gramian.present.wording import (
     crossed_truths_notes,
     crossing_lags_cautions,
@@ -268,7 +268,7 @@ class Fit(ModelWithAnswers):
         return self._solution.rank
 
     @cached_property
-    def df_resid(self) -> int:
+    def df_resid(self) -> Count:
         """The residual degrees of freedom."""
         return self._solution.df_resid
 
@@ -440,10 +440,11 @@ class Fit(ModelWithAnswers):
         intercept, errors = self.gram.formula.intercept, self.settings.errors
         centred = "" if self.gram.formula.has_constant else " (uncentred)"
         facts = [
-            f"Residual standard error {number(self.sigma)} on {self.df_resid:,} degrees of freedom",
+            f"Residual standard error {number(self.sigma)} on {degrees(self.df_resid)} "
+            "degrees of freedom",
             f"R²{centred} {number(self.r2)}, adjusted {number(self.r2_adj)}",
             f"{'Wald F' if errors else 'F'} {number(self.f)} on {self.rank - intercept:,} and "
-            f"{self._degrees:,.0f} degrees of freedom, p {probability(self.f_p)}",
+            f"{degrees(self._degrees)} degrees of freedom, p {probability(self.f_p)}",
             f"Log-likelihood {number(self.loglik)}, AIC {number(self.aic)}, BIC {number(self.bic)}",
         ]
         if self.gram.formula.effects:

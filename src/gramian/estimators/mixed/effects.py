@@ -13,6 +13,7 @@ from gramian.errors import GramianError, listed
 from gramian.estimators.mixed.columns import Spellings
 from gramian.estimators.mixed.likelihood import whiten
 from gramian.estimators.mixed.optimum import Maximum, solving
+from gramian.formula import sql
 from gramian.formula.calls import require_row_by_row
 from gramian.formula.nodes import Node
 from gramian.formula.parts import Effect
@@ -21,6 +22,7 @@ from gramian.gram.absorbed.level_sums import keys_for, slopes_of
 from gramian.gram.absorbed.saved_keys import keys_from_json, keys_to_json
 from gramian.gram.grouped import Coding
 from gramian.gram.projection.predictor import Predictions, Predictor, combine
+from gramian.gram.projection.sql import Writer, shifted
 from gramian.io.chunk import Chunk, Mask
 from gramian.io.codec import Document, decoded, encoded, require
 from gramian.linalg.matrices import Floats
@@ -184,6 +186,15 @@ class MixedPredictor(Predictor):
             (source, parse(" | ".join(f"{source} == {level}" for level in levels)))
             for source, levels in self.factors.items()
         ]
+
+    def as_sql(self) -> str:
+        writer, formula, parts = Writer(self), self.sums.layout.formula, []
+        for levels, effect in zip(self.random, formula.groupings, strict=True):
+            factors = np.einsum("tv,tl->vl", levels.coding.matrix, levels.values)
+            variables = ["1", *map(shifted, effect.slopes, levels.coding.origins.T)]
+            for variable, own in zip(variables, factors, strict=True):
+                parts.append(f"{variable} * {writer.by_level(effect, levels.keys, own, '0e0')}")
+        return writer.expression(parts, [f"NOT {sql.value(test)}" for _, test in self._conditions])
 
     def located(self, block: Block) -> tuple[list[Codes], list[Floats]]:
         """For each grouping, the rows' levels and their terms."""

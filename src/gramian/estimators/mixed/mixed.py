@@ -168,6 +168,9 @@ class Mixed(CorrelatedModel):
     def _population(self) -> tuple[Gram, Predictor]:
         return self._solution.gram, self._loader.predictor
 
+    def _sql(self) -> str:
+        return self._predictor.as_sql()
+
     def _on_all(self, rows: Floats) -> Floats:
         """Combinations of the fixed part's functions, as ones of the whole Gram's."""
         return product(rows, self.gram.functions_of(self._solution.gram))

@@ -20,9 +20,11 @@ from gramian.estimators.wide.design import Terms
 from gramian.estimators.wide.problem import Problem, flaws_of, matrix_of, numbers_in, vector_of
 from gramian.execution.open_data import is_table
 from gramian.execution.rows import Rows
+from gramian.formula import sql
 from gramian.formula.algebra import resolve
 from gramian.formula.layout import NUMBER
 from gramian.formula.model_matrix import INTERCEPT
+from gramian.formula.nodes import column
 from gramian.gram.gram import Gram, WithheldError
 from gramian.gram.model_file import write_document
 from gramian.gram.projection.predictor import Score
@@ -186,6 +188,15 @@ class WideModel(Model):
         """Unlike a pickle, a copy keeps the rows, which nothing can change."""
         return copy(self)
 
+    def _sql(self) -> str:
+        terms, slopes = self._shape.terms, self.coef[self._first :]
+        if terms is not None and not terms.layout.linear:
+            return str(self._on_gram.to_sql())
+        nodes = terms.formula.inputs if terms else list(map(column, self.names[self._first :]))
+        pairs = ((slope, node) for slope, node in zip(slopes, nodes, strict=True) if slope)
+        parts = [f"{sql.double(slope)} * {sql.number(node)}" for slope, node in pairs]
+        return sql.joined([sql.double(self.coef[0] * self._first), *parts], "+")
+
     def _matrix_part(self, new: Data, y: Data, options: Options) -> Part:
         count, (new, y) = self._shape.slopes, unpaired(new, y)
         X = matrix_of(new)
@@ -231,7 +242,7 @@ class WideModel(Model):
         opened: Callable[[Gram, Fitted], Rows],
         keep: tuple[str, ...] = (),
     ) -> tuple[Source | None, Iterable[Part]]:
-        refuse = choice("unseen", unseen, get_args(Unseen)) == "error"
+        choice("unseen", unseen, get_args(Unseen))
         if (terms := self._shape.terms) is None and is_table(unpaired(new, y)[0]):
             formula = resolve(self.formula, predictor_names(self._shape.slopes))
             terms = Terms(formula, (NUMBER,) * self._shape.slopes, (), ())
@@ -239,7 +250,9 @@ class WideModel(Model):
             if keep:
                 raise GramianError("A bare array X has no columns to keep.")
             return None, [self._matrix_part(new, y, options)]
-        rows = opened(replace(self._outline, formula=terms.formula), terms.known(refuse))
+        rows = opened(
+            replace(self._outline, formula=terms.formula), terms.known(True).with_policy(unseen)
+        )
         return rows.source, (_part_of(terms, rows.encoder, chunk) for chunk in rows.map(same, keep))
 
     def _new_parts(
