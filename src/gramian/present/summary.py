@@ -67,6 +67,8 @@ def without_exponent(value: float, digits: int) -> str:
 
 def degrees(value: float) -> str:
     """Degrees of freedom, which need not be whole."""
+    if isinstance(value, int):
+        return f"{value:,}"
     return "NaN" if math.isnan(value) else f"{value:,.2f}".removesuffix(".00")
 
 
