@@ -1,4 +1,4 @@
-"""Files: speed beside reading them, memory at ten times the size, and the command's start-up."""
+"""Files: speed beside reading them, and memory at ten times the size."""
 
 import json
 import os
@@ -23,11 +23,6 @@ import gramian as gr
 ROWS = 1_850_000
 NAMES = [f"x{j}" for j in range(1, 11)]
 COMMAND = [sys.executable, "-m", "gramian", "fit"]
-SCRIPT = """
-import sys, pandas, statsmodels.formula.api as smf
-fit = smf.ols("y ~ x1 + x2", pandas.read_csv(sys.argv[1])).fit()
-print(fit.summary())
-"""
 
 
 def ours(path):
@@ -113,22 +108,6 @@ def growth(folder, truth):
         )
 
 
-def start_up(folder):
-    small = folder / "small.csv"
-
-    def run(command, **options):
-        subprocess.run([*command, small], check=True, capture_output=True, **options)
-
-    peer = {"pandas and statsmodels script": lambda: run([sys.executable, "-c", SCRIPT])}
-    own = [*COMMAND, "y ~ x1 + x2"]
-    run(own)
-    race("The command, 300 rows", lambda: run(own) or 0, peer, 0).report(1 / 0.8)
-    start = time.perf_counter()
-    run(own, env=os.environ | {"NUMBA_CACHE_DIR": str(folder / "empty cache")})
-    elapsed = time.perf_counter() - start
-    print_row("The first command, compiling", show(elapsed), "", "", "at most 15 s", elapsed <= 15)
-
-
 def main():
     X, y = simulate(ROWS, 10)
     frame, truth = pl.DataFrame(X, NAMES).with_columns(y=y), reference(X, y, None)
@@ -136,7 +115,5 @@ def main():
         folder = Path(name)
         frame.write_csv(folder / "clean.csv")
         frame.write_parquet(folder / "rows.parquet")
-        frame[:300].write_csv(folder / "small.csv")
-        start_up(folder)
         speed(folder, truth)
         growth(folder, truth)

@@ -13,6 +13,8 @@ import manual
 
 GROUPS = {
     "arrays": "Least squares on arrays",
+    "real": "Real columns, resampled",
+    "starting": "Starting",
     "tables": "Formulas, factors, prediction, sparse input and several responses",
     "files": "Files and the command",
     "inference": "Inference",
@@ -34,6 +36,7 @@ def rows_of(group: str) -> list[str]:
     # These can hold the peers' BLAS to an older instruction set, or make every import compile.
     unwanted = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
     environment = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
+    environment["GRAMIAN_ALWAYS_COMPILE"] = "1"  # all but the group `starting` time warm code
     environment["OMP_PROC_BIND"] = "false"  # or importing adelie ties the process to one core
     command = [sys.executable, "-c", f"import bench_{group}; bench_{group}.main()"]
     rows = [f"| **{GROUPS[group]}** (`{group}`) | | | | | |\n"]

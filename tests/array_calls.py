@@ -68,7 +68,7 @@ SEQUENTIAL = {
     "diagnose": lambda put, **o: numbers_in(gr.fit(X, Y).diagnose(put(X), put(Y), **o)),
     "stochastic": lambda put, **o: (
         gr.descend(
-            put(X), put(Y), method="stochastic", rate=2e-3, epochs=9, shuffle=False, **o
+            put(X), put(Y), method="stochastic", rate=2e-3, epochs=9, tol=0.01, shuffle=False, **o
         ).coef
     ),
 }

@@ -8,6 +8,7 @@ import pytest
 def pytest_configure():
     # A shell starts background jobs, and so some CI runs, with Ctrl-C ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.environ["GRAMIAN_ALWAYS_COMPILE"] = "1"  # the interpreter has tests of its own
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,7 @@ ROWS = {
         ("y ~ x**2", r"I\(x\^2\)"),
         ("y ~ log(scale(x))", r"One pass .* log\(scale\(x\)\)"),
         ("y ~ I(center(x)^2)", "One pass"),
-        ("y ~ x + (1 | g)", r"uses \|"),
+        ("y ~ x + (1 | g)", "Use mixed"),
         ("y ~ x > 2", r"I\(x > 2\)"),
         ("y ~ 2*x", r"2 names no column"),
         ("y ~ __import__('os')", "no function __import__"),

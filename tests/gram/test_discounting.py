@@ -66,3 +66,10 @@ def test_a_factor_that_is_no_discount(factor):
 def test_effects_cannot_be_discounted():
     with pytest.raises(gr.GramianError, match="cannot be discounted"):
         gr.summarize("y ~ x | g", day(0)) * 0.5
+
+
+def test_instruments_are_saved_with_fractional_degrees(tmp_path):
+    fit = gr.fit(gr.summarize("y ~ 1 | x ~ w + g", day(0)) * 0.5)
+    fit.save(tmp_path / "m.json")
+    assert str(gr.load(tmp_path / "m.json")) == str(fit)
+    assert "on 2 and 17.50 degrees" in str(fit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Callable
 from functools import partial, reduce
@@ -16,6 +17,7 @@ from gramian.estimators.batched.checks import open_rows
 from gramian.gram.batched.by_group import summarize_groups
 from gramian.gram.batched.sorted_records import partitions_of
 from gramian.io.lazy_polars import pl
+from gramian.kernels.interpreter.budget import SWITCH
 from gramian.options import options_of
 from gramian.pickles import find
 
@@ -104,5 +106,6 @@ JOBS: dict[str, Callable[[], Any]] = {
 
 
 def run(name: str) -> None:
+    os.environ[SWITCH] = "1"
     with quietly():
         JOBS[name]()

@@ -92,7 +92,7 @@ def decoded(kind: Any, saved: Json) -> Any:
     if origin in (UnionType, Union):
         if saved is None and type(None) in arguments:
             return None
-        if kind == Count and type(saved) is float:
+        if float in arguments and type(saved) is float:
             return saved
         is_vector = isinstance(saved, list) and arguments[0] is float
         return decoded(arguments[1] if is_vector else arguments[0], saved)

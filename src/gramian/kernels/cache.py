@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import sys
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from numba.core import caching
 from numba.core.base import BaseContext
 from numba.core.runtime import rtsys
 from numba.core.typing import Signature
+
+_CLAIM_SECONDS = 300
 
 
 @cache
@@ -46,7 +49,7 @@ class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
         data: bytes = super()._dump(content)
         return data + hashlib.sha256(data).digest()  # unpickling stops before it
 
-    def _load_index(self) -> object:
+    def _load_index(self) -> Any:
         with contextlib.suppress(Exception):
             return super()._load_index()
         return {}
@@ -65,6 +68,21 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
         super().__init__(function)
         # Numba watches only a kernel's own file, but kernels inline helpers from the others.
         self._cache_file = _Files(self._cache_path, self._impl.filename_base, _package_stamp())
+
+    def holds(self, signature: Signature, context: BaseContext) -> bool:
+        return self._index_key(signature, context.codegen()) in self._cache_file._load_index()
+
+    def claim(self, signature: Signature) -> bool:
+        """Whether this process may have it compiled: no other has lately, and it can be stored."""
+        digest = hashlib.sha256(repr(signature).encode() + _package_stamp()).hexdigest()
+        mark = Path(self._cache_path, f"{self._impl.filename_base}.{digest[:12]}.claim")
+        try:
+            if mark.exists() and time.time() - mark.stat().st_mtime > _CLAIM_SECONDS:
+                mark.unlink()
+            mark.touch(exist_ok=False)
+        except OSError:
+            return False
+        return True
 
     def load_overload(self, signature: Signature, context: BaseContext) -> object:
         # Numba would first import every lowering rule, a third of a short run. Loading needs none.

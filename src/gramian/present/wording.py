@@ -207,7 +207,9 @@ def f_test_notes(estimate: Estimate, undefined: bool) -> tuple[str, ...]:
         return ("The fit is perfect, so tests are undefined.",)
     if estimate.sandwich is None:
         return ()
-    note = f"F is a Wald test with the robust covariance, on {estimate.degrees:,} residual df."
+    note = (
+        f"F is a Wald test with the robust covariance, on {degrees(estimate.degrees)} residual df."
+    )
     return (note, *robust_notes(estimate.sandwich, [], math.nan if undefined else 0.0))
 
 

@@ -255,7 +255,7 @@ def test_too_many_levels_is_an_error_that_names_the_effect(monkeypatch):
         ("y ~ x | wroker", "Did you mean 'worker'"),
         ("y ~ x | firm[g]", "g must hold numbers"),
         ("y ~ firm[t]", "goes after a |"),
-        ("y ~ x + (1 | firm)", "random effects"),
+        ("y ~ x + (1 | firm)", "Use mixed"),
         ("y ~ log(firm[t])", "no meaning as arithmetic"),
     ],
 )

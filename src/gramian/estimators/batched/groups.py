@@ -186,6 +186,8 @@ def fit_groups(
     account_for(rows, groups.counts, keys)
     labels = _joined_keys(groups.keys, _may_be_text(source, rows, parsed))
     for column in () if coded is None else coded:
-        labels = labels.with_columns(labels[column.name].cat.to(column.dtype).cast(str))
+        names = column.unique()
+        text = labels[column.name].replace_strict(names.to_physical(), names.cast(str))
+        labels = labels.with_columns(text)
     assert groups.states is not None
     return _table(groups.states, labels, level, rank_tol, Threads(rows.executor.count))

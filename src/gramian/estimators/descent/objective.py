@@ -293,7 +293,8 @@ class Objective:
         return convexity_of(solve(self.gram, None, True, Threads()))
 
     def __repr__(self) -> str:
-        return f"<Objective of {self.gram.formula.text!r}: {self.nobs:,} rows, θ = {self.names!r}>"
+        rows = f"{self.nobs:,.12g} rows"
+        return f"<Objective of {self.gram.formula.text!r}: {rows}, θ = {self.names!r}>"
 
 
 @documented

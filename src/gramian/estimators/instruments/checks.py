@@ -26,7 +26,7 @@ from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.linalg.cross_products import complement, factor_of
 from gramian.linalg.matrices import Floats, product, quadratic, times, transposed, widened
 from gramian.present.result_tables import Test
-from gramian.present.summary import number, probability
+from gramian.present.summary import degrees, number, probability
 from gramian.present.wording import f_test_notes, heading
 
 _WEAK_BELOW = 10
@@ -50,13 +50,14 @@ class InstrumentChecks(NamedTuple):
         """The lines under the table."""
         lines = [
             f"Instruments' strength for {name}: F {number(test.f)} on {test.df:,} and "
-            f"{test.df_resid:,} degrees of freedom, p {probability(test.p)}"
+            f"{degrees(test.df_resid)} degrees of freedom, p {probability(test.p)}"
             for name, test in self.weak.items()
         ]
         f, p, df, df_resid = self.wu_hausman
         if df:
             lines.append(
-                f"Wu-Hausman (is least squares biased?): F {number(f)} on {df:,} and {df_resid:,} "
+                f"Wu-Hausman (is least squares biased?): F {number(f)} on {df:,} and "
+                f"{degrees(df_resid)} "
                 f"degrees of freedom, p {probability(p)}"
             )
         statistic, p, df, _ = self.sargan

@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian.inference import distributions
 from gramian.inference.diagnostics.evidence import Evidence
+from gramian.io.codec import Count
 from gramian.linalg.cross_products import factor_of
 from gramian.linalg.matrices import Floats, times
 from gramian.pickles import portable
@@ -26,7 +27,7 @@ class Statistic(NamedTuple):
     statistic: float = math.nan
     p: float = math.nan
     df: int | None = None
-    df_resid: int | None = None
+    df_resid: Count | None = None
 
 
 def chi_squared(statistic: float, df: int) -> Statistic:

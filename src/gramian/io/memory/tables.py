@@ -97,7 +97,8 @@ def from_arrow(table: pa.Table) -> Table:
     def array(at: int) -> Any:
         values, field = table.column(at), schema.field(at)
         kind, note = field.type, noted.get(field.name, {})
-        if note.get("pandas_type") == "categorical" and pa.types.is_dictionary(kind):
+        is_enum = any(key.startswith(b"_PL_ENUM") for key in field.metadata or ())  # of Polars 1
+        if (is_enum or note.get("pandas_type") == "categorical") and pa.types.is_dictionary(kind):
             ordered = pa.dictionary(kind.index_type, kind.value_type, True)
             parts = [part.view(ordered) for part in getattr(values, "chunks", [values])]
             return pa.chunked_array(parts, ordered)

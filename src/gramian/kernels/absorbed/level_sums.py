@@ -26,7 +26,7 @@ from gramian.kernels.arithmetic.lanes import (
     splat_quad,
 )
 from gramian.kernels.arithmetic.prefetch import prefetch
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel, kernel_with
 from gramian.kernels.rowwise.addresses import doubles_at, value_at
 from gramian.kernels.rowwise.moments import COLUMN, FIRST, TABLE, scales_of
 from gramian.kernels.rowwise.packing import pack
@@ -63,7 +63,7 @@ def _add_scattered(
                 add_pair(at(sums, codes[r] * stride + c), width, row)
 
 
-@kernel
+@kernel_with(work=lambda *given: 2 * given[7].shape[1] * len(given[8]) * given[9])
 def sum_by_level(
     table: Whole,
     frame: Table,

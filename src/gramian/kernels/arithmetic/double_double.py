@@ -80,3 +80,9 @@ def add_multiple(
         target[i], target[target_low + i] = add_product(
             target[i], target[target_low + i], factor, factor_low, source[i], source[source_low + i]
         )
+
+
+@helper
+def squared(value: float) -> float:
+    """Interpreted, `value ** 2` can differ from this in its last bit."""
+    return value * value

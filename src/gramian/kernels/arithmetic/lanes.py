@@ -13,6 +13,9 @@ from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gramian.kernels.compiler import Compiled, Intrinsic, Values, helper, intrinsic
+from gramian.kernels.interpreter.functions import STAND_INS
+from gramian.kernels.interpreter.operations import VECTOR_TYPES
+from gramian.kernels.interpreter.pointers import offset_from
 
 # Numba's target decides, not the host: they differ when NUMBA_CPU_FEATURES is set.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -36,6 +39,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 lanes, quad = _LanesType("Lanes", WIDTH), _LanesType("Quad", QUAD)
+VECTOR_TYPES.update({QUAD: quad, WIDTH: lanes})
 doubles = types.CPointer(types.float64)
 
 
@@ -101,6 +105,9 @@ def at(_: object, base: types.Type, offset: types.Type) -> Intrinsic:
 def keep_alive(_: object, arrays: types.Type) -> Intrinsic:
     """Numba frees an array after its last mention, even if pointers into it are still in use."""
     return types.void(arrays), lambda *_: None
+
+
+STAND_INS.update({at: offset_from, keep_alive: lambda arrays: None})  # they take whole arrays
 
 
 @intrinsic

@@ -20,6 +20,7 @@ from gramian.kernels.arithmetic.double_double import (
     divide,
     multiply,
     renormalize,
+    squared,
 )
 from gramian.kernels.arithmetic.lanes import WIDTH, at, larger_magnitude, load, splat, sqrt, store
 from gramian.kernels.arithmetic.lanes import where_positive as where
@@ -258,7 +259,7 @@ def _eliminate(plan: LanePlan, t: _Tables) -> Operand:
     Row j of the dependencies becomes the combination, with 1 on j, whose sum of squares is D[j].
     """
     zero, one, columns = splat(0.0), splat(1.0), len(plan.monomials) + 1
-    rank, tolerance = zero, splat(max(plan.rank_tol, 0.0) ** 2)
+    rank, tolerance = zero, splat(squared(max(plan.rank_tol, 0.0)))
     for j in range(columns - 1):
         threshold = zero
         for i in range(j + 1):

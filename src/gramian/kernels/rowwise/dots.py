@@ -13,7 +13,7 @@ from gramian.kernels.arithmetic.lanes import (
     splat,
     store,
 )
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel_with
 from gramian.kernels.rowwise.addresses import ADDRESS, STRIDE, doubles_at
 
 _BLOCK = 1024
@@ -79,7 +79,7 @@ def _down_columns(
             out[r] += (doubles_at(table[j, ADDRESS])[start + r] - origins[j]) * factors[j]
 
 
-@kernel
+@kernel_with(work=lambda table, *others: len(table) * len(others[-1]))
 def dot_rows(
     table: NDArray[np.int64],
     origins: NDArray[np.float64],

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import add, divide, two_sum
 from gramian.kernels.arithmetic.lanes import at
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel, kernel_with
 from gramian.kernels.rowwise.addresses import ADDRESS, FIELDS, has_low, value_at
 
 ORIGIN, ORIGIN_LOW, EXPONENT, ROUNDING = range(4)
@@ -36,7 +36,7 @@ def _weight(table: Pointer, row: int) -> float:
     return value_at(table, row)[0] if table[ADDRESS] else 1.0
 
 
-@kernel
+@kernel_with(work=lambda table, rows, step, *_: 3 * len(table) * rows / step)
 def survey(
     table: NDArray[np.int64], rows: int, step: int, exact: bool, frame: NDArray[np.float64]
 ) -> int:

@@ -1,5 +1,8 @@
 """The pass over rows: sums of products of the packed columns, and their sums by category."""
 
+from collections.abc import Sized
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +20,7 @@ from gramian.kernels.arithmetic.lanes import (
 )
 from gramian.kernels.arithmetic.products import DEPTH, SLACK, add_products, measure
 from gramian.kernels.arithmetic.tiles import PLAIN
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel_with
 from gramian.kernels.rowwise.addresses import address_of, transpose_float64
 from gramian.kernels.rowwise.frame import EXPONENT, judge, power_of_two
 from gramian.kernels.rowwise.packing import pack
@@ -109,7 +112,12 @@ def _fill_within_cells(entries: NDArray[np.int64], totals: NDArray[np.float64]) 
                     totals[part, i, twin] = totals[part, i, entries[f, COLUMN]]
 
 
-@kernel
+def _work(table: Sized, _: object, parents: Sized, entries: Sized, *others: Any) -> float:
+    (start, stop, step, run), columns = others[2], len(table) + len(parents)
+    return columns * ((stop - start) * run / step * (0.5 + len(entries) + columns / 200) + columns)
+
+
+@kernel_with(work=_work)
 def sweep(
     table: NDArray[np.int64],
     frame: NDArray[np.float64],
@@ -191,7 +199,7 @@ def sweep(
     keep_alive((own, by_row, small, ahead))
 
 
-@kernel
+@kernel_with(work=lambda totals, *_: totals.size / 4)
 def settle(totals: NDArray[np.float64], size: int, variables: int) -> int:
     """Close up padded lower triangles, in place, into symmetric moments, and judge their frame."""
     high, stride = at(totals, 0), totals.shape[2]

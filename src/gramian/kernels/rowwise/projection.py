@@ -1,5 +1,8 @@
 """Linear combinations of each row's functions: predictions, residuals and whitened rows."""
 
+from collections.abc import Sized
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +21,7 @@ from gramian.kernels.arithmetic.lanes import (
     store,
 )
 from gramian.kernels.arithmetic.prefetch import prefetch
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel_with
 from gramian.kernels.rowwise.addresses import doubles_at
 from gramian.kernels.rowwise.moments import COLUMN, FIRST, TABLE, scales_of
 from gramian.kernels.rowwise.packing import pack
@@ -69,7 +72,13 @@ def _combine_exact(
             store(sums, _BLOCK + r, rest)
 
 
-@kernel
+def _work(table: Sized, _: object, parents: Sized, entries: Sized, *others: Any) -> float:
+    start, stop, combinations = others[1:4]
+    columns = len(table) + len(parents) + len(entries)
+    return columns * max(stop - start, 4 * WIDTH) * (1 + combinations.shape[1])
+
+
+@kernel_with(work=_work)
 def project(
     table: NDArray[np.int64],
     frame: NDArray[np.float64],

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import add_product
 from gramian.kernels.arithmetic.lanes import LINE, aligned, at, keep_alive
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel_with
 from gramian.kernels.rowwise.moments import COLUMN, FIRST, TABLE, scales_of
 from gramian.kernels.rowwise.packing import pack
 
@@ -18,7 +18,9 @@ def _add(total: Pointer, below: int, weight: float, value: Pointer, low: int) ->
     total[0], total[below] = add_product(total[0], total[below], weight, 0.0, value[0], value[low])
 
 
-@kernel
+@kernel_with(
+    work=lambda table, *rest: 8 * len(rest[4]) * (len(table) + len(rest[1]) + len(rest[2]))
+)
 def add_totals(
     table: NDArray[np.int64],
     frame: NDArray[np.float64],

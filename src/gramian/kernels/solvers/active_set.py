@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gramian.kernels.arithmetic.double_double import add, add_multiple, add_product
+from gramian.kernels.arithmetic.double_double import add, add_multiple, add_product, squared
 from gramian.kernels.arithmetic.lanes import at
-from gramian.kernels.compiler import helper, kernel
+from gramian.kernels.compiler import helper, kernel_with
+from gramian.kernels.interpreter.budget import work_in
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.kernels.solvers.updates import Floats, append, delete, substitute
 
@@ -190,13 +191,13 @@ def _enter(s: _State, count: int, j: int, way: float, exact: bool, willing: bool
         s.step[0, i], s.step[1, i] = s.matrix[0, j, s.order[i]], s.matrix[1, j, s.order[i]]
     substitute(s.factor, count, s.step, False, exact)
     square, square_low = add(s.matrix[0, j, j], s.matrix[1, j, j], s.l2[j], 0.0)
-    pivot, threshold = append(s.factor, count, s.step, square, square_low), s.noise[j] ** 2
+    pivot, threshold = append(s.factor, count, s.step, square, square_low), squared(s.noise[j])
     if pivot <= _DOUBTFUL_PIVOT * square + threshold:
         if not exact:
             return -1
         substitute(s.factor, count, s.step, True, exact)
         for i in range(count):
-            threshold += (s.step[0, i] * s.noise[s.order[i]]) ** 2
+            threshold += squared(s.step[0, i] * s.noise[s.order[i]])
         if pivot <= threshold:
             return _trade(s, count, way, math.sqrt(threshold), willing)
     s.status[j] = FREE
@@ -269,7 +270,7 @@ def _finish(s: _State, count: int, exact: bool) -> int:
     return -1
 
 
-@kernel
+@kernel_with(work=lambda *arrays: 6 * work_in(*arrays))
 def minimize_along(matrix: Floats, l1: Floats, l2: Floats, limits: Floats, out: Floats) -> bool:
     """Put in `out[:, i]` the minimum for row i of `l1` and `l2`, and say if all were found.
 

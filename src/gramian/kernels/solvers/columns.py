@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.kernels.arithmetic.double_double import squared
 from gramian.kernels.arithmetic.lanes import WIDTH, at, lane_sum, load, multiply_add, splat
 from gramian.kernels.compiler import kernel
 
@@ -21,7 +22,7 @@ def add_moments(lines: Floats, are_rows: bool, weights: Floats, first: int, out:
         row, top, weight = at(lines, i * lines.shape[1] + first), at(lines, first), weights[i]
         for j in range(count):
             sums[j] += weight * (row[j] - top[j])
-            squares[j] += weight * (row[j] - top[j]) ** 2
+            squares[j] += weight * squared(row[j] - top[j])
     for j in range(0 if are_rows else count):
         column, whole = at(lines, (first + j) * rows), rows - rows % WIDTH
         total = square = splat(0.0)
@@ -32,7 +33,7 @@ def add_moments(lines: Floats, are_rows: bool, weights: Floats, first: int, out:
         sums[j], squares[j] = lane_sum(total), lane_sum(square)
         for i in range(whole, rows):
             sums[j] += weights[i] * (column[i] - column[0])
-            squares[j] += weights[i] * (column[i] - column[0]) ** 2
+            squares[j] += weights[i] * squared(column[i] - column[0])
 
 
 @kernel

@@ -22,10 +22,11 @@ from gramian.kernels.arithmetic.double_double import (
     divide,
     multiply,
     square_root,
+    squared,
     two_sum,
 )
 from gramian.kernels.arithmetic.lanes import at, keep_alive
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel_with
 from gramian.kernels.rowwise.maps import Sparse, combine_rows
 
 PANEL = 64
@@ -138,7 +139,9 @@ def _clear(panel: NDArray[np.float64], first: int) -> None:
             used[i] = 0.0
 
 
-@kernel
+@kernel_with(
+    work=lambda matrices, *rest: matrices.size * matrices.shape[2] / (2 if rest[3] else 20)
+)
 def factor_panels(
     matrices: NDArray[np.float64],
     rules: NDArray[np.float64],
@@ -168,7 +171,7 @@ def factor_panels(
         _clear(panel, first)
 
 
-@kernel
+@kernel_with(work=lambda rows, *_: rows.shape[2])
 def assess(
     rows: NDArray[np.float64],
     half: int,
@@ -181,7 +184,7 @@ def assess(
     smallest share of a kept column's sum of squares, about its mean if `centred`, that is left."""
     rank, scale, least_share = 0, 0.0, 1.0
     for j in range(response + 1):
-        spread = abs(squares[j] - centred * rows[0, j, 0] ** 2)
+        spread = abs(squares[j] - centred * squared(rows[0, j, 0]))
         scale += abs(rows[0, half + j, response]) * math.sqrt(spread)
         if verdict[KEPT, j]:
             rank += 1
@@ -190,7 +193,7 @@ def assess(
     return rank, verdict[PIVOT, response], scale, least_share
 
 
-@kernel
+@kernel_with(work=lambda back, rows, *_: len(back[1]) * rows.shape[2])
 def read_solution(
     back: Sparse,
     rows: NDArray[np.float64],

@@ -8,9 +8,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from gramian.kernels.arithmetic.double_double import squared
 from gramian.kernels.arithmetic.lanes import WIDTH, at, lane_sum, load, multiply_add, splat, store
 from gramian.kernels.arithmetic.prefetch import prefetch
-from gramian.kernels.compiler import kernel
+from gramian.kernels.compiler import kernel_with
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -22,7 +23,7 @@ STEP, MARKED, IN_BATCH, IN_EPOCH = range(4)
 """A *clock*: the steps taken, the marks passed, and the rows seen of this batch and this epoch."""
 
 
-@kernel
+@kernel_with(work=lambda hessian, *others: hessian.size * (others[4][0] - others[5][STEP]))
 def batch_steps(
     hessian: Floats,
     walker: Floats,
@@ -50,7 +51,7 @@ def batch_steps(
         distance = 0.0
         for j in range(size):
             point[j] += velocity[j]
-            distance += ((point[j] - goal[0, j]) * goal[1, j]) ** 2
+            distance += squared((point[j] - goal[0, j]) * goal[1, j])
         clock[STEP] += 1
         if clock[STEP] == marks[clock[MARKED]]:
             for j in range(size):
@@ -60,7 +61,7 @@ def batch_steps(
             return
 
 
-@kernel
+@kernel_with(work=lambda rows, order, *_: len(order) * rows.shape[1])
 def row_steps(
     rows: Floats,
     order: Indices,
