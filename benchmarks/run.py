@@ -65,6 +65,7 @@ def main() -> None:
         if arguments.write:
             manual.replace_group(group, rows, list(GROUPS))
     if arguments.write:
+        manual.write_headlines()
         manual.draw_chart()
 
 

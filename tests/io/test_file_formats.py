@@ -2,6 +2,7 @@ import datetime as dt
 import gzip
 import pickle
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -67,7 +68,7 @@ def test_json_lines_with_odd_values(read, saved):
 def test_row_groups_keep_their_order_and_places(tmp_path, monkeypatch, largest):
     monkeypatch.setattr(columnar, "_LARGEST_GROUP", largest)
     path = tmp_path / "data.parquet"
-    pq.write_table(pa.table({"x": pa.arange(0, 600_000)}), path, row_group_size=70_000)
+    pq.write_table(pa.table({"x": pa.array(np.arange(0, 600_000))}), path, row_group_size=70_000)
     row = 0
     for part in open_source(path).partitions(Request(("x",))):
         chunk = part()

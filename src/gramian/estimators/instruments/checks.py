@@ -57,7 +57,7 @@ class InstrumentChecks(NamedTuple):
         if df:
             lines.append(
                 f"Wu-Hausman (is least squares biased?): F {number(f)} on {df:,} and "
-                f"{degrees(df_resid)} "
+                f"{degrees(df_resid or 0)} "
                 f"degrees of freedom, p {probability(p)}"
             )
         statistic, p, df, _ = self.sargan

@@ -19,6 +19,7 @@ from gramian.options import ReadOptions, option
 
 DELIMITERS = "\t;|,\x01"
 _HEAD_LINES, _SAMPLE_ROWS = 1000, 50
+_NO_CONTENT = DELIMITERS + ' \r\n"'
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -60,7 +61,7 @@ def split(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     with suppress(csv.Error):  # reading the rows reports it, with the line
         for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
+            yield reader.line_num, list(map(str.strip, cells))
 
 
 def _extent(cells: Sequence[str]) -> int:
@@ -172,8 +173,8 @@ def find_layout(
 ) -> TextLayout:
     """The header is the first line with the wanted names that is as wide as the rows below it."""
     row, names, blank = options.header_row, set(map(folded, wanted)), TextLayout(origin, unit)
-    lines = [line.decode() for line in islice(io.BytesIO(data), _HEAD_LINES + (row or 0))]
-    if not (filled := [at for at, line in enumerate(lines) if line.strip(DELIMITERS + ' \r\n"')]):
+    lines = list(map(bytes.decode, islice(io.BytesIO(data), _HEAD_LINES + (row or 0))))
+    if not (filled := [at for at, line in enumerate(lines) if line.strip(_NO_CONTENT)]):
         raise GramianError(f"{origin} is empty.")
     if "\0" in lines[filled[0]]:
         raise GramianError(
@@ -182,7 +183,9 @@ def find_layout(
     if row and row - 1 not in filled:
         raise GramianError(f"{origin} has no column names in {unit} {row}.")
     # A comment is the header only where no other line is.
-    ranked = [row - 1] if row else sorted(filled, key=lambda at: lines[at][:2] in ("# ", "##"))
+    ranked = [row - 1] if row else filled
+    if b"#" in data:
+        ranked = sorted(ranked, key=lambda at: lines[at][:2] in ("# ", "##"))
     layout, found = _search(lines, ranked, set() if row == 0 else names, options, blank)
     by_position = names and all(re.fullmatch(r"column_\d+", name) for name in names)
     if row is None and by_position and found < len(names):

@@ -27,6 +27,7 @@ _DRESSING = [
 ]
 DRESSED = re.compile(rf"^[-+−(]?({CURRENCY})|({CURRENCY})\)?$|%$|^\(.*\)$")
 VALUE = re.compile(
+    r"-?[0-9]++\.?[0-9]*+|"  # the usual case, which is quick to match
     rf"[-+−(]?({_SIGN})?([-+−(]?[.,]?\d([\d.,:/{GAPS}+-]|[eET][-+]?\d)*|-|(?i:inf))[Z%)]*({_SIGN})?"
 )
 """A number or a date, loosely: what tells a row from a line of words."""

@@ -30,7 +30,8 @@ from gramian.kernels.arithmetic.lanes import (
     splat_quad,
     store_quad,
 )
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel, kernel_with
+from gramian.kernels.interpreter.budget import heavier
 
 Whole = NDArray[np.int64]
 EFFECT, FIRST, STEP, SLOPE = range(4)
@@ -130,7 +131,7 @@ def _scatter(values: Pointer, count: int, codes: Pointer, table: Pointer, step: 
             total = splat_quad(0.0)
 
 
-@kernel
+@kernel_with(work=heavier(2))
 def multiply_schur(
     links: Grouped,
     start: int,
@@ -218,7 +219,7 @@ def _pulls(
     return values
 
 
-@kernel
+@kernel_with(work=heavier(5))
 def fit_leading(
     links: Grouped, start: int, stop: int, sums: Table, x: Table, coef: Table, out: Table
 ) -> None:
@@ -301,7 +302,7 @@ def _products(links: Grouped, slope: int, other: int, first: int, last: int, out
             out[i] *= factors[i]
 
 
-@kernel
+@kernel_with(work=heavier(6))
 def add_schur_block(links: Grouped, start: int, stop: int, dense: int, out: Table) -> None:
     """Add the first `dense` terms' block of the Schur complement to a paired table.
 

@@ -19,14 +19,15 @@ from gramian.kernels.arithmetic.lanes import (
     store_quad,
 )
 from gramian.kernels.arithmetic.prefetch import prefetch
-from gramian.kernels.compiler import helper, kernel
+from gramian.kernels.compiler import helper, kernel, kernel_with
+from gramian.kernels.interpreter.budget import heavier
 
 Codes = NDArray[np.int32]
 Whole = NDArray[np.int64]
 _AHEAD = 8
 
 
-@kernel
+@kernel_with(work=heavier(3))
 def movers_of(
     starts: Whole, codes: Codes, weights: Table, levels: int
 ) -> tuple[Whole, Codes, Table]:

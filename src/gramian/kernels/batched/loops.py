@@ -18,14 +18,15 @@ from gramian.kernels.batched.running_sums import (
     merge,
     reframing_size,
 )
-from gramian.kernels.compiler import kernel
+from gramian.kernels.compiler import kernel, kernel_with
+from gramian.kernels.interpreter.budget import heavier
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 _STRETCH_DOUBLES = 2**16
 
 
-@kernel
+@kernel_with(work=heavier(8))
 def add_runs(
     shape: Shape, states: Floats, records: Records, groups: Indices, bounds: Indices
 ) -> None:
@@ -53,7 +54,7 @@ def add_states(shape: Shape, states: Floats, groups: Indices, others: Floats) ->
     keep_alive(memory)
 
 
-@kernel
+@kernel_with(work=heavier(4))
 def solve_states(
     shape: Shape, plan: LanePlan, states: Floats, targets: Indices, out: Floats
 ) -> None:
@@ -66,7 +67,7 @@ def solve_states(
     keep_alive(memory)
 
 
-@kernel
+@kernel_with(work=heavier(4))
 def expand(
     shape: Shape,
     plan: LanePlan,
@@ -98,7 +99,7 @@ def expand(
     keep_alive((memory, queued))
 
 
-@kernel
+@kernel_with(work=heavier(5))
 def slide(
     shape: Shape,
     plan: LanePlan,

@@ -29,6 +29,11 @@ def work_in(*values: object) -> int:
     return work
 
 
+def heavier(factor: int) -> Callable[..., int]:
+    """For a kernel that takes this many times as long as `work_in` guesses."""
+    return lambda *values: factor * work_in(*values)
+
+
 class Budget:
     def __init__(self, function: Callable[..., Any], work: Callable[..., float]) -> None:
         self._function, self._work, self._spent = function, work, 0.0

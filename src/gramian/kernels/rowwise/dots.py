@@ -79,7 +79,7 @@ def _down_columns(
             out[r] += (doubles_at(table[j, ADDRESS])[start + r] - origins[j]) * factors[j]
 
 
-@kernel_with(work=lambda table, *others: len(table) * len(others[-1]))
+@kernel_with(work=lambda table, *others: 2 * len(table) * len(others[-1]))
 def dot_rows(
     table: NDArray[np.int64],
     origins: NDArray[np.float64],

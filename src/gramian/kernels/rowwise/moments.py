@@ -199,7 +199,7 @@ def sweep(
     keep_alive((own, by_row, small, ahead))
 
 
-@kernel_with(work=lambda totals, *_: totals.size / 4)
+@kernel_with(work=lambda totals, *_: totals.size)
 def settle(totals: NDArray[np.float64], size: int, variables: int) -> int:
     """Close up padded lower triangles, in place, into symmetric moments, and judge their frame."""
     high, stride = at(totals, 0), totals.shape[2]

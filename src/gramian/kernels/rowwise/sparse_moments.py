@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import add, add_product, multiply
 from gramian.kernels.arithmetic.lanes import WIDTH, at, keep_alive, load, splat, store
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel, kernel_with
+from gramian.kernels.interpreter.budget import heavier
 from gramian.kernels.rowwise.addresses import (
     ADDRESS,
     FIELDS,
@@ -88,7 +89,7 @@ def _move_to_totals(recent: Pointer, totals: Pointer, length: int) -> None:
         store(recent, i, zero)
 
 
-@kernel
+@kernel_with(work=heavier(10))
 def sparse_moments(
     starts: NDArray[np.integer],
     indices: NDArray[np.integer],

@@ -4,13 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.lanes import at, keep_alive
-from gramian.kernels.compiler import kernel
+from gramian.kernels.compiler import kernel_with
+from gramian.kernels.interpreter.budget import heavier
 
 _BLOCK = 256
 _FEW_EDGES = 16
 
 
-@kernel
+@kernel_with(work=heavier(3))
 def fill_basis(
     x: NDArray[np.float64],
     edges: NDArray[np.float64],

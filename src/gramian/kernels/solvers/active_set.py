@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from gramian.kernels.arithmetic.double_double import add, add_multiple, add_product, squared
 from gramian.kernels.arithmetic.lanes import at
 from gramian.kernels.compiler import helper, kernel_with
-from gramian.kernels.interpreter.budget import work_in
+from gramian.kernels.interpreter.budget import heavier
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.kernels.solvers.updates import Floats, append, delete, substitute
 
@@ -270,7 +270,7 @@ def _finish(s: _State, count: int, exact: bool) -> int:
     return -1
 
 
-@kernel_with(work=lambda *arrays: 6 * work_in(*arrays))
+@kernel_with(work=heavier(6))
 def minimize_along(matrix: Floats, l1: Floats, l2: Floats, limits: Floats, out: Floats) -> bool:
     """Put in `out[:, i]` the minimum for row i of `l1` and `l2`, and say if all were found.
 

@@ -15,12 +15,13 @@ from gramian.kernels.arithmetic.lanes import (
     splat,
     store,
 )
-from gramian.kernels.compiler import kernel
+from gramian.kernels.compiler import kernel_with
+from gramian.kernels.interpreter.budget import heavier
 
 _SWEEPS = 60
 
 
-@kernel
+@kernel_with(work=heavier(4))
 def orthogonalize(vectors: NDArray[np.float64], effects: NDArray[np.float64]) -> None:
     """Rotate pairs of rows, padded to whole lanes, until all are orthogonal; `effects` follows."""
     count, length = vectors.shape

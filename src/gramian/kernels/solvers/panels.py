@@ -193,7 +193,7 @@ def assess(
     return rank, verdict[PIVOT, response], scale, least_share
 
 
-@kernel_with(work=lambda back, rows, *_: len(back[1]) * rows.shape[2])
+@kernel_with(work=lambda back, rows, *_: 2 * len(back[1]) * rows.shape[2])
 def read_solution(
     back: Sparse,
     rows: NDArray[np.float64],

@@ -61,7 +61,7 @@ def batch_steps(
             return
 
 
-@kernel_with(work=lambda rows, order, *_: len(order) * rows.shape[1])
+@kernel_with(work=lambda rows, order, *_: 3 * len(order) * rows.shape[1])
 def row_steps(
     rows: Floats,
     order: Indices,
