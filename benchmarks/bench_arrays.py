@@ -145,14 +145,14 @@ def memory(rows, columns):
 def main():
     for rows, columns in [(40_000_000, 4), (2_000_000, 100), (20_000, 3000)]:
         memory(rows, columns)  # first: a child inherits its parent's peak
-    tall = [(10_000_000, 4, 2.5), (4_000_000, 16, 2.5), (2_000_000, 32, 2.5), (500_000, 100, 2)]
+    tall = [(10_000_000, 4, 4), (4_000_000, 16, 4), (2_000_000, 32, 4), (500_000, 100, 3)]
     for rows, columns, target in [*tall, (50_000, 1000, 1), (20_000, 3000, 1)]:
         X, y = simulate(rows, columns)
         result = compare("", X, y, slow=True)
         result.report(target, notes=f"reading once takes {show(read_once(X))}")
         if target == 1:
             result.report(4, ["scikit-learn"])
-    for rows, columns, target in [(6_000_000, 7, 2.5), (1_500_000, 27, 2.5), (700_000, 61, 2)]:
+    for rows, columns, target in [(6_000_000, 7, 4), (1_500_000, 27, 4), (700_000, 61, 3)]:
         X, y = simulate(rows, columns)
         compare("", X, y).report(target)
         compare("Fortran order", np.asfortranarray(X), y).report(target)

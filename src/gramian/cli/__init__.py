@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from gramian.errors import GramianError, GramianWarning, printable
 
-_SHORT_RUN_SECONDS = 1.5
+_SHORT_RUN_SECONDS = 3
 
 
 def _tell(kind: str, message: object) -> None:

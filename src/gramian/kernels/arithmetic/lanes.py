@@ -111,6 +111,11 @@ STAND_INS.update({at: offset_from, keep_alive: lambda arrays: None})  # they tak
 
 
 @intrinsic
+def address_of(_: object, pointer: types.Type) -> Intrinsic:
+    return types.intp(pointer), lambda c, b, s, args: b.ptrtoint(args[0], cgutils.intp_t)
+
+
+@intrinsic
 def aligned(_: object, pointer: types.Type) -> Intrinsic:
     """The first cache-line boundary at or after a pointer."""
 

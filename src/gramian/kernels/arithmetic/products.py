@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.lanes import (
     WIDTH,
+    address_of,
     at,
     keep_alive,
     lane_sum,
@@ -38,21 +39,17 @@ _PANEL = 96  # vectors kept in the second-level cache while the others stream pa
 
 
 @helper
-def _norm(vector: Pointer, depth: int) -> float:
-    squares = splat(0.0)
-    for r in range(0, depth, WIDTH):
-        squares = multiply_add(load(vector, r), load(vector, r), squares)
-    return math.sqrt(lane_sum(squares))
-
-
-@helper
 def measure(vectors: Pointer, count: int, layout: tuple[int, int, int], norms: Pointer) -> int:
     """Store the vectors' norms, and return the cheapest exact mode that they allow."""
     stride, low, depth = layout
     mode = EXACT
     for j in range(count):
-        norms[j] = _norm(at(vectors, j * stride), depth)
-        if mode == EXACT and _norm(at(vectors, j * stride + low), depth) != 0.0:
+        vector, squares, lows = at(vectors, j * stride), splat(0.0), splat(0.0)
+        for r in range(0, depth, WIDTH):  # both at once, since each sum waits for its last term
+            squares = multiply_add(load(vector, r), load(vector, r), squares)
+            lows = multiply_add(load(vector, low + r), load(vector, low + r), lows)
+        norms[j] = math.sqrt(lane_sum(squares))
+        if lane_sum(lows) != 0.0:
             mode = EXACT_WITH_LOW
     return mode
 
@@ -89,9 +86,9 @@ def add_products(
                 if (0 < diagonal_from <= j) & (j + ACROSS <= i):
                     continue
                 credit += stretches
-                first = second = first_size = second_size = 0
-                if stretches:
-                    first = second = ahead[2 * stretches - 2]
+                # An idle prefetch needs a mapped address, or it walks the page tables each time.
+                first = second = address_of(ahead)
+                first_size = second_size = 0
                 if (credit > 0) & (fetched < stretches):
                     first, first_size = ahead[2 * fetched], ahead[2 * fetched + 1]
                     credit, fetched = credit - tiles, fetched + 1

@@ -79,7 +79,8 @@ def _tile(down: int, mode: int) -> Compiled:
     `out` is (totals, stride, offset of the low parts), and `ahead` holds the address and item size
     of two stretches of memory to prefetch meanwhile.
     """
-    pairs = list(product(range(down), range(ACROSS)))
+    # The shorter side's vectors stay in registers. The other way round, 16 would not be enough.
+    pairs = sorted(product(range(down), range(ACROSS)), key=lambda pair: pair[down < ACROSS])
 
     def emit(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Values

@@ -21,6 +21,7 @@ from gramian.kernels.arithmetic.double_double import two_sum
 from gramian.kernels.arithmetic.lanes import (
     DOUBLE,
     WIDTH,
+    address_of,
     at,
     doubles,
     emit_shuffle,
@@ -174,11 +175,6 @@ def doubles_at(_: object, address: types.Type) -> Intrinsic:
     return doubles(types.intp), lambda c, b, s, args: b.inttoptr(args[0], DOUBLE.as_pointer())
 
 
-@intrinsic
-def address_of(_: object, pointer: types.Type) -> Intrinsic:
-    return types.intp(pointer), lambda c, b, s, args: b.ptrtoint(args[0], cgutils.intp_t)
-
-
 @helper
 def has_low(column: Pointer) -> bool:
     """Whether a double may not hold all of this column's values."""
@@ -244,8 +240,10 @@ def fetch(
                         _transpose_float32(address, step, target, stride)
         for i in range(run):
             column, target = at(table, (j + i) * FIELDS), at(packed, (j + i) * stride)
-            ahead[2 * (j + i)], ahead[2 * (j + i) + 1] = first + rows * (step + i * gap), gap
+            coming = at(ahead, 2 * (j + i))
+            coming[0], coming[1] = address_of(table), 0
             if column[ADDRESS]:
+                coming[0], coming[1] = first + rows * (step + i * gap), gap
                 _fetch_column(column, start, done, rows, target, low)
         j += run
 

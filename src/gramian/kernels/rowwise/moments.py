@@ -10,6 +10,7 @@ from gramian.kernels.arithmetic.double_double import add_product, two_sum
 from gramian.kernels.arithmetic.lanes import (
     LINE,
     WIDTH,
+    address_of,
     aligned,
     at,
     keep_alive,
@@ -21,7 +22,7 @@ from gramian.kernels.arithmetic.lanes import (
 from gramian.kernels.arithmetic.products import DEPTH, SLACK, add_products, measure
 from gramian.kernels.arithmetic.tiles import PLAIN
 from gramian.kernels.compiler import Pointer, helper, kernel_with
-from gramian.kernels.rowwise.addresses import address_of, transpose_float64
+from gramian.kernels.rowwise.addresses import transpose_float64
 from gramian.kernels.rowwise.frame import EXPONENT, judge, power_of_two
 from gramian.kernels.rowwise.packing import pack
 
