@@ -80,11 +80,11 @@ def race_windows(work: str, table: pl.DataFrame, by=None):
 
 def main() -> None:
     table = simulated(1_000_000, 10_000)
-    race_groups("10,000 groups, 1M × 5, unsorted", table).report(3)
-    race_groups("10,000 groups, 1M × 5, sorted", table.sort("g")).report(3)
+    race_groups("10,000 groups, 1M × 5, unsorted", table).report(4)
+    race_groups("10,000 groups, 1M × 5, sorted", table.sort("g")).report(4)
     named = table.with_columns(g=pl.format("store {}", "g"))
-    race_groups("10,000 groups, 1M × 5, text keys", named).report(3)
-    race_groups("100 groups, 10k × 5", simulated(10_000, 100)).report(1)
+    race_groups("10,000 groups, 1M × 5, text keys", named).report(4)
+    race_groups("100 groups, 10k × 5", simulated(10_000, 100)).report(2)
     with tempfile.TemporaryDirectory() as folder:
         table.write_parquet(path := Path(folder, "rows.parquet"))
         work = "10,000 groups, 1M × 5, Parquet"

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from gramian.estimators.summarize import design_matrix, summarize
     from gramian.gram.gram import Gram
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Bounded",
     "Descent",

@@ -113,7 +113,7 @@ def _table(
 ) -> pl.DataFrame:
     count = keys.height
     names, plan = plan_of(states.functions.layout, states.functions.levels, rank_tol)
-    order = keys.with_row_index("term").sort(keys.get_columns())["term"].to_numpy()
+    order = (keys.to_struct() if keys.width > 1 else keys.to_series()).arg_sort().to_numpy()
     fits = solve_groups(states, plan, order, threads)
     degrees, which = np.unique(fits.df_resid, return_inverse=True)
     critical = np.array([distributions.critical_value(level, df) for df in degrees.tolist()])

@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -44,6 +45,7 @@ def _raw_powers(atom: Atom, cell: Cell) -> list[Polynomial]:
     return atom.polynomials(Fraction(0), Fraction(1), None)
 
 
+@lru_cache(maxsize=8)
 def plan_of(
     layout: Layout, levels: Levels, rank_tol: float | None
 ) -> tuple[tuple[str, ...], LanePlan]:

@@ -15,7 +15,7 @@ from gramian.kernels.batched.running_sums import HEADER, ROUNDINGS, Shape
 from gramian.linalg.matrices import Floats, aligned_zeros
 from gramian.threads import Threads
 
-_SHARED_FROM = 4096
+_SHARED_FROM = 8192
 
 
 def shape_of(functions: Functions) -> Shape:
