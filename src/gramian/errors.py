@@ -111,5 +111,5 @@ def unknown_name(kind: str, name: str, known: Sequence[str], where: str) -> Gram
     return GramianError(f"There is no {kind} {name!r} in {where}. {hint}")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: float, noun: str) -> str:
+    return f"{round(count, 2):,} {noun}{'' if count == 1 else 's'}"

@@ -74,6 +74,8 @@ def assert_predicts(model, rows=NEW):
         "cut(z, c(-Inf, -1, 0, 2)) + I(g %in% c('a', 'b')) + I(h %in% c(1, 3))",
         "C(g, Sum) + C(h, Poly) + i(h, z, ref=1)",
         "x + I(2 * x) + z",
+        "factor(floor(z)) + C(n %% 3) + factor(ifelse(z > 1, 1, 2))",
+        "ifelse(z > -1, z, NA) + I(z > x) + as.numeric(n)",
         "x + pmin(z, 4) + z",
         "x | firm",
         "x + g | firm + h",
@@ -115,12 +117,60 @@ def test_names_and_levels_stay_text():
 
 @pytest.mark.parametrize(
     ("terms", "named"),
-    [("lag(x)", "lag"), ("day", "day"), ("month(day)", "day"), ("z | firm[x]", "firm")],
+    [
+        ("lag(x)", "lag"),
+        ("day", "day"),
+        ("month(day)", "day"),
+        ("z | firm[x]", "firm"),
+        ("I(z %% 0.1)", "0.1"),
+        ("as.numeric(e)", "as.numeric"),
+        ("as.numeric(cut(z, c(-9, 0, 9)))", "cut"),
+        ("I(e > 'a')", "level"),
+        ("cut(day, c('1970-01-01', '1970-05-01', '1971-01-01'))", "day"),
+    ],
 )
 def test_a_term_with_no_form_is_named(terms, named):
-    rows = ROWS.with_columns(day=(pl.col("n") * 9).cast(pl.Date))
+    rows = ROWS.with_columns(
+        day=(pl.col("n") * 9).cast(pl.Date), e=pl.col("g").cast(pl.Enum(list("abc")))
+    )
     with pytest.raises(gr.GramianError, match=f"{named}.* has no SQL form"):
         gr.fit(f"y ~ {terms}", rows).to_sql()
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["C(firm) + g * x", "C(firm, Sum) + flag:poly(z, 3):g + offset(z)", "C(firm) + I(n^2) - 1"],
+)
+def test_formulas_past_the_column_limit(terms, tmp_path):
+    gr.ridge(f"y ~ {terms}", ROWS, penalty=1, max_columns=10).save(tmp_path / "m.json")
+    assert_predicts(gr.load(tmp_path / "m.json"))
+
+
+@pytest.mark.parametrize(("estimator", "terms"), [(gr.fit, "z | flag^h"), (gr.mixed, "(1 | flag)")])
+def test_a_files_booleans_as_groups(estimator, terms, tmp_path):
+    ROWS.with_columns(y=pl.col("y") + 3 * pl.col("flag")).write_csv(tmp_path / "rows.csv")
+    assert_predicts(estimator(f"y ~ {terms}", tmp_path / "rows.csv"))
+
+
+def test_sentinels_are_missing():
+    with quietly():
+        model = gr.fit("y ~ n + I(n * z) + g", ROWS, na=["4", "b"])
+    assert_predicts(model)
+    assert_predicts(model, NEW.cast({"n": pl.Float64}))
+
+
+def test_dates_compare_as_they_are_stored():
+    days = {name: (pl.col(name) * 9).cast(pl.Date) for name in ("n", "firm")}
+    model, new = gr.fit("y ~ I(n > firm)", ROWS.with_columns(**days)), NEW.with_columns(**days)
+    found = in_sqlite(model.to_sql(), new.cast({pl.Date: pl.String}))
+    np.testing.assert_allclose(np.ravel(found), model.predict(new))
+
+
+def test_a_wide_model_refuses_dates():
+    X = np.random.default_rng(0).normal(size=(30, 600))
+    rows = pl.DataFrame(X).with_columns(y=X[:, 0], day=np.arange(30).astype("M8[D]"))
+    with pytest.raises(gr.GramianError, match="date or time"):
+        gr.ridge("y ~ .", rows, penalty=1).to_sql()
 
 
 def test_the_command(tmp_path, capsys):

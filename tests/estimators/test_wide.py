@@ -446,3 +446,21 @@ def test_a_sparse_lasso_that_nearly_interpolates(seed):
         gr.lasso(X, y, exact=True, **options),
     )
     assert_allclose(own.coef, exact.coef, atol=1e-7)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_both_routes_refuse_the_same_mistakes(exact):
+    X = np.random.default_rng(0).normal(size=(40, 300))
+    y, gapped = X[:, 0], np.where(np.arange(40) == 3, np.nan, X[:, 0])
+    model = gr.ridge(X, y, penalty=1, exact=exact)
+    for call, message in (
+        (lambda: gr.lasso(X, y, folds="nope", exact=exact), "no column 'nope'"),
+        (lambda: gr.lasso(X, y, penalty=0.5, folds=[1, 2], exact=exact), "folds"),
+        (lambda: gr.ridge(X, y, penalty=1, by="q", exact=exact), "by= is for lag"),
+        (lambda: model.score(X, gapped, missing="error"), "missing"),
+        (lambda: model.score(X, y, where=np.full(40, 2)), "0 and 1"),
+    ):
+        with pytest.raises(gr.GramianError, match=message):
+            call()
+    gaps = np.isnan(model.residuals(X, y, weights=np.abs(gapped)))
+    assert np.flatnonzero(gaps).tolist() == [3]

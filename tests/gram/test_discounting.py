@@ -73,3 +73,15 @@ def test_instruments_are_saved_with_fractional_degrees(tmp_path):
     fit.save(tmp_path / "m.json")
     assert str(gr.load(tmp_path / "m.json")) == str(fit)
     assert "on 2 and 17.50 degrees" in str(fit)
+
+
+@pytest.mark.parametrize("estimator", [gr.fit, gr.ridge, gr.lasso_path, gr.bayes, gr.descend])
+@pytest.mark.parametrize("factor", [0.02, 1e-17])
+def test_less_than_a_row_is_refused(estimator, factor):
+    with pytest.raises(gr.GramianError, match="count for one or less"):
+        estimator(gr.summarize("y ~ scale(x)", day(0)) * factor)
+
+
+def test_diagnostics_say_why_they_cannot_be_had():
+    with pytest.raises(gr.GramianError, match="discounted"):
+        gr.fit(gr.summarize(FORMULA, day(0)) * 0.9).diagnose(day(0))

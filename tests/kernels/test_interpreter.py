@@ -69,7 +69,8 @@ def test_a_large_job_compiles(cold):
 
 
 def test_a_later_process_finds_what_was_compiled_in_the_background(cold, tmp_path):
-    assert cold(SORTING.format(2)) == ["1 0"]
+    odd_path = "import pathlib; sys.path.append(pathlib.Path('lib'))"
+    assert cold(odd_path + SORTING.format(2)) == ["1 0"]
     deadline = time.monotonic() + 300
     while not any(tmp_path.rglob("*.nbc")):
         assert time.monotonic() < deadline
@@ -78,11 +79,17 @@ def test_a_later_process_finds_what_was_compiled_in_the_background(cold, tmp_pat
 
 
 def test_only_one_process_has_a_kernel_compiled(cold):
-    code = "compiler.compile_later = lambda module, name, types: print(name)" + SORTING.format(2)
-    assert cold(code) == ["sort_by_code", "1 0"]
-    assert cold(code) == ["1 0"]
+    code = "compiler.compile_later = lambda *request: print(request[-1]())" + SORTING.format(2)
+    assert cold(code) == ["True", "1 0"]
+    assert cold(code) == ["False", "1 0"]
 
 
 def test_it_compiles_if_numba_has_changed(cold):
     code = "from gramian.kernels.interpreter import operations; del operations.cpu_target"
     assert cold(code + SORTING.format(2)) == ["1 1"]
+
+
+def test_an_outer_product_is_no_small_job(cold):
+    code = "from gramian.linalg.matrices import product; "
+    code += "product(np.ones((2, 2000, 2)), np.ones((2, 2, 2000))); print(len(compiled()))"
+    assert cold(code) == ["1"]

@@ -115,3 +115,12 @@ def test_a_text_files_time_may_also_be_a_factor(tmp_path, model, spelling):
     options = {"se": "hac", "time": "t", "by": "u", "lags": 2}
     fits = [gr.fit(model, source, **options) for source in (rows, tmp_path / "a.csv")]
     assert fits[0].test("x").f == pytest.approx(fits[1].test("x").f, rel=1e-12)
+
+
+def test_newey_west_reads_dates_that_are_text():
+    days, (x, y) = np.arange(0, 40, 2).astype("M8[D]"), np.random.default_rng(0).random((2, 20))
+    dated, spelled = (
+        gr.fit("y ~ x", {"x": x, "y": y, "t": t}, se="hac", time="t").stderr
+        for t in (days, days.astype(str).tolist())
+    )
+    np.testing.assert_array_equal(spelled, dated)

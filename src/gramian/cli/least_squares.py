@@ -111,7 +111,8 @@ def _picture(
 ) -> "Figure":
     from gramian.estimators.answers import split_at_bar
 
-    kind, terms = checking.plot_kind or "diagnostics", checking.plot_term or []
+    terms = checking.plot_term or []
+    kind = checking.plot_kind or ("coefficients" if terms else "diagnostics")
     if kind in ("means", "slopes"):
         return cast("Figure", parts[kind].plot())
     if kind != "line":

@@ -52,6 +52,8 @@ def compare(
         raise GramianError(
             "compare takes two least-squares fits, each of one response, or mixed models."
         )
+    if source is not None or options:
+        raise GramianError("Mixed models are compared from their sums: give no source or options.")
     from gramian.estimators.mixed.comparison import likelihood_ratio
 
     return likelihood_ratio(small, large)

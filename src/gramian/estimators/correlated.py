@@ -25,7 +25,7 @@ from gramian.inference import distributions
 from gramian.inference.diagnostics.spread import Spread, spread_of
 from gramian.inference.intervals import Intervals
 from gramian.io.codec import require
-from gramian.io.output import StrPath, atomic_path, refuse_overwriting
+from gramian.io.output import StrPath, atomic_path, output_path, refuse_overwriting
 from gramian.linalg.matrices import Floats, frozen
 from gramian.options import Data, Names, RefitKeywords, choice, column_names, documented, options_of
 from gramian.present.result_tables import TermTests
@@ -374,6 +374,7 @@ class CorrelatedModel(ModelWithAnswers):
         """
         from gramian.present import page, plots
 
+        out = output_path(out)
         rows = own_rows(self.gram, source, y, options_of(options, RefitKeywords))
         refuse_overwriting(out, rows.source)
         formula, (table, *others) = self.gram.formula, self._summaries()

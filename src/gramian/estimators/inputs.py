@@ -51,7 +51,7 @@ from gramian.rows.lags import Timeline
 from gramian.rows.periods import checked_step
 
 _GRAM_OPTIONS = frozenset({"threads", "exact", "max_columns"})
-_MASK = StandIn("(where)")
+MASK = StandIn("(where)")
 
 
 def require_aligned(table: Data, vectors: Vectors) -> None:
@@ -87,7 +87,7 @@ def _apart_from(responses: Vectors, taken: Sequence[str]) -> dict[str, Data]:
 
 def condition_of(options: Options, vectors: dict[str, Data]) -> Node | None:
     """A mask is put in `vectors`, and stands as a column."""
-    if (given := named(options.where, _MASK, vectors)) is None:
+    if (given := named(options.where, MASK, vectors)) is None:
         return None
     if isinstance(given, StandIn):
         return Node("name", given, (), given)
@@ -169,6 +169,12 @@ def _others(source: Source, taken: Sequence[str], weights: str | None) -> tuple[
     return tuple(name for name in source.names if name not in left_out)
 
 
+def refuse_order(options: Options) -> None:
+    for name in ("time", "by", "step"):
+        if getattr(options, name) is not None:
+            raise GramianError(f"{name}= is for lag, lead and diff, but the formula has none.")
+
+
 def rows_of(
     data: Data, source: Data, options: Options, reserved: Sequence[str] = (), parts: str = ""
 ) -> Rows:
@@ -185,9 +191,8 @@ def rows_of(
     if weights is None and options.weight_kind is not None:
         raise GramianError(f"weight_kind is {options.weight_kind!r}, but there are no weights.")
     timeline = timeline_of(options) if uses_lags(data, options) else None
-    for name in ("time", "by", "step") if timeline is None else ():
-        if getattr(options, name) is not None:
-            raise GramianError(f"{name}= is for lag, lead and diff, but the formula has none.")
+    if timeline is None:
+        refuse_order(options)
     reserved = (*reserved, *(timeline.columns if timeline else ()))
     wanted = (*reserved, *needed_to_open(weights), *(where.sources() if where else ()))
     wanted = tuple(name for name in wanted if name not in beside)

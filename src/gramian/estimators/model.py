@@ -30,7 +30,7 @@ from gramian.inference.predictions import (
     on_host,
     score_by_rows,
 )
-from gramian.io.chunk import StandIn
+from gramian.io.chunk import Computed, StandIn
 from gramian.io.codec import Document, encoded, plain
 from gramian.io.lazy_polars import pl
 from gramian.linalg.matrices import Floats
@@ -48,6 +48,8 @@ from gramian.present.answer_tables import Combination
 from gramian.present.printable import Printable
 from gramian.present.summary import Summary, number
 from gramian.present.wording import effect_notes, heading, rows_account
+
+IN_DAYS = "Dates and times are counted in days, from 1970-01-01 UTC."
 
 
 class Model(Result, Printable):
@@ -103,7 +105,7 @@ class Model(Result, Printable):
         """What a reader of the table should know, in plain words."""
         notes = list(self._cautions)
         if TIME in self.gram.layout.kinds:
-            notes.append("Dates and times are counted in days, from 1970-01-01 UTC.")
+            notes.append(IN_DAYS)
         return (*notes, *self._further_notes(), *effect_notes(self.gram))
 
     @cached_property
@@ -284,7 +286,8 @@ class Model(Result, Printable):
     def to_sql(self) -> str:
         """The prediction as one SQL expression in the rows' columns, for DuckDB or SQLite.
 
-        It is NULL wherever `predict` with `unseen="nan"` gives NaN.
+        It is NULL wherever `predict` with `unseen="nan"` gives NaN. The exception is a fit on a
+        wide matrix, whose expression does not read the columns that have a slope of zero.
 
         Examples
         --------
@@ -295,12 +298,23 @@ class Model(Result, Printable):
         >>> sqlite3.connect(":memory:").execute(query).fetchone()
         (11.5,)
         """
-        from gramian.formula.sql import no_form
+        from gramian.formula import sql
 
-        means = self._outline.sums.column_means if self._outline.sums else ()
-        for dated in (each for each in means if each.kind != "number"):
-            raise no_form(f"The date or time {dated.name}")
-        return self._sql()
+        formula, sums, na = self._outline.formula, self._outline.sums, self._outline.recipe.na
+        kinds = {each.name: each.kind for each in sums.column_means} if sums else {}
+        for dated in (name for name, kind in kinds.items() if kind != "number"):
+            raise sql.no_form(f"The date or time {dated}")
+        for node in (each for whole in formula.inputs for each in whole.walk()):
+            if node.calls("as.numeric", "as.integer") and set(node.sources()) - kinds.keys():
+                raise sql.no_form(node.text)  # it may count the levels of an ordered factor
+        if na and formula.computed:
+            raise sql.no_form(f"With na=, {formula.computed[0]}")
+        names = (name for name in self._columns_in_sql if not isinstance(name, Computed))
+        return sql.unless([sql.is_missing(name, na) for name in names], self._sql())
+
+    @property
+    def _columns_in_sql(self) -> Sequence[str]:
+        return self._outline.formula.predictor_columns
 
     def _sql(self) -> str:
         from gramian.gram.projection.sql import Writer

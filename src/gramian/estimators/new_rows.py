@@ -55,7 +55,7 @@ def has_first_column(gram: Gram, new: Data) -> bool:
     return table is None or given.dot[0] in table.names
 
 
-def _starts_with_ones(matrix: Any, options: Options) -> bool:
+def starts_with_ones(matrix: Any, options: Options) -> bool:
     first = matrix[:, :1]
     return is_true(((first.toarray() if is_sparse(first) else first) == 1).all(), options)
 
@@ -71,7 +71,7 @@ def _matrix_for(formula: Formula, new: Data, options: Options) -> Any:
     matrix, count = as_matrix(new), len(wanted)
     if matrix.ndim == 1:
         matrix = matrix[:, None] if count <= 1 else matrix[None]
-    if matrix.shape[1] == count + 1 and formula.intercept and _starts_with_ones(matrix, options):
+    if matrix.shape[1] == count + 1 and formula.intercept and starts_with_ones(matrix, options):
         return matrix[:, 1:]
     if matrix.shape[1] != count:
         raise GramianError(

@@ -17,7 +17,7 @@ from gramian.formula.calls import shift_of
 from gramian.formula.nodes import SHIFTS, Node
 from gramian.formula.syntax import parse
 from gramian.io.chunk import Blank, Chunk, Column, Computed, Partition, Request, Source, same
-from gramian.io.shards import Shards
+from gramian.io.shards import each_changed
 from gramian.rows.computed import computed
 from gramian.rows.lags import Outlook, Shifts, Timeline, Units, times_of
 from gramian.rows.order import grown, sortable
@@ -39,10 +39,6 @@ def _chunk_with(nodes: Sequence[Node], partition: Partition) -> Chunk:
         for node in nodes
     }
     return replace(chunk, columns={**chunk.columns, **added})
-
-
-def _partitions_with(nodes: Sequence[Node], partitions: Iterator[Partition]) -> Iterator[Partition]:
-    return (partial(_chunk_with, nodes, partition) for partition in partitions)
 
 
 def _spacing(time: str, chunk: Chunk) -> list[Spacing]:
@@ -133,11 +129,8 @@ class Computing:
                 sparse=False,
             )
         )
-        if others and isinstance(partitions, Shards):
-            change = partial(_partitions_with, others)
-            partitions = partitions.holding([part.through(change) for part in partitions.parts])
-        elif others:
-            partitions = _partitions_with(others, partitions)
+        if others:
+            partitions = each_changed(partitions, partial(_chunk_with, others))
         return self._shifted(shifts, partitions) if shifts else partitions
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 
 from gramian.errors import GramianError
 from gramian.formula.arguments import constants_of
-from gramian.formula.calls import bins_of, operands_of
-from gramian.formula.nodes import Node, shorten
+from gramian.formula.calls import arguments_of, bins_of, operands_of
+from gramian.formula.nodes import TRUTHS, Node, shorten
 from gramian.formula.splines import Pieces
 
 _FUNCTIONS = {
@@ -66,6 +68,10 @@ def case(subject: str, branches: Iterable[tuple[str, str]], otherwise: str = "NU
     return f"CASE {subject}{' ' * bool(subject)}{whens} ELSE {otherwise} END"
 
 
+def unless(tests: Sequence[str], result: str) -> str:
+    return case("", [(joined(tests, "OR"), "NULL")], result) if tests else result
+
+
 def _spline(pieces: Pieces, column: int, x: str) -> str:
     edges, branches = pieces.edges.tolist(), []
     degree, ends = pieces.coefficients.shape[1] - 1, pieces.at_ends()[:, column]
@@ -92,6 +98,8 @@ def _spline(pieces: Pieces, column: int, x: str) -> str:
 
 
 def _binned(node: Node) -> str:
+    if any(isinstance(end, str) for end in constants_of(arguments_of(node).nodes["breaks"]) or ()):
+        raise no_form(node.text)
     bins, x, branches = bins_of(node), number(operands_of(node)[0]), []
     for n, (level, ends) in enumerate(zip(bins.levels, pairwise(bins.breaks), strict=True)):
         closed = (
@@ -122,7 +130,9 @@ def condition(node: Node) -> str:
 def number(node: Node) -> str:
     """Whole numbers would divide as such."""
     if node.kind == "text":
-        raise no_form(f"The date {node.text}")
+        raise no_form(f"The date or ordered level {node.text}")
+    if node.calls("cut"):
+        raise no_form(f"The number of {node.text}")
     is_double = node.kind in ("number", "basis", "sum", "product", "power", "remainder")
     return value(node) if is_double else f"CAST({value(node)} AS DOUBLE PRECISION)"
 
@@ -157,9 +167,11 @@ def value(node: Node) -> str:
     """In its own type. It is NULL where Gramian's would be missing."""
     kind, children = node.kind, node.children
     if kind in ("name", "text"):
-        return "NULL" if node.text == "NA" else quoted(node.value, '"' if kind == "name" else "'")
-    if kind in ("number", "truth"):
-        return double(node.value) if kind == "number" else node.text
+        return quoted(node.value, '"' if kind == "name" else "'")
+    if kind == "number":
+        return "NULL" if math.isnan(node.value) else double(node.value)
+    if kind == "truth":
+        return node.text
     if kind in ("call", "membership"):
         return _called(node) if kind == "call" else _among(node)
     if kind == "basis":
@@ -176,9 +188,41 @@ def value(node: Node) -> str:
         return joined(list(map(condition, children)), "AND" if kind == "both" else "OR")
     if kind == "comparison":
         sign = {"==": "=", "!=": "<>"}.get(node.value[0])
-        left, right = map(value if sign else number, children)
+        as_stored = sign or all(child.kind == "name" for child in children)  # they may be dates
+        left, right = map(value if as_stored else number, children)
         return f"({left} {sign or node.value[0]} {right})"
+    if kind == "remainder" and any(c.kind == "number" and c.value * 1024 % 1 for c in children[1:]):
+        raise no_form(node.text)  # the quotient's rounding would decide
     total = number(children[0])
     for sign, child in zip(node.value, children[1:], strict=True):
         total = _OPERATORS[sign].format(total, number(child))
     return total
+
+
+def by_level(node: Node, results: Mapping[Any, str], is_text: bool, otherwise: str = "NULL") -> str:
+    """The result for each row's level. Text stays text, and databases compare numbers by value."""
+    subject = value(node)
+    if set(results) <= set(TRUTHS):  # a table may hold them as booleans, as 0 and 1, or as words
+        spellings = {"TRUE": "TRUE", "1": "TRUE", "FALSE": "FALSE", "0": "FALSE"}
+        results = {word: results[level] for word, level in spellings.items() if level in results}
+        subject, is_text = f"UPPER(CAST({subject} AS TEXT))", True
+
+    def literal(level: str | int) -> str:
+        if isinstance(level, int):
+            return str(level)
+        if not (is_text or node.kind == "name" or node.calls("cut")):
+            with suppress(ValueError):  # SQLite converts text only for a bare column
+                return double(float(level))
+        return quoted(level)
+
+    return case(subject, ((literal(level), own) for level, own in results.items()), otherwise)
+
+
+def is_missing(name: str, sentinels: Sequence[str]) -> str:
+    """A sentinel is matched as text, since the column may be of any type."""
+    column, spellings = quoted(name, '"'), set(sentinels)
+    for each in sentinels:
+        with suppress(ValueError):
+            spellings.add(repr(float(each)))
+    among = f"CAST({column} AS TEXT) IN ({', '.join(map(quoted, sorted(spellings)))})"
+    return f"{column} IS NULL OR {among}" if spellings else f"{column} IS NULL"

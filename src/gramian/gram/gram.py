@@ -105,6 +105,8 @@ class Gram(RowAccount):
     @cached_property
     def design(self) -> Design:
         """The model's columns in terms of the summed functions."""
+        if self.counts.forgotten and self.nobs <= 1:
+            raise GramianError("The rows are discounted so far that all count for one or less.")
         sums = self.filled
         design: Design
         if sums.layout.linear:

@@ -14,11 +14,11 @@ from gramian.execution.rows import Rows
 from gramian.formula.layout import Indices
 from gramian.formula.nodes import Node
 from gramian.gram.projection.whitening import Slab, Whitening
-from gramian.io.chunk import Chunk, Labels, Mask, Numbers, Times, missing_rows, same
-from gramian.io.subsets import column_at
+from gramian.io.chunk import Chunk, Labels, Mask, missing_rows, same
 from gramian.linalg.matrices import Floats
 from gramian.rows.expressions import decide
 from gramian.rows.keys import KeyNumbers, keys_of
+from gramian.rows.lags import times_at
 from gramian.rows.order import Clocks, Order, instants
 from gramian.rows.periods import BY_ROW, Periods, Spacing, spacing_of, step_of
 
@@ -46,13 +46,6 @@ def require_present(chunk: Chunk, name: str, missing: Mask | None, slab: Slab) -
             f"{name} is missing at {slab.place(chunk, int(missing.argmax()))}, a row that the fit "
             "uses. Give the row a value there, or leave it out of the data."
         )
-
-
-def times_at(chunk: Chunk, name: str, rows: slice | Indices) -> Numbers | Times:
-    column = column_at(chunk.columns[name], rows)
-    if not isinstance(column, Numbers | Times) or not np.isfinite(column[0]).all():
-        raise GramianError(f"The time ({name}) in {chunk.origin} must be finite numbers or dates.")
-    return column._replace(missing=None)
 
 
 def _spacing(name: str, where: Node | None, chunk: Chunk) -> list[Spacing]:

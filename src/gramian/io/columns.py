@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.errors import GramianError
-from gramian.io.chunk import Blank, Column, Labels, Mask, Numbers, Times, label_of
+from gramian.io.chunk import Blank, Column, Labels, Numbers, Times, label_of
 from gramian.io.foreign import is_a
 from gramian.io.lazy_polars import pl
 from gramian.io.words import Words
@@ -207,7 +207,8 @@ def _text(codes: np.ndarray, names: list[str], field: Field) -> Column:
     return Labels(codes.astype(np.int32, copy=False), tuple(names))
 
 
-def _from_numpy(values: np.ndarray, field: Field, missing: Mask | None = None) -> Column:
+def _from_numpy(values: np.ndarray, field: Field) -> Column:
+    missing = None
     if isinstance(values, np.ma.MaskedArray):
         values, missing = np.ma.getdata(values), np.ma.getmaskarray(values)
     if not values.dtype.isnative:

@@ -81,6 +81,12 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         raise GramianError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def output_path(out: object) -> StrPath:
+    if not isinstance(out, str | os.PathLike):
+        raise GramianError("The output must be a path. Give arrays as one source, the pair (X, y).")
+    return out
+
+
 def refuse_overwriting(out: StrPath, source: Source | Iterable[StrPath]) -> None:
     """Raise if `out` is, under any name, one of the source's files or of the paths given."""
     for path in source if isinstance(source, Iterable) else source.paths:

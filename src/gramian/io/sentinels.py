@@ -10,7 +10,7 @@ import numpy as np
 
 from gramian.io.chunk import Chunk, Column, Labels, Numbers, Partition, Request, Source
 from gramian.io.columns import labels
-from gramian.io.shards import Shards
+from gramian.io.shards import each_changed
 
 
 class WithoutSentinels:
@@ -21,17 +21,10 @@ class WithoutSentinels:
         self.names, self.repeatable, self.paths = source.names, source.repeatable, source.paths
 
     def partitions(self, request: Request) -> Iterator[Partition]:
-        partitions, change = self._source.partitions(request), partial(_without, self._spellings)
-        if isinstance(partitions, Shards):
-            return partitions.holding([part.through(change) for part in partitions.parts])
-        return change(partitions)
+        return each_changed(self._source.partitions(request), partial(_chunk, self._spellings))
 
 
-def _without(spellings: Sequence[str], partitions: Iterator[Partition]) -> Iterator[Partition]:
-    return (partial(_chunk, partition, spellings) for partition in partitions)
-
-
-def _chunk(partition: Partition, spellings: Sequence[str]) -> Chunk:
+def _chunk(spellings: Sequence[str], partition: Partition) -> Chunk:
     chunk = partition()
     chunk.columns = {name: _blanked(column, spellings) for name, column in chunk.columns.items()}
     return chunk

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.io.chunk import Partition
+from gramian.io.chunk import Chunk, Partition
 from gramian.io.foreign import from_extra, is_a, is_dask
 
 Reader = Callable[..., Iterator[Partition]]
@@ -134,3 +134,16 @@ def blocks_of(collection: Any, graph: Graph) -> list[Hashable]:
     # Arrays are not optimised: X and a y made from it would each fuse a copy of what they share.
     graph.update(collection.__dask_graph__())
     return list(from_extra("dask.core", "dask").flatten(collection.__dask_keys__()))
+
+
+def _each(change: Callable[[Partition], Chunk], own: Iterator[Partition]) -> Iterator[Partition]:
+    return (partial(change, partition) for partition in own)
+
+
+def each_changed(
+    partitions: Iterator[Partition], change: Callable[[Partition], Chunk]
+) -> Iterator[Partition]:
+    """Partitions that are read through `change`, here or on a cluster's workers."""
+    if isinstance(partitions, Shards):
+        return partitions.holding([p.through(partial(_each, change)) for p in partitions.parts])
+    return _each(change, partitions)

@@ -42,6 +42,10 @@ def column_at(column: Kind, rows: slice | NDArray[np.integer]) -> Kind:
     return type(column)(*fields)
 
 
+def repeated(column: Kind, row: int, count: int) -> Kind:
+    return column_at(column, np.full(count, row))
+
+
 def _place(place: Callable[[int], str], positions: Positions, row: int) -> str:
     return place(int(positions[row]))
 

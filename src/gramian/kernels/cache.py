@@ -66,16 +66,20 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
+        self._cache_path: str = str(Path(self._cache_path).absolute())
         # Numba watches only a kernel's own file, but kernels inline helpers from the others.
         self._cache_file = _Files(self._cache_path, self._impl.filename_base, _package_stamp())
 
     def holds(self, signature: Signature, context: BaseContext) -> bool:
         return self._index_key(signature, context.codegen()) in self._cache_file._load_index()
 
+    def _mark(self, signature: Signature) -> Path:
+        digest = hashlib.sha256(repr(signature).encode()).hexdigest()
+        return Path(self._cache_path, f"{self._impl.filename_base}.{digest[:12]}.claim")
+
     def claim(self, signature: Signature) -> bool:
         """Whether this process may have it compiled: no other has lately, and it can be stored."""
-        digest = hashlib.sha256(repr(signature).encode() + _package_stamp()).hexdigest()
-        mark = Path(self._cache_path, f"{self._impl.filename_base}.{digest[:12]}.claim")
+        mark = self._mark(signature)
         try:
             if mark.exists() and time.time() - mark.stat().st_mtime > _CLAIM_SECONDS:
                 mark.unlink()
@@ -97,3 +101,4 @@ class Cache(caching.FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Signature, result: object) -> None:
         with contextlib.suppress(Exception):
             super().save_overload(signature, result)
+            self._mark(signature).unlink()

@@ -43,8 +43,8 @@ def _interpret_small_jobs(compiled: Any, budget: Budget) -> None:
             signature = tuple(map(compiled.typeof_pyval, arguments))
             is_small = budget.allows(arguments)
             if is_small and not stored.holds(signature, compiled.targetctx) and is_usable():
-                if stored.claim(signature):
-                    compile_later(compiled.__module__, compiled.__name__, signature)
+                claim = partial(stored.claim, signature)
+                compile_later(compiled.__module__, compiled.__name__, signature, claim)
                 return budget.run
         return compile_for(*arguments)
 

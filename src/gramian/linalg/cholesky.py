@@ -101,8 +101,8 @@ def certifies(moments: Floats, predictors: int, threads: Threads) -> bool:
     matrix less a small diagonal shows. Constant columns are exactly zero, and do not count. Each
     column after the predictors is a response, tested with them alone and to a lower floor.
     """
-    rules = np.zeros((3, moments.shape[1]))
-    rules[NOISE, predictors:] = -1.0
+    rules = rules_of(moments.shape[1])
+    rules[NOISE, predictors:] = ALWAYS_OUT
     varies = moments[0].diagonal() > 0
     for floor in (PREDICTOR_FLOOR, RESPONSE_FLOOR):
         rules[FLOOR] = floor

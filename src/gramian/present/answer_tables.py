@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 MOST_PAIRS = 100_000
 _MOST_ENTRIES = 50_000_000
-_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 _ADJUSTMENTS = {
     "tukey": "Tukey's method",
     "holm": "Holm's method, with Bonferroni's intervals",
@@ -105,7 +105,7 @@ class Estimates(TestTable):
             self.p,
             *self.conf_int(level=level).T,
         )
-        names = (*apart(self.keys, _COLUMNS), *_COLUMNS)
+        names = (*apart(self.keys, STATISTICS), *STATISTICS)
         own = {apart(["df"], names)[0]: self.df} if isinstance(self.df, np.ndarray) else {}
         return dict(zip(names, (*self.keys.values(), *values), strict=True)) | own
 
@@ -136,7 +136,9 @@ class Estimates(TestTable):
         from gramian.present import interval_plots
 
         rows = zip(*(map(spelled, own) for own in self.keys.values()), strict=True)
-        names = [", ".join(cell for cell in row if cell != "slope") for row in rows] or ["overall"]
+        cells = (zip(self.keys, row, strict=True) for row in rows)
+        names = [", ".join(c[1] for c in row if c != ("contrast", "slope")) for row in cells]
+        names = names or ["overall"]
         series = interval_plots.Series("", names, self.estimate, self.conf_int(level=level))
         return interval_plots.forest([series], names, self.title, level)
 

@@ -349,7 +349,7 @@ class Encoder:
                     f"{self.known.layout.factors[factor].label} is "
                     f"{labels.levels[labels.codes[row]]!r} at {chunk.place(row)}, a level that the "
                     f"fit never saw (it saw {listed(levels)}). To predict NaN for such rows, pass "
-                    'unseen="nan" (--unseen nan).'
+                    'unseen="nan" (--unseen nan); for the reference level, "reference".'
                 )
             usable = ~unseen if usable is None else usable & ~unseen
         return Labels(codes, levels), usable

@@ -61,15 +61,19 @@ def _without(missing: Mask | None) -> Indices | slice:
     return slice(None) if missing is None or not missing.any() else np.flatnonzero(~missing)
 
 
+def times_at(chunk: Chunk, name: str, rows: slice | Indices) -> Numbers | Times:
+    column = by_value(column_at(chunk.columns[name], rows))
+    if not isinstance(column, Numbers | Times) or not np.isfinite(column[0]).all():
+        raise GramianError(f"The time ({name}) in {chunk.origin} must be finite numbers or dates.")
+    return column._replace(missing=None)
+
+
 def times_of(chunk: Chunk, name: str) -> tuple[Numbers | Times | None, Indices | slice]:
     """The times that are not missing, and their rows."""
     rows = _without(missing_rows(chunk.columns[name]))
     if not chunk.rows or not (isinstance(rows, slice) or len(rows)):
         return None, rows
-    column = by_value(column_at(chunk.columns[name], rows))
-    if not isinstance(column, Numbers | Times) or not np.isfinite(column[0]).all():
-        raise GramianError(f"The time ({name}) in {chunk.origin} must be finite numbers or dates.")
-    return column._replace(missing=None), rows
+    return times_at(chunk, name, rows), rows
 
 
 class Units:

@@ -38,9 +38,9 @@ from gramian.options import (
     documented,
     options_of,
 )
+from gramian.present.answer_tables import STATISTICS
 from gramian.threads import Threads
 
-_STATISTICS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 _CODED_FROM = 50_000
 
 
@@ -117,11 +117,11 @@ def _table(
     fits = solve_groups(states, plan, order, threads)
     degrees, which = np.unique(fits.df_resid, return_inverse=True)
     critical = np.array([distributions.critical_value(level, df) for df in degrees.tolist()])
-    statistics = np.empty((len(_STATISTICS), count, len(names)))
+    statistics = np.empty((len(STATISTICS), count, len(names)))
     share_rows(threads, partial(_fill_statistics, fits, critical[which], statistics), 0, count)
     columns = {
         "term": pl.Series(names).gather(np.tile(np.arange(len(names), dtype=np.uint32), count)),
-        **dict(zip(_STATISTICS, statistics.reshape(len(_STATISTICS), -1), strict=True)),
+        **dict(zip(STATISTICS, statistics.reshape(len(STATISTICS), -1), strict=True)),
         "nobs": fits.nobs.repeat(len(names)),
         "r2": fits.r2.repeat(len(names)),
     }
@@ -173,7 +173,7 @@ def fit_groups(
     parsed = options_of({**options, "time": time, "step": step})
     if not (keys := column_names("by", by)):
         raise GramianError("by must name at least one column to group the rows by.")
-    require_distinct((*keys, "term", *_STATISTICS, "nobs", "r2"))
+    require_distinct((*keys, "term", *STATISTICS, "nobs", "r2"))
     distributions.critical_value(level, 1)  # refuse a bad level before the rows are read
     require_classical_errors(parsed)
     rank_tol = checked_tolerance(rank_tol)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gramian.estimators.descent.coordinates import Coordinates
 from gramian.kernels.arithmetic.lanes import LINE, round_up
 from gramian.kernels.solvers.steps import FREE, MARKED, STEP
-from gramian.linalg.matrices import Floats, aligned_zeros, frozen, widened
+from gramian.linalg.matrices import Floats, aligned_zeros, widened
 from gramian.pickles import portable
 
 MOST_STEPS = 2**62
@@ -92,8 +92,5 @@ class Walk:
         steps = np.append(self.marks[: len(earlier)][earlier], self.step)
         points = np.concatenate([widened(self.trail[: len(steps) - 1]), point[:, None]], axis=1)
         dependencies = self.coordinates.dependencies(points)
-        steps.flags.writeable = False
-        history = History(
-            steps, frozen(cost.costs(dependencies)), frozen(cost.thetas(dependencies))
-        )
+        history = History(steps, cost.costs(dependencies), cost.thetas(dependencies))
         return dependencies[:, :, -1].copy(), history

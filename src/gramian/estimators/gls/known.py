@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from gramian.errors import GramianError
+from gramian.estimators.wide.problem import matrix_of
 from gramian.execution.rows import Rows
 from gramian.formula.layout import Indices
 from gramian.gram.projection.whitening import RowsSeen, Whitening
 from gramian.io.chunk import same
-from gramian.io.memory.arrays import as_array, readable
-from gramian.io.memory.sparse import compressed, is_sparse
+from gramian.io.memory.sparse import is_sparse
 from gramian.linalg.interrupts import interruptibly
 from gramian.linalg.lapack import one_thread
 from gramian.linalg.matrices import Floats
@@ -25,11 +25,7 @@ _LEAST_PIVOT = 1e-13
 
 
 def covariance_matrix(given: Data) -> Any:
-    matrix = (
-        compressed(given)
-        if is_sparse(given)
-        else readable(as_array(given, "covariance"), "covariance", 0)
-    )
+    matrix = matrix_of(given, "covariance")
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         hint = " For independent rows, give fit weights of 1 / variance." * (matrix.ndim == 1)
         raise GramianError(

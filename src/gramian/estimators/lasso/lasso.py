@@ -239,7 +239,11 @@ def lasso(
                 )
             return settings.solve(gram_of(data, source, parsed, rows=rows), threads)
 
-        on_rows = partial(WideLasso.solving, settings)
+        def on_rows(problem: Problem) -> Lasso:
+            if has_folds:
+                problem.splits(folding)  # wrong folds are refused on either route
+            return WideLasso.solving(settings, problem)
+
         return by_shape(data, source, parsed, on_rows, at_penalty, folding if has_folds else None)
 
     def chosen(rows: Rows | None) -> Lasso:

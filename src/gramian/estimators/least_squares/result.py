@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -53,7 +52,7 @@ from gramian.inference.predictions import require_apart
 from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.io.codec import Count, Document, decoded_fields, plain
 from gramian.io.lazy_polars import pl
-from gramian.io.output import StrPath, write_frames
+from gramian.io.output import StrPath, output_path, write_frames
 from gramian.linalg.matrices import Floats, frozen
 from gramian.options import (
     Data,
@@ -121,12 +120,6 @@ class FitSettings(Settings):
 
     def solve(self, gram: Gram, threads: Threads) -> Fit:
         return Fit(gram, self.for_new_rows(), threads)._solved()
-
-
-def _output_path(out: object) -> StrPath:
-    if not isinstance(out, str | os.PathLike):
-        raise GramianError("The output must be a path. Give arrays as one source, the pair (X, y).")
-    return out
 
 
 @immutable
@@ -687,7 +680,7 @@ class Fit(ModelWithAnswers):
         frames = influence_frames(*influence_of(self._solution_for(rows), rows), kept)
         if out is None:
             return pl.concat(list(frames), how="vertical_relaxed", rechunk=False)
-        write_frames(frames, _output_path(out), rows.source)
+        write_frames(frames, output_path(out), rows.source)
         return None
 
     @documented
@@ -818,7 +811,7 @@ class Fit(ModelWithAnswers):
         from gramian.estimators.least_squares.report import write_report
 
         path, order = (
-            _output_path(out),
+            output_path(out),
             requested_order(self.settings.errors, self.gram.recipe.timeline, time, by, step),
         )
         rows = reopened(self.gram, source, y, options_of(options, RefitKeywords), order)

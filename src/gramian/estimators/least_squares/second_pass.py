@@ -76,6 +76,11 @@ def for_second_pass(gram: Gram, rows: Rows, request: ErrorRequest | None = None)
 
 
 def reopened(gram: Gram, source: Data, y: Data, options: Options, request: ErrorRequest) -> Rows:
+    if gram.counts.forgotten:
+        raise GramianError(
+            "This fit's rows were discounted, and which counts for how much is not kept. So it has "
+            "no diagnostics; use residuals or score."
+        )
     require_aligned(source[0] if isinstance(source, tuple) and source else source, request.vectors)
     return own_rows(gram, source, y, options, request.in_source)
 

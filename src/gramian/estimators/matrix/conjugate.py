@@ -26,10 +26,10 @@ def _solved(
     apply: Map,
     precondition: Map,
     right: Floats,
-    distance: Callable[[Floats, Floats, Floats], float],
+    distance: Callable[[Floats, Floats], float],
     stop: Stop,
 ) -> tuple[Floats, Progress]:
-    """`distance` takes the point, its residual, and that residual preconditioned.
+    """`distance` takes the point and its residual.
 
     The running residual drifts, so the end is checked on the true one.
     """
@@ -42,7 +42,7 @@ def _solved(
     )
     while True:
         direction = turned = precondition(residual)
-        product, left = residual @ turned, distance(point, residual, turned)
+        product, left = residual @ turned, distance(point, residual)
         if left <= goal or count >= most or (count and not left < before / 2):
             return point, Progress(
                 max(count, 1), left, left <= (goal if count >= most else max(goal, _STALLED))
@@ -55,7 +55,7 @@ def _solved(
             daxpy(direction, point, a=product / curvature)
             daxpy(image, residual, a=-product / curvature)
             turned, count, last = precondition(residual), count + 1, product
-            product, left = residual @ turned, distance(point, residual, turned)
+            product, left = residual @ turned, distance(point, residual)
             direction *= product / last
             direction += turned
         residual, count = right - apply(point), max(count, 1)
@@ -75,7 +75,7 @@ def _along_columns(Z: Columns, y: Floats, penalties: Floats, stop: Stop) -> tupl
     def apply(slopes: Floats) -> Floats:
         return products(slopes) + penalties * slopes
 
-    def distance(slopes: Floats, gradient: Floats, turned: Floats) -> float:
+    def distance(slopes: Floats, gradient: Floats) -> float:
         steepest = float(np.abs(gradient / noise).max())
         if steepest <= 10 or not penalties.all():
             return 0.0 if steepest <= 10 else steepest * _ROUNDING * 1e3
@@ -129,7 +129,7 @@ def _along_rows(Z: Columns, y: Floats, penalties: Floats, stop: Stop) -> tuple[F
     else:
         products, precondition = lambda r: Z.fitted(variances * Z.pulls(r)), np.copy
 
-    def distance(residuals: Floats, left: Floats, turned: Floats) -> float:
+    def distance(residuals: Floats, left: Floats) -> float:
         size, misfit = residuals @ y - residuals @ left - residuals @ residuals, left @ left
         return math.sqrt(misfit / size) / 2 if size > 0 else math.inf if misfit else 0.0
 

@@ -33,9 +33,9 @@ class RidgeFit(NamedTuple):
     effective_df: Callable[[], float]
 
 
-def about_mean(problem: Problem, mean: object, name: str = "prior_mean") -> tuple[Floats, Floats]:
+def about_mean(problem: Problem, mean: object) -> tuple[Floats, Floats]:
     """The prior's mean, and the response less that mean's fit."""
-    route, slopes = problem.route, per_slope(name, 0.0 if mean is None else mean, problem)
+    route, slopes = problem.route, per_slope("prior_mean", 0.0 if mean is None else mean, problem)
     return slopes, route.y[0] - route.Z.fitted(slopes) if slopes.any() else route.y[0]
 
 

@@ -85,7 +85,7 @@ class Terms:
         return column_names_of(self.layout, self.levels)[self.formula.intercept :]
 
     @cached_property
-    def _terms(self) -> list[list[Any]]:
+    def slots(self) -> list[list[Any]]:
         """For each slot of each term: its numeric columns, or its factor's number and coding."""
         found = (slots for _, slots in choices_by_term(self.layout, self.levels))
         return [[s if s[0].factor is None else self._coding(s) for s in slots] for slots in found]
@@ -116,7 +116,7 @@ class Terms:
         """`numbers` has the numeric inputs by their text, and `codes` each factor's."""
         if not codes:
             columns: list[Floats] = []
-            for first, *others in self._terms:
+            for first, *others in self.slots:
                 own = [self._column(choice, numbers) for choice in first]
                 for slot in others:
                     own = [a * b for b in (self._column(c, numbers) for c in slot) for a in own]
@@ -129,18 +129,18 @@ class Terms:
                 return slot[1][codes[slot[0]]]
             return sparse.csr_array(np.stack([self._column(choice, numbers) for choice in slot], 1))
 
-        whole = sparse.hstack([reduce(_crossed, map(block, slots)) for slots in self._terms], "csr")
+        whole = sparse.hstack([reduce(_crossed, map(block, slots)) for slots in self.slots], "csr")
         whole.sum_duplicates()
         return whole
 
     def require_room(self, rows: int) -> None:
         """Before any column is made."""
         sizes = [
-            [s[1].shape[1] if isinstance(s, tuple) else len(s) for s in own] for own in self._terms
+            [s[1].shape[1] if isinstance(s, tuple) else len(s) for s in own] for own in self.slots
         ]
         full = [
             [-(-s[1].nnz // s[1].shape[0]) if isinstance(s, tuple) else len(s) for s in own]
-            for own in self._terms
+            for own in self.slots
         ]
         columns, stored = sum(map(math.prod, sizes)), rows * sum(map(math.prod, full))
         if 300 * columns + 30 * stored > memory_limit():

@@ -14,15 +14,22 @@ from gramian.errors import GramianError, counted, quietly
 from gramian.estimators.base import Settings
 from gramian.estimators.inputs import require_aligned
 from gramian.estimators.matrix.progress import Progress
-from gramian.estimators.model import Model
-from gramian.estimators.new_rows import new_rows, rows_like_own, unpaired
+from gramian.estimators.model import IN_DAYS, Model
+from gramian.estimators.new_rows import new_rows, rows_like_own, starts_with_ones, unpaired
 from gramian.estimators.wide.design import Terms
-from gramian.estimators.wide.problem import Problem, flaws_of, matrix_of, numbers_in, vector_of
+from gramian.estimators.wide.problem import (
+    Problem,
+    flaws_of,
+    mask_of,
+    matrix_of,
+    numbers_in,
+    vector_of,
+)
 from gramian.execution.open_data import is_table
 from gramian.execution.rows import Rows
 from gramian.formula import sql
 from gramian.formula.algebra import resolve
-from gramian.formula.layout import NUMBER
+from gramian.formula.layout import NUMBER, TIME
 from gramian.formula.model_matrix import INTERCEPT
 from gramian.formula.nodes import column
 from gramian.gram.gram import Gram, WithheldError
@@ -33,7 +40,6 @@ from gramian.io.chunk import Chunk, Source, same
 from gramian.io.codec import Document, encoded
 from gramian.io.lazy_polars import pl
 from gramian.io.memory.arrays import predictor_names
-from gramian.io.memory.sparse import is_sparse
 from gramian.io.output import StrPath, write_frames
 from gramian.linalg.lapack import one_thread
 from gramian.linalg.matrices import Floats, frozen
@@ -164,7 +170,8 @@ class WideModel(Model):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        return (*self._cautions, *self._further_notes())
+        is_dated = self._shape.terms is not None and TIME in self._shape.terms.kinds
+        return (*self._cautions, *[IN_DAYS] * is_dated, *self._further_notes())
 
     @property
     def _listed(self) -> Sequence[int]:
@@ -188,27 +195,32 @@ class WideModel(Model):
         """Unlike a pickle, a copy keeps the rows, which nothing can change."""
         return copy(self)
 
+    @property
+    def _columns_in_sql(self) -> Sequence[str]:
+        if self._shape.terms is not None:
+            return self._shape.terms.formula.predictor_columns
+        return [self.names[j] for j in np.flatnonzero(self.coef) if j >= self._first]
+
     def _sql(self) -> str:
+        from gramian.estimators.wide.sql import parts_of
+
         terms, slopes = self._shape.terms, self.coef[self._first :]
-        if terms is not None and not terms.layout.linear:
-            return str(self._on_gram.to_sql())
-        nodes = terms.formula.inputs if terms else list(map(column, self.names[self._first :]))
-        pairs = ((slope, node) for slope, node in zip(slopes, nodes, strict=True) if slope)
-        parts = [f"{sql.double(slope)} * {sql.number(node)}" for slope, node in pairs]
+        if terms is None:
+            pairs = zip(slopes[slopes != 0], map(column, self._columns_in_sql), strict=True)
+            parts = [f"{sql.double(slope)} * {sql.number(node)}" for slope, node in pairs]
+        else:
+            parts = parts_of(terms, slopes)
         return sql.joined([sql.double(self.coef[0] * self._first), *parts], "+")
 
     def _matrix_part(self, new: Data, y: Data, options: Options) -> Part:
         count, (new, y) = self._shape.slopes, unpaired(new, y)
         X = matrix_of(new)
         X = X[None] if X.ndim == 1 else X
-        if (
-            X.shape[1] == count + self._first
-            and (np.ravel(X[:, [0]].toarray() if is_sparse(X) else X[:, 0]) == 1).all()
-        ):
+        if X.shape[1] == count + self._first and starts_with_ones(X, options):
             X = X[:, self._first :]
         if X.shape[1] != count:
             raise GramianError(f"The model has {count:,} predictors, but X has shape {X.shape}.")
-        rows, usable = X.shape[0], np.ones(X.shape[0], bool)
+        rows, (usable, chosen) = X.shape[0], np.ones((2, X.shape[0]), bool)
         with np.errstate(all="ignore"):
             is_clean = np.isfinite(X.sum())
         if not is_clean:
@@ -217,7 +229,7 @@ class WideModel(Model):
                 raise GramianError(f"X is infinite in row {infinities.argmax()}.")
             usable &= ~gaps
         if options.where is not None:
-            usable &= vector_of(options.where, "where", rows) > 0
+            chosen = mask_of(options.where, rows) > 0
         weights = (
             np.ones(rows)
             if options.weights is None
@@ -229,9 +241,10 @@ class WideModel(Model):
             raise GramianError("The weights must be finite, and not negative.")
         if response is not None and np.isinf(response).any():
             raise GramianError(f"y is infinite in row {np.isinf(response).argmax()}.")
-        return Part(
-            X, 0.0, usable if response is None else usable & ~np.isnan(response), response, weights
-        )
+        usable &= ~np.isnan(weights if response is None else weights + response)
+        if options.missing == "error" and (gaps := chosen & ~usable).any():
+            raise GramianError(f'Row {gaps.argmax()} has a missing value, and missing is "error".')
+        return Part(X, 0.0, usable & chosen, response, np.nan_to_num(weights))
 
     def _parts(
         self,

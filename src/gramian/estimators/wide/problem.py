@@ -13,7 +13,9 @@ import numpy as np
 from gramian.errors import GramianError, counted
 from gramian.estimators.folds import are_grams, assignment_of, rows_for_folds
 from gramian.estimators.inputs import (
+    MASK,
     gram_of,
+    refuse_order,
     require_aligned,
     require_responses,
     rows_of,
@@ -22,6 +24,7 @@ from gramian.estimators.inputs import (
 from gramian.estimators.matrix.progress import DeclinedError, Stop
 from gramian.estimators.matrix.routes import ByRows, on_rows, suits_rows
 from gramian.estimators.matrix.training_data import Matrices
+from gramian.estimators.new_rows import starts_with_ones
 from gramian.estimators.wide.design import NO_LIMIT, Constants, Terms
 from gramian.execution.executor import Executor
 from gramian.execution.open_data import is_table
@@ -35,7 +38,7 @@ from gramian.gram.gram import Gram
 from gramian.gram.projection.whitening import Rereader
 from gramian.gram.summation.by_fold import Seeded
 from gramian.gram.summation.one_pass import recipe_of, warn_of_dropped
-from gramian.io.chunk import Chunk, Labels, Mask, Partition, Request, StandIn, same
+from gramian.io.chunk import Chunk, Labels, Mask, Partition, Request, same
 from gramian.io.foreign import is_a
 from gramian.io.memory.arrays import WEIGHTS, as_array, as_responses, predictor_names, readable
 from gramian.io.memory.sparse import compressed, is_sparse
@@ -138,8 +141,14 @@ def vector_of(given: Data, name: str, rows: int) -> Floats:
     return array.ravel().astype(float)
 
 
-def matrix_of(given: Data) -> Any:
-    return compressed(given) if is_sparse(given) else readable(as_array(given, "X"), "X", 0)
+def mask_of(where: Data, rows: int) -> Floats:
+    if not np.isin(mask := vector_of(where, "where", rows), (0, 1)).all():
+        raise GramianError("where must be a boolean array, or have only 0 and 1.")
+    return mask
+
+
+def matrix_of(given: Data, name: str = "X") -> Any:
+    return compressed(given) if is_sparse(given) else readable(as_array(given, name), name, 0)
 
 
 def flaws_of(X: Any) -> tuple[Mask, Mask]:
@@ -180,10 +189,8 @@ def _of_matrix(
     if options.weights is None and options.weight_kind is not None:
         raise GramianError(f"weight_kind is {options.weight_kind!r}, but there are no weights.")
     vectors, used = {response: vector_of(given, "y", rows)}, np.ones(rows, bool)
-    mask = None if options.where is None else vector_of(options.where, "where", rows)
+    mask = None if options.where is None else mask_of(options.where, rows)
     if mask is not None:
-        if not np.isin(mask, (0, 1)).all():
-            raise GramianError("where must be a boolean array, or have only 0 and 1.")
         used &= mask > 0
     if options.weights is not None:
         weights = vectors["weights"] = vector_of(options.weights, "weights", rows)
@@ -217,14 +224,10 @@ def _of_matrix(
     if not used.all():
         X, vectors = X[np.flatnonzero(used)], {name: own[used] for name, own in vectors.items()}
     head = X[:1].toarray() if is_sparse(X) else X[:1]
-    if (
-        options.intercept
-        and head[0, 0] == 1
-        and ((X[:, [0]].toarray() if is_sparse(X) else X[:, 0]) == 1).all()
-    ):
+    if options.intercept and head[0, 0] == 1 and starts_with_ones(X, options):
         X = X[:, 1:]
     kind = None if options.weights is None else options.weight_kind or "precision"
-    recipe = Recipe(kind and WEIGHTS, kind, None if mask is None else StandIn("(where)"))
+    recipe = Recipe(kind and WEIGHTS, kind, None if mask is None else MASK)
     counts = _counts(vectors.get("weights"), used)._replace(
         dropped=dropped, dropped_by=(("X or y", dropped),) * bool(dropped)
     )
@@ -382,7 +385,7 @@ def by_shape(
     if isinstance(data, Gram) or are_grams(data) or source is None:
         return from_gram(None)
     if not (isinstance(data, str) or is_table(data)):
-        found = _solved_matrix(data, source, options, limit, suits, detach, solved)
+        found = _solved_matrix(data, source, options, folding, limit, suits, detach, solved)
         return found[0] if found else from_gram(None)
     rows = (
         rows_for_folds(data, source, folding.folds, options)
@@ -409,6 +412,7 @@ def _solved_matrix(
     X: Any,
     y: Data,
     options: Options,
+    folding: Folding | None,
     limit: int,
     suits: Callable[[int, int], bool],
     detach: bool,
@@ -416,10 +420,12 @@ def _solved_matrix(
 ) -> Returned | None:
     shape: tuple[int, ...] = X.shape if isinstance(X, np.ndarray) or is_sparse(X) else ()
     shape = (len(X), len(X[0])) if _is_nested(X) else shape
-    named = any(isinstance(given, str) for given in (options.where, options.weights, options.time))
+    refuse_order(options)
+    vectors = options.where, options.weights, folding and folding.folds
+    named = any(isinstance(given, str) for given in vectors)
     if named and len(shape) == 2 and shape[1] > limit:
         raise GramianError(
-            "So wide a matrix has no named columns: give where and weights as arrays."
+            "So wide a matrix has no named columns: give where, weights and folds as arrays."
         )
     if len(shape) != 2 or named or not suits_rows(shape, is_sparse(X), _LEAST_COLUMNS, limit):
         return None

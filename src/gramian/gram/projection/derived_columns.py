@@ -16,7 +16,7 @@ from gramian.formula.parts import parts_of
 from gramian.gram.projection.whitening import Slab, Whitening
 from gramian.gram.summation.one_pass import summarize_rows
 from gramian.io.chunk import Chunk, Numbers, Partition, Request
-from gramian.io.shards import Shards
+from gramian.io.shards import each_changed
 from gramian.io.skipped import NOTHING
 from gramian.linalg.matrices import Floats, congruent, rescaled
 from gramian.options import WeightKind
@@ -38,12 +38,6 @@ def _chunk(whitening: Whitening, derive: _Derive, names: list[str], partition: P
     return replace(chunk, columns={**chunk.columns, **derived}, skipped=NOTHING)
 
 
-def _partitions(
-    change: Callable[[Partition], Chunk], own: Iterator[Partition]
-) -> Iterator[Partition]:
-    return (partial(change, partition) for partition in own)
-
-
 class _Derived(NamedTuple):
     """A source of the rows' own columns and the derived ones."""
 
@@ -54,10 +48,7 @@ class _Derived(NamedTuple):
     paths: tuple[str, ...] = ()
 
     def partitions(self, request: Request) -> Iterator[Partition]:
-        own, change = self.rows.partitions(), partial(_partitions, self.change)
-        if isinstance(own, Shards):
-            return own.holding([part.through(change) for part in own.parts])
-        return change(own)
+        return each_changed(self.rows.partitions(), self.change)
 
 
 def products_within(rows: Rows, whitening: Whitening, derive: _Derive, count: int) -> Floats:

@@ -9,11 +9,10 @@ from itertools import groupby
 
 from gramian.formula import sql
 from gramian.formula.layout import TIME, Monomial
-from gramian.formula.nodes import TRUTHS, Node
+from gramian.formula.nodes import Node
 from gramian.formula.parts import Effect
 from gramian.gram.absorbed.connections import NULLS
 from gramian.gram.projection.predictor import Predictor
-from gramian.io.chunk import Computed
 from gramian.kernels.rowwise.frame import EXPONENT
 from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import TEXT
@@ -34,11 +33,6 @@ class Writer:
             if node.text in zoned or self._layout.kind_of.get(node.text) == TIME:
                 raise sql.no_form(f"The date or time {node.label}")
 
-    def _level(self, node: Node, level: str | int) -> str:
-        """Text stays text. Databases compare a column of numbers with it by value."""
-        is_truth = level in TRUTHS and node.text not in self._texts
-        return str(level) if isinstance(level, int) or is_truth else sql.quoted(level)
-
     def _product(self, group: tuple[int, ...], monomial: Monomial, cell: int, row: Floats) -> str:
         firsts, frame = self._sums.numbering.firsts, self._sums.frame
         if not (factor := row[firsts[group, monomial] + cell]):
@@ -55,11 +49,11 @@ class Writer:
         if not factors:
             return leaf(cell)
         node, levels = self._layout.factors[factors[-1]], self._sums.levels[factors[-1]]
-        branches = (
-            (self._level(node, level), self._by_cell(factors[:-1], cell * len(levels) + n, leaf))
+        results = {
+            level: self._by_cell(factors[:-1], cell * len(levels) + n, leaf)
             for n, level in enumerate(levels)
-        )
-        return sql.case(sql.value(node), branches)
+        }
+        return sql.by_level(node, results, node.text in self._texts)
 
     def combination(self, row: Floats) -> list[str]:
         """The parts of a sum of the functions. The response counts as its origin."""
@@ -82,11 +76,11 @@ class Writer:
         def nested(keys: Sequence[Node], rows: list[tuple[str | int, ...]]) -> str:
             if not keys:
                 return "NULL" if math.isnan(value := float(rows[0][0])) else sql.double(value)
-            branches = (
-                (self._level(keys[0], level), nested(keys[1:], [row[1:] for row in own]))
+            results = {
+                level: nested(keys[1:], [row[1:] for row in own])
                 for level, own in groupby(rows, lambda row: row[0])
-            )
-            return sql.case(sql.value(keys[0]), branches, otherwise)
+            }
+            return sql.by_level(keys[0], results, keys[0].text in self._texts, otherwise)
 
         return nested(effect.keys, list(zip(*columns, values[order].tolist(), strict=True)))
 
@@ -105,19 +99,16 @@ class Writer:
         ]
 
     def expression(self, further: Sequence[str] = (), refusals: Sequence[str] = ()) -> str:
-        """NULL wherever `predict` gives NaN. `further` parts add to the mean."""
+        """NULL where the fit does not determine a row. `further` parts add to the mean."""
         predictor, formula = self.predictor, self._layout.formula
         mean = sql.joined(
             [*self.combination(predictor.mean[0, 0]), *self._absorbed(0), *further], "+"
         )
-        names = (name for name in formula.predictor_columns if not isinstance(name, Computed))
-        tests = [f"{sql.quoted(name, chr(34))} IS NULL" for name in names]
+        tests = list(refusals)
         for n, row in enumerate(() if predictor.nulls is None else predictor.nulls[0], 1):
             tests.append(
                 f"ABS({sql.joined([*self.combination(row), *self._absorbed(n)], '+')}) > 1"
             )
         if len(formula.effects) > 1:  # the fitted rows may not link a row's levels
             tests += [f"ABS({sql.joined(self._absorbed(n), '+')}) > 1" for n in range(-NULLS, 0)]
-        return (
-            sql.case("", [(sql.joined([*tests, *refusals], "OR"), "NULL")], mean) if tests else mean
-        )
+        return sql.unless(tests, mean)

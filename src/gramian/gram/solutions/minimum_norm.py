@@ -9,7 +9,7 @@ from gramian.gram.solutions.solution import Solution
 from gramian.gram.solutions.spectrum import spectrum_of
 from gramian.kernels.arithmetic.double_double import add
 from gramian.kernels.solvers.panels import NOISE
-from gramian.linalg.cholesky import factorize
+from gramian.linalg.cholesky import ALWAYS_OUT, factorize, rules_of
 from gramian.linalg.matrices import Floats, product, rescaled, transposed
 from gramian.threads import Threads
 
@@ -37,8 +37,8 @@ def minimum_norm(solution: Solution, threads: Threads) -> Floats:
         system[:, :count, :count] = product(through, transposed(through))
         system[:, diagonal, diagonal] = add(*system[:, diagonal, diagonal], 1.0, 0.0)
         system[:, :count, count:] = coef[:, kept]
-        rules = np.zeros((3, system.shape[1]))
-        rules[NOISE, count:] = -1.0
+        rules = rules_of(system.shape[1])
+        rules[NOISE, count:] = ALWAYS_OUT
         coef[:, kept] = -factorize(system, rules, threads).inverse[:, :count, count:]
         coef[:, aliased] = product(transposed(through), coef[:, kept])
         if first:

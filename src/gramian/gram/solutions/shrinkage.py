@@ -12,7 +12,7 @@ from gramian.gram.solutions.solution import factored, rank_rules
 from gramian.kernels.arithmetic.double_double import add
 from gramian.kernels.rowwise.maps import GRAM_ROUNDING
 from gramian.kernels.solvers.panels import NOISE
-from gramian.linalg.cholesky import Factor, factorize
+from gramian.linalg.cholesky import Factor, factorize, rules_of
 from gramian.linalg.matrices import (
     Floats,
     mapped,
@@ -124,7 +124,7 @@ def shrink(
             mean,
             _in_working_columns(centred, penalty, mean, threads or Threads()),
         )
-    matrix, rules = centred.about(mean).copy(), np.zeros((3, size + 1))
+    matrix, rules = centred.about(mean).copy(), rules_of(size + 1)
     places = (np.arange(size),) * 2 if penalty.ndim == 1 else (slice(size),) * 2
     matrix[:, *places] = add(*matrix[:, *places], penalty, 0.0)
     # A penalty determines its slope even where the column is collinear within its own rounding.

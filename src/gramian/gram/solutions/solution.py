@@ -14,7 +14,7 @@ from gramian.gram.solutions.aliasing import without_remainders
 from gramian.kernels.arithmetic.double_double import add
 from gramian.kernels.rowwise.maps import rounding_norms
 from gramian.kernels.solvers.panels import KEPT, NOISE, TOLERANCE, assess, read_solution
-from gramian.linalg.cholesky import Factor, factorize
+from gramian.linalg.cholesky import ALWAYS_OUT, Factor, factorize, rules_of
 from gramian.linalg.matrices import (
     Floats,
     frozen,
@@ -180,7 +180,7 @@ def rank_rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
     if design.basis is not None:
         starts, indices, values = design.basis
         noise = np.add.reduceat(noise[:, indices] * np.abs(values[0]), starts[:-1], axis=1)
-    rules = np.zeros((3, working.shape[1]))
+    rules = rules_of(working.shape[1])
     if rank_tol is None:
         np.hypot(noise[0], noise[1], out=rules[NOISE])
     else:
@@ -188,7 +188,7 @@ def rank_rules(gram: Gram, working: Floats, rank_tol: float | None) -> Floats:
         if gram.formula.intercept:
             squares = squares - working[0, 0] ** 2 / working[0, 0, 0]
         rules[NOISE], rules[TOLERANCE] = noise[0], rank_tol**2 * np.abs(squares)
-    rules[NOISE, len(design.names) :] = -1.0
+    rules[NOISE, len(design.names) :] = ALWAYS_OUT
     return rules
 
 

@@ -30,7 +30,7 @@ from gramian.io.chunk import (
     missing_rows,
 )
 from gramian.io.sources import open_source
-from gramian.io.subsets import column_at, concatenated
+from gramian.io.subsets import concatenated
 from gramian.rows.computed import computed
 from gramian.rows.encoder import Block, Encoder, Fitted
 from gramian.rows.expressions import by_value
@@ -205,10 +205,6 @@ class Predictors:
         values |= {text: by_value(values[text]) for text in self.layout.variable_numbers}
         encoder = Encoder(formula, with_response=False, known=self.known)
         return encoder.block_of(values, chunk, Screening(usable)), values, chunk
-
-
-def repeated(column: Present, position: int, rows: int) -> Present:
-    return column_at(column, np.full(rows, position))
 
 
 def apart(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:

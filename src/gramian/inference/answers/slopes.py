@@ -19,9 +19,9 @@ from gramian.gram.projection.predictor import Predictor
 from gramian.gram.projection.totals import Groups
 from gramian.gram.projection.whitening import Rereader
 from gramian.inference.answers.loadings import Loader, Loadings, require_room
-from gramian.inference.answers.predictors import Held, Key, Predictors, apart, keys_for, repeated
+from gramian.inference.answers.predictors import Held, Key, Predictors, apart, keys_for
 from gramian.io.chunk import Chunk, Mask, Numbers
-from gramian.io.subsets import column_at
+from gramian.io.subsets import column_at, repeated
 from gramian.linalg.matrices import Floats, plus
 from gramian.rows.derivatives import has_slope, rates_of
 from gramian.rows.encoder import Encoder

@@ -11,11 +11,12 @@ from gramian.execution.rows import Rows
 from gramian.gram.projection.whitening import RowsSeen, Slab, Whitening
 from gramian.inference.covariance.clustered import ClusterPart, ClusterSums
 from gramian.inference.covariance.newey_west import serial_meat
-from gramian.inference.panel import Stretch, periods_of, require_present, times_at
+from gramian.inference.panel import Stretch, periods_of, require_present
 from gramian.inference.sandwich import ErrorKind, Sandwich
 from gramian.io.chunk import Chunk, missing_rows
 from gramian.linalg.cross_products import root_of
 from gramian.rows.keys import add_by_key, coded
+from gramian.rows.lags import times_at
 from gramian.rows.order import sortable
 from gramian.rows.periods import BY_ROW, Periods
 

@@ -11,6 +11,7 @@ import numpy as np
 from gramian.inference import distributions
 from gramian.inference.diagnostics.evidence import Evidence
 from gramian.io.codec import Count
+from gramian.linalg.cholesky import ALWAYS_OUT
 from gramian.linalg.cross_products import factor_of
 from gramian.linalg.matrices import Floats, times
 from gramian.pickles import portable
@@ -52,7 +53,7 @@ def _gain(products: Floats, base: int, added: Sequence[int], target: int = -1) -
     columns = np.array([*range(base), *added, target])
     part = products.take(columns, 1).take(columns, 2)
     noise = _REDUNDANT * np.sqrt(part[0].diagonal())
-    noise[-1] = -1.0
+    noise[-1] = ALWAYS_OUT
     factor = factor_of(part, noise)
     counted = np.flatnonzero(factor.kept[base:]) + base
     directions = np.zeros((len(counted), products.shape[1]))

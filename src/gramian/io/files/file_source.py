@@ -6,12 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Protocol
 
 from gramian.errors import GramianError, listed, warn
-from gramian.io.chunk import Blank, Chunk, Column, Partition, Request
+from gramian.io.chunk import Chunk, Column, Partition, Request
 from gramian.io.columns import Field
 from gramian.io.files.columnar import IpcFile, ParquetFile
 from gramian.io.files.paths import READ_ME, FileEntry
@@ -21,6 +19,7 @@ from gramian.io.lazy_polars import pl
 from gramian.io.names import folded, locate, respelled
 from gramian.io.shards import Runner, Shard, Shards
 from gramian.io.skipped import NOTHING, Skipped
+from gramian.io.subsets import repeated
 from gramian.io.text.cells import NumberStyle, convert, settle
 from gramian.io.text.compression import origin_of
 from gramian.io.text.excel import open_workbook
@@ -188,7 +187,7 @@ class _FolderKeys:
             if spelling.unclear and spelling.kind == "blank":  # no number follows
                 spelling = spelling._replace(kind="label")
             self._columns[key, category] = convert(cells, spelling, field, self._style)
-        return _rows(self._columns[key, category], list(folders).index(value), 1)
+        return repeated(self._columns[key, category], list(folders).index(value), 1)
 
 
 def _partitions(
@@ -215,14 +214,6 @@ def _partitions(
         unread = NOTHING
 
 
-def _rows(column: Column, row: int, count: int) -> Column:
-    """One row of a column, `count` times."""
-    if isinstance(column, Blank):
-        return Blank(count)
-    parts: list[Any] = [np.full(count, p[row]) if isinstance(p, np.ndarray) else p for p in column]
-    return type(column)(*parts)
-
-
 def _completed(
     partition: Partition,
     request: Request,
@@ -237,7 +228,9 @@ def _completed(
     if not constants:
         return chunk
     chunk.columns = {
-        name: _rows(constants[name][1], 0, chunk.rows) if name in constants else chunk.columns[name]
+        name: repeated(constants[name][1], 0, chunk.rows)
+        if name in constants
+        else chunk.columns[name]
         for name in request.columns
     }
     if request.verbatim:

@@ -116,7 +116,7 @@ def _derive(shape: Shape, record: Pointer, values: Pointer, padded: int) -> None
 
 
 @helper
-def prepare(shape: Shape, work: Pointer) -> None:
+def prepare(work: Pointer) -> None:
     """Make `work_size` zeros ready for `add_records`: their first lanes become the constant."""
     work[0] = 1.0
 

@@ -168,7 +168,7 @@ def _read_frames(shape: Shape, plan: LanePlan, t: _Tables) -> None:
 
 
 @helper
-def _factor_of(shape: Shape, t: _Tables, terms: NDArray[np.int64], term: int) -> Pair:
+def _factor_of(t: _Tables, terms: NDArray[np.int64], term: int) -> Pair:
     factor = _get(t.powers, terms[term, POWER])
     if terms[term, MULTIPLE] != 1:
         factor = _times(factor, (splat(float(terms[term, MULTIPLE])), splat(0.0)))
@@ -192,12 +192,12 @@ def _form_matrix(shape: Shape, plan: LanePlan, t: _Tables) -> None:
             for a in range(starts[i], starts[i + 1]):
                 for b in range(starts[j], starts[j + 1]):
                     if plan.intercept or own[a, PART] * own[b, PART]:
-                        both = _times(_factor_of(shape, t, own, a), _factor_of(shape, t, own, b))
+                        both = _times(_factor_of(t, own, a), _factor_of(t, own, b))
                         _add_to(t.matrix, item, both, _moment(shape, t, own[a, PART], own[b, PART]))
         moments = inputs = zero
         for a in range(starts[i], starts[i + 1]):
             norm, carried = _get(t.function_noise, own[a, PART])
-            factor = _size(_factor_of(shape, t, own, a)[0])
+            factor = _size(_factor_of(t, own, a)[0])
             factor = factor if plan.intercept or own[a, PART] else zero
             moments, inputs = moments + factor * norm, inputs + factor * carried
         moments = moments * splat(GRAM_ROUNDING)
@@ -223,7 +223,7 @@ def _add_constants(shape: Shape, plan: LanePlan, t: _Tables) -> None:
     for a in range(len(own)):
         total = _moment(shape, t, own[a, PART], 0) if own[a, PART] else (splat(1.0), zero)
         item = 2 * own[a, OWNER] + min(own[a, PART], 1)
-        _add_to(t.levels, item, _factor_of(shape, t, own, a), total)
+        _add_to(t.levels, item, _factor_of(t, own, a), total)
     for j in range(columns - 1):
         level, level_low = _get(t.levels, 2 * j)
         far = level * level * weight[0] - splat(2.0**20) * _get(t.matrix, j * columns + j)[0]
@@ -295,7 +295,7 @@ def _sums_of_squares(
         for term in range(0 if plan.intercept else len(plan.removed)):
             if plan.removed[term, OWNER] == last and plan.removed[term, PART] >= j:
                 earlier = _get(t.matrix, plan.removed[term, PART] * columns + j)[0]
-                effect = effect + _factor_of(shape, t, plan.removed, term)[0] * earlier
+                effect = effect + _factor_of(t, plan.removed, term)[0] * earlier
         for k in range(last if plan.intercept else j, last):
             by = _get(t.dependencies, k * columns + last)[0]
             effect = effect - by * _get(t.matrix, k * columns + j)[0]
@@ -320,7 +320,7 @@ def _map_back(shape: Shape, plan: LanePlan, t: _Tables) -> None:
                     t.dependencies, row * columns + j, _get(t.dependencies, j * columns + i), share
                 )
     for term in range(len(removed) - 1, -1, -1):
-        factor = _scaled(_factor_of(shape, t, removed, term), splat(-1.0))
+        factor = _scaled(_factor_of(t, removed, term), splat(-1.0))
         for i in range(removed[term, OWNER], columns):
             dependency = _get(t.dependencies, i * columns + removed[term, OWNER])
             _add_to(t.dependencies, i * columns + removed[term, PART], factor, dependency)

@@ -33,7 +33,7 @@ def add_runs(
     """Add each run of records to its group's state."""
     memory = np.zeros(work_size(shape) + LINE)
     work = aligned(at(memory, 0))
-    prepare(shape, work)
+    prepare(work)
     for run, group in enumerate(groups):
         coming = groups[min(run + 2, len(groups) - 1)] * shape.length
         prefetch(at(states, coming), shape.length)
@@ -84,7 +84,7 @@ def expand(
     memory, waiting = np.zeros(work_size(shape) + solving_size(shape, plan) + LINE), 0
     work, queued = aligned(at(memory, 0)), np.empty(WIDTH, np.int64)
     solving, address = at(work, work_size(shape)), np.intp(queue.ctypes.data)
-    prepare(shape, work)
+    prepare(work)
     for run, group in enumerate(groups):
         state = at(states, group * shape.length)
         for row in range(bounds[run], bounds[run + 1]):
@@ -126,7 +126,7 @@ def slide(
     solving, address = at(work, work_size(shape)), np.intp(queue.ctypes.data)
     head, spare, tails = at(work, small), at(work, small + length), at(work, small + 2 * length)
     marks = at(tails, stretch * length)
-    prepare(shape, work)
+    prepare(work)
     row, stop = span
     while row < stop:
         if targets[row] < 0:

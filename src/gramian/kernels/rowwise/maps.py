@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.double_double import add, add_multiple
 from gramian.kernels.arithmetic.lanes import at
-from gramian.kernels.compiler import Pointer, helper, kernel
+from gramian.kernels.compiler import Pointer, helper, kernel, kernel_with
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, power_of_two
 
 Sparse = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]
@@ -85,7 +85,7 @@ def combine_rows(
         add_multiple(out, out_low, values[0, item], values[1, item], source, low, count)
 
 
-@kernel
+@kernel_with(work=lambda sparse, matrix: len(sparse[1]) * matrix.shape[2])
 def sparse_product(sparse: Sparse, matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     rows, columns = len(sparse[0]) - 1, matrix.shape[2]
     out = np.zeros((2, rows, columns))

@@ -8,13 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gramian.kernels.arithmetic.lanes import at
-from gramian.kernels.compiler import kernel
+from gramian.kernels.compiler import kernel_with
 
 Floats = NDArray[np.float64]
 Whole = NDArray[np.int64]
 
 
-@kernel
+def _work(starts: Whole, columns: Whole, values: Floats, levels: Whole, *_: object) -> float:
+    return float(len(values) * np.diff(starts)[levels].sum())
+
+
+@kernel_with(work=_work)
 def add_level_products(
     starts: Whole,
     columns: Whole,
@@ -33,7 +37,7 @@ def add_level_products(
                 row[places[j]] += factor * own[j]
 
 
-@kernel
+@kernel_with(work=_work)
 def level_dots(
     starts: Whole, columns: Whole, values: Floats, levels: Whole, bases: Whole, matrix: Floats
 ) -> Floats:
