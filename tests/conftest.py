@@ -4,6 +4,31 @@ from pathlib import Path
 
 import pytest
 
+SLOW = (
+    "tests/execution/",
+    "tests/sklearn/",
+    "_against_r.py",
+    "test_device_arrays.py",
+    "test_environment.py",
+    "test_interpreter.py",
+    "test_limits.py",
+    "test_wide.py",
+    "only_our_error",
+    "intervals_cover",
+    "passes_the_type_checker",
+    "generated_folders",
+    "chance_makes_no_totals",
+    "other_packages_get_wrong",
+    "only_a_bound",
+)
+"""Parts of the names of tests that start processes, fuzz, simulate or have hundreds of cases."""
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(part in item.nodeid for part in SLOW):
+            item.add_marker(pytest.mark.slow)
+
 
 def pytest_configure():
     # A shell starts background jobs, and so some CI runs, with Ctrl-C ignored.
