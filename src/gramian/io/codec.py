@@ -21,6 +21,7 @@ from typing import (
 )
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gramian.errors import listed
 from gramian.io.chunk import Computed, StandIn
@@ -96,6 +97,8 @@ def decoded(kind: Any, saved: Json) -> Any:
             return saved
         is_vector = isinstance(saved, list) and arguments[0] is float
         return decoded(arguments[1] if is_vector else arguments[0], saved)
+    if origin is NDArray:  # from NumPy 2.5 on, an alias that keeps its name
+        return _array(saved, arguments[0])
     if origin is np.ndarray:
         return _array(saved, get_args(arguments[1])[0])
     if origin is Literal:
