@@ -184,7 +184,10 @@ def spacing_of(column: Numbers | Times) -> Spacing:
 def _is_monthly(days: Whole) -> bool:
     """Whether no two dates share a month, and all are near one day of it, or near its end."""
     months = days.astype("M8[D]").astype("M8[M]")
-    since, until = (np.abs(days - m.astype("M8[D]").view(np.int64)) for m in (months, months + 1))
+    since, until = (
+        np.abs(days - m.astype("M8[D]").view(np.int64))
+        for m in (months, months + np.timedelta64(1, "M"))
+    )
     weekly = len(days) > 2 and not (np.diff(days) % 7).any()
     return (
         len(np.unique(months)) == len(days) and min(np.ptp(since), np.ptp(until)) <= 4 - 4 * weekly
@@ -194,7 +197,7 @@ def _is_monthly(days: Whole) -> bool:
 def _are_trading_days(days: Whole) -> bool:
     """Whether the dates pass over weekends, and hold nearly all the days between."""
     dates = days.astype("M8[D]")
-    weekdays = np.busday_count(dates[0], dates[-1] + 1)
+    weekdays = np.busday_count(dates[0], dates[-1] + np.timedelta64(1, "D"))
     return bool(np.is_busday(dates).all() and 0.8 * weekdays <= len(days) < np.ptp(days) + 1)
 
 
