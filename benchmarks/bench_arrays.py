@@ -14,6 +14,7 @@ from harness import print_row, race, seconds, show
 from sklearn.linear_model import LinearRegression
 
 import gramian as gr
+from gramian.threads import Threads
 
 try:
     from sklearnex.linear_model import LinearRegression as IntelRegression
@@ -111,7 +112,7 @@ def reference(X, y, weights):
 
 def read_once(X):
     """The time for every core to read its share of the values."""
-    parts = np.array_split(X.ravel("K"), count := gr.passes.Threads().count)
+    parts = np.array_split(X.ravel("K"), count := Threads().count)
     with ThreadPoolExecutor(count) as pool:
         return seconds(lambda: list(pool.map(np.max, parts)), 0.3)[0]
 
