@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,7 @@ from gramian.io.text.pieces import read_pieces
 from gramian.io.text.text_file import TextFile
 from gramian.options import ReadOptions
 
+_SMALL_BYTES, _BATCH_BYTES = 2**21, 2**23
 SHARD_BYTES = 128 * 2**20
 """A Parquet file is split among workers, by row group, into parts of about this size."""
 
@@ -111,14 +113,44 @@ class FileSource:
 
     def partitions(self, request: Request) -> Iterator[Partition]:
         wanted = (*self._wanted, *request.columns, *request.verbatim)
-        total = max(sum(entry.size for entry in self._entries), 1)
-        for number, entry in enumerate(self._entries):
+        entries, total = self._entries, max(sum(entry.size for entry in self._entries), 1)
+
+        def share_of(numbers: Sequence[int]) -> float | None:
+            return sum(entries[n].size for n in numbers) / total if self.repeatable else None
+
+        def alone(number: int) -> Iterator[Partition]:
+            entry, unread = entries[number], NOTHING if number else self._unread
             file = self._opened.get(number) or _open(entry, wanted, self._style)
             if entry.size < 0:
                 self._opened[number] = file
-            share = entry.size / total if self.repeatable else None
-            unread = NOTHING if number else self._unread
-            yield from _partitions(file, entry, request, self._keys, share, unread)
+            return _partitions(file, entry, request, self._keys, share_of([number]), unread)
+
+        yield from alone(0)
+        pattern = first.pattern if isinstance(first := self._opened[0], TextFile) else None
+        # The first file's pattern lacks any column that its folders give.
+        if pattern is not None and pattern.request != request:
+            pattern = None
+        for batch in _batches(entries):
+            paths = [entries[number].path for number in batch]
+            apart = [(range(len(batch)), None)]
+            for run, rows in pattern.read(paths) if pattern and len(batch) > 1 else apart:
+                numbers = batch[run.start : run.stop]
+                if rows is None:
+                    yield from chain.from_iterable(map(alone, numbers))
+                else:
+                    yield partial(_completed, rows, request, {}, share_of(numbers), NOTHING)
+
+
+def _batches(entries: Sequence[FileEntry]) -> Iterator[range]:
+    """The files after the first, by number: small ones some megabytes at a time, others alone."""
+    start, size = 1, 0
+    for number in range(1, len(entries)):
+        own = entries[number].size
+        size += own if 0 <= own <= _SMALL_BYTES else _BATCH_BYTES + 1
+        if size > _BATCH_BYTES and number > start:
+            yield range(start, number)
+            start, size = number, own if 0 <= own <= _SMALL_BYTES else _BATCH_BYTES + 1
+    yield range(start, len(entries))
 
 
 class SharedFiles(FileSource):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gramian.io.text.joined import Pattern
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -56,6 +57,9 @@ class TextFile:
         if self._json and opening.startswith(b"["):
             first, unit = next(as_lines(chain([first], stream), origin)), "object"
             self._pieces = partial(iter, [first])
+        self._first_line = first.data[: first.data.find(b"\n") + 1]
+        self.pattern: Pattern | None = None
+        """Once the file is read: how to read others like it, if it is plain."""
         self._unread: Iterator[Piece] | None = chain([first], stream)
         if self._json:
             layout, self._style = (
@@ -129,6 +133,8 @@ class TextFile:
                         break
             spellings = spellings | {name: each.decided() for name, each in settled.items()}
             yield partial(_chunk, block, self._style, request, positions, spellings)
+        pattern = Pattern(self._first_line, self._layout, self._style, request, positions, spellings)
+        self.pattern = pattern if self._layout.unit == "line" and pattern.is_plain else None
 
     def _settle(
         self, block: TextBlock, positions: Mapping[str, int], request: Request

@@ -18,6 +18,7 @@ from gramian.options import option
 Blocks = Callable[[], Iterable[TextBlock]]
 
 _LABEL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+_WORD = re.compile(rb"total|sum\b")
 _TOP, _FOOT, _NEIGHBOURS, _SHORT = 3, 6, 12, 1000
 _LEAST_VALUES = 12
 _CHANCE, _CHANCE_IF_LABELLED = 1e-5, 1e-2
@@ -83,6 +84,21 @@ def _may_sum(rows: Floats, inner: Floats) -> bool:
     size = np.maximum(-inner[3], inner[4])
     near = np.abs(sums[:, None] - rows) <= 1e-9 * np.abs(rows)
     return bool(near.any() or (np.abs(rows) > 3 * size).any())
+
+
+def edge_rows(count: int) -> list[int]:
+    """Where a total is looked for."""
+    return sorted({*range(count)[:_TOP], *range(count)[-_FOOT:]})
+
+
+def may_hold_totals(block: TextBlock, values: Floats) -> bool:
+    """A quick screen for a whole table with no empty rows. If it says no, so would `Totals`."""
+    rows, inner = edge_rows(len(block)), values[_TOP:-_FOOT]
+    text = block.data[: block.start(min(_TOP, len(block)))] + block.data[block.start(rows[-_FOOT:][0]) :]
+    if not len(inner) or _WORD.search(text.lower()):
+        return True
+    with np.errstate(all="ignore"):
+        return _may_sum(values[rows], _statistics(inner))
 
 
 def _is_total(row: Floats, others: Floats, labelled: bool) -> bool:
