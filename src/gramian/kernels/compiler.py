@@ -41,8 +41,9 @@ def _interpret_small_jobs(compiled: Any, budget: Budget) -> None:
     def choose(*arguments: Any) -> Any:
         with contextlib.suppress(Exception):
             signature = tuple(map(compiled.typeof_pyval, arguments))
-            is_small = budget.allows(arguments)
-            if is_small and not stored.holds(signature, compiled.targetctx) and is_usable():
+            if stored.holds(signature, compiled.targetctx):
+                return compiled.compile(signature)  # it loads, with no search for Numba's plug-ins
+            if budget.allows(arguments) and is_usable():
                 claim = partial(stored.claim, signature)
                 compile_later(compiled.__module__, compiled.__name__, signature, claim)
                 return budget.run

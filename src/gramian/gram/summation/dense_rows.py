@@ -62,16 +62,27 @@ def _sweep(
     return state, moments if packing.places is None else square(moments, packing.places), tally
 
 
-def _surveyed_and_swept(block: Block, threads: Threads, exact: bool, thorough: bool) -> Attempt:
-    layout, rows, frame = block.functions[0], block.rows, np.zeros((4, len(block.table)))
-    state = survey(block.table, rows, 1 if thorough else max(rows // _SURVEY_ROWS, 1), exact, frame)
-    probe_runs = max(16, 4 * len(layout.monomials) // _PROBE_RUN)
-    if state == SOUND and not exact and rows >= 64 * _PROBE_RUN * probe_runs:
-        probed, moments, _ = _sweep(block, frame, False, threads, rows // probe_runs)
+def _probed(block: Block, frame: Floats, threads: Threads) -> int:
+    """Whether plain sums are worth trying. Rare dummies can be collinear in a small probe alone."""
+    layout, state = block.functions[0], SOUND
+    few = max(16, 4 * len(layout.monomials) // _PROBE_RUN)
+    for runs, least_step in ((few, 64 * _PROBE_RUN), (16 * few, 12 * _PROBE_RUN)):
+        if (step := block.rows // runs) < least_step:
+            break
+        probed, moments, _ = _sweep(block, frame, False, threads, step)
         if probed == NOT_FINITE:
-            state = probed
-        elif not certifies(moments, layout.trailing_responses, threads):
-            state = UNCERTAIN
+            return probed
+        if certifies(moments, layout.trailing_responses, threads):
+            return SOUND
+        state = UNCERTAIN
+    return state
+
+
+def _surveyed_and_swept(block: Block, threads: Threads, exact: bool, thorough: bool) -> Attempt:
+    rows, frame = block.rows, np.zeros((4, len(block.table)))
+    state = survey(block.table, rows, 1 if thorough else max(rows // _SURVEY_ROWS, 1), exact, frame)
+    if state == SOUND and not exact:
+        state = _probed(block, frame, threads)
     if state != SOUND:
         return Attempt(state, frame)
     state, moments, tally = _sweep(block, frame, exact, threads)

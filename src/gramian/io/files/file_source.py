@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import chain
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 

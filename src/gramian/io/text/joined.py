@@ -6,7 +6,6 @@ a file that could have anything but rows under the same header is left to be rea
 
 from __future__ import annotations
 
-from gramian.io.chunk import Partition
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.io.chunk import Chunk, Request
+from gramian.io.chunk import Chunk, Partition, Request
 from gramian.io.columns import Field
 from gramian.io.lazy_polars import pl
 from gramian.io.text.blocks import TextBlock, scanned
@@ -49,12 +48,20 @@ class Pattern:
     def _numeric(self) -> list[int]:
         """The columns of numbers, without those of dates."""
         first = self.layout.sample[0]
-        return [at for at in self.layout.numeric_columns() if at < len(first) and (is_numeral(first[at]) or first[at] in ("", "NA"))]
+        return [
+            at
+            for at in self.layout.numeric_columns()
+            if at < len(first) and (is_numeral(first[at]) or first[at] in ("", "NA"))
+        ]
 
     @property
     def is_plain(self) -> bool:
         layout, options = self.layout, self.style.options
-        if layout.body_line != 2 or layout.header_fields != layout.row_fields or None in layout.names:
+        if (
+            layout.body_line != 2
+            or layout.header_fields != layout.row_fields
+            or None in layout.names
+        ):
             return False
         if self.request.verbatim or options.comment or options.encoding or options.decimal:
             return False

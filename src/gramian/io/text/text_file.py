@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from gramian.io.text.joined import Pattern
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,6 +20,7 @@ from gramian.io.text.blocks import TextBlock
 from gramian.io.text.body import Body
 from gramian.io.text.cells import DECIMALS, NumberStyle, Spelling, are_decimals, convert, settle
 from gramian.io.text.header import TextLayout, count_values, find_layout
+from gramian.io.text.joined import Pattern
 from gramian.io.text.json_rows import as_lines, json_blocks
 from gramian.io.text.numerals import decimal_mark
 from gramian.io.text.pieces import Piece
@@ -133,7 +133,9 @@ class TextFile:
                         break
             spellings = spellings | {name: each.decided() for name, each in settled.items()}
             yield partial(_chunk, block, self._style, request, positions, spellings)
-        pattern = Pattern(self._first_line, self._layout, self._style, request, positions, spellings)
+        pattern = Pattern(
+            self._first_line, self._layout, self._style, request, positions, spellings
+        )
         self.pattern = pattern if self._layout.unit == "line" and pattern.is_plain else None
 
     def _settle(

@@ -94,7 +94,10 @@ def edge_rows(count: int) -> list[int]:
 def may_hold_totals(block: TextBlock, values: Floats) -> bool:
     """A quick screen for a whole table with no empty rows. If it says no, so would `Totals`."""
     rows, inner = edge_rows(len(block)), values[_TOP:-_FOOT]
-    text = block.data[: block.start(min(_TOP, len(block)))] + block.data[block.start(rows[-_FOOT:][0]) :]
+    text = (
+        block.data[: block.start(min(_TOP, len(block)))]
+        + block.data[block.start(rows[-_FOOT:][0]) :]
+    )
     if not len(inner) or _WORD.search(text.lower()):
         return True
     with np.errstate(all="ignore"):
