@@ -40,6 +40,7 @@ ODDITIES = {
     "missing": lambda rows: with_cell(with_cell(rows, 0, 1, "NA"), 12, 4, "NA"),
     "other missing": lambda rows: with_cell(rows, 12, 1, "n/a"),
     "decimal count": lambda rows: with_cell(rows, 12, 2, "2.5"),
+    "other case": lambda rows: with_cell(with_cell(rows, 11, 4, "North"), 12, 4, "north"),
     "word": lambda rows: with_cell(rows, 12, 1, "five"),
     "infinity": lambda rows: with_cell(rows, 12, 1, "inf"),
     "short row": lambda rows: [*rows[:9], rows[9][:4], *rows[10:]],

@@ -19,12 +19,13 @@ from gramian.io.chunk import Chunk, Partition, Request
 from gramian.io.columns import Field
 from gramian.io.lazy_polars import pl
 from gramian.io.text.blocks import TextBlock, scanned
-from gramian.io.text.cells import NumberStyle, Spelling, convert
+from gramian.io.text.cells import NumberStyle, Spelling, convert, settle
 from gramian.io.text.header import TextLayout
 from gramian.io.text.numerals import is_numeral
 from gramian.io.text.pieces import count_lines
 from gramian.io.text.totals import edge_rows, may_hold_totals
 
+_LEVELS_SEEN = 400
 _PLAIN = {("number", "Float64"), ("number", "Int64"), ("label", "String")}
 
 
@@ -121,10 +122,23 @@ class Pattern:
             return cells.is_in(list(self.style.no_labels)).fill_null(True).to_numpy()
         return np.asarray(np.isnan(cells.to_numpy()))
 
+    def _field(self, name: str, paths: list[str], starts: list[int]) -> Field:
+        place = partial(_place, paths, starts)
+        return Field(name, name in self.request.categories, place, self.request.lenient)
+
+    def _warn_of_levels(
+        self, cells: dict[int, pl.Series], paths: list[str], starts: list[int]
+    ) -> None:
+        """Settling a column is what warns of doubtful levels, as in a file read by itself."""
+        for name in (name for name, each in self.spellings.items() if each.kind == "label"):
+            own = cells[self.positions[name]][starts[0] : starts[-1]]
+            levels = own.unique(maintain_order=True).head(_LEVELS_SEEN)
+            settle(levels, self._field(name, paths, starts), self.style)
+
     def _chunk(self, cells: dict[int, pl.Series], paths: list[str], starts: list[int]) -> Chunk:
         place, rows, columns = partial(_place, paths, starts), starts[-1] - starts[0], {}
         for name, spelling in self.spellings.items():
-            field = Field(name, name in self.request.categories, place, self.request.lenient)
+            field = self._field(name, paths, starts)
             own = cells[self.positions[name]].slice(starts[0], rows)
             columns[name] = convert(own, spelling, field, self.style)
         origin = paths[0] if len(paths) == 1 else f"{paths[0]} to {paths[-1]}"
@@ -141,5 +155,9 @@ class Pattern:
         starts = np.cumsum([0, *(len(bodies.get(n, ())) for n in range(len(paths)))]).tolist()
         for joined, numbers in groupby(range(len(paths)), lambda n: are_rows.get(n, False)):
             first, last = (run := list(numbers))[0], run[-1] + 1
-            chunk = partial(self._chunk, cells, list(paths[first:last]), starts[first : last + 1])
-            yield range(first, last), chunk if joined else None
+            if not joined:
+                yield range(first, last), None
+                continue
+            own = list(paths[first:last]), starts[first : last + 1]
+            self._warn_of_levels(cells, *own)
+            yield range(first, last), partial(self._chunk, cells, *own)
