@@ -8,9 +8,9 @@ from typing import Any
 
 from gramian.estimators.wide.design import Terms
 from gramian.formula import sql
-from gramian.formula.layout import TIME
 from gramian.formula.model_matrix import Choice
 from gramian.formula.terms import Powers
+from gramian.gram.projection.sql import refuse_times
 from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import TEXT
 
@@ -43,10 +43,7 @@ def _term(terms: Terms, slots: list[Any], slopes: Floats) -> str:
 
 def parts_of(terms: Terms, slopes: Floats) -> list[str]:
     """What the terms and offsets add to the intercept."""
-    zoned = {text for text, stored in terms.stored_as if stored != TEXT}
-    for node, kind in zip(terms.formula.inputs, terms.kinds, strict=True):
-        if kind == TIME or node.text in zoned:
-            raise sql.no_form(f"The date or time {node.label}")
+    refuse_times(terms.layout, terms.stored_as)
     parts, start = list(map(sql.number, terms.formula.offsets)), 0
     for slots in terms.slots:
         size = math.prod(s[1].shape[1] if isinstance(s, tuple) else len(s) for s in slots)

@@ -8,14 +8,14 @@ from functools import partial
 from itertools import groupby
 
 from gramian.formula import sql
-from gramian.formula.layout import TIME, Monomial
+from gramian.formula.layout import TIME, Layout, Monomial
 from gramian.formula.nodes import Node
 from gramian.formula.parts import Effect
 from gramian.gram.absorbed.connections import NULLS
 from gramian.gram.projection.predictor import Predictor
 from gramian.kernels.rowwise.frame import EXPONENT
 from gramian.linalg.matrices import Floats
-from gramian.rows.encoder import TEXT
+from gramian.rows.encoder import TEXT, Traits
 from gramian.rows.key_index import CellIndex
 
 
@@ -24,14 +24,18 @@ def shifted(node: Node, origin: Floats) -> str:
     return sql.joined([sql.number(node), *(sql.double(part) for part in origin if part)], "-")
 
 
+def refuse_times(layout: Layout, stored_as: Traits) -> None:
+    zoned = {text for text, stored in stored_as if stored != TEXT}
+    for node in (*layout.formula.inputs, *layout.formula.keys):
+        if node.text in zoned or layout.kind_of.get(node.text) == TIME:
+            raise sql.no_form(f"The date or time {node.label}")
+
+
 class Writer:
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self._sums, self._layout = predictor, predictor.sums, predictor.sums.layout
         self._texts = {text for text, stored in self._sums.stored_as if stored == TEXT}
-        zoned = {text for text, stored in self._sums.stored_as if stored != TEXT}
-        for node in (*self._layout.formula.inputs, *self._layout.formula.keys):
-            if node.text in zoned or self._layout.kind_of.get(node.text) == TIME:
-                raise sql.no_form(f"The date or time {node.label}")
+        refuse_times(self._layout, self._sums.stored_as)
 
     def _product(self, group: tuple[int, ...], monomial: Monomial, cell: int, row: Floats) -> str:
         firsts, frame = self._sums.numbering.firsts, self._sums.frame

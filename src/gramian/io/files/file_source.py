@@ -126,9 +126,11 @@ class FileSource:
             return _partitions(file, entry, request, self._keys, share_of([number]), unread)
 
         yield from alone(0)
+        if len(entries) == 1:
+            return
         pattern = first.pattern if isinstance(first := self._opened[0], TextFile) else None
         # The first file's pattern lacks any column that its folders give.
-        if pattern is not None and pattern.request != request:
+        if pattern is not None and not (pattern.request == request and pattern.is_plain):
             pattern = None
         for batch in _batches(entries):
             paths = [entries[number].path for number in batch]
@@ -145,11 +147,12 @@ def _batches(entries: Sequence[FileEntry]) -> Iterator[range]:
     """The files after the first, by number: small ones some megabytes at a time, others alone."""
     start, size = 1, 0
     for number in range(1, len(entries)):
-        own = entries[number].size
-        size += own if 0 <= own <= _SMALL_BYTES else _BATCH_BYTES + 1
-        if size > _BATCH_BYTES and number > start:
+        is_small = 0 <= entries[number].size <= _SMALL_BYTES
+        own = entries[number].size if is_small else _BATCH_BYTES + 1
+        if size + own > _BATCH_BYTES and number > start:
             yield range(start, number)
-            start, size = number, own if 0 <= own <= _SMALL_BYTES else _BATCH_BYTES + 1
+            start, size = number, 0
+        size += own
     yield range(start, len(entries))
 
 

@@ -59,7 +59,8 @@ class Pattern:
     def is_plain(self) -> bool:
         layout, options = self.layout, self.style.options
         if (
-            layout.body_line != 2
+            layout.unit != "line"
+            or layout.body_line != 2
             or layout.header_fields != layout.row_fields
             or None in layout.names
         ):

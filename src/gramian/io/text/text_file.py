@@ -59,7 +59,7 @@ class TextFile:
             self._pieces = partial(iter, [first])
         self._first_line = first.data[: first.data.find(b"\n") + 1]
         self.pattern: Pattern | None = None
-        """Once the file is read: how to read others like it, if it is plain."""
+        """Once the file is read: how to read others like it."""
         self._unread: Iterator[Piece] | None = chain([first], stream)
         if self._json:
             layout, self._style = (
@@ -133,10 +133,9 @@ class TextFile:
                         break
             spellings = spellings | {name: each.decided() for name, each in settled.items()}
             yield partial(_chunk, block, self._style, request, positions, spellings)
-        pattern = Pattern(
+        self.pattern = Pattern(
             self._first_line, self._layout, self._style, request, positions, spellings
         )
-        self.pattern = pattern if self._layout.unit == "line" and pattern.is_plain else None
 
     def _settle(
         self, block: TextBlock, positions: Mapping[str, int], request: Request
