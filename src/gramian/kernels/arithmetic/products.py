@@ -77,9 +77,11 @@ def add_products(
     stride, down = layout[0], PLAIN_DOWN if mode == PLAIN else EXACT_DOWN
     tiles = (a_stop // down + 1) * (b_count // ACROSS + 1) // 2
     credit = fetched = 0
-    for panel in range(0, b_count, _PANEL):
-        for i in range(a_start, a_stop, down):
-            rows = min(down, a_stop - i)
+    for panel in range(0, b_count if a_stop > a_start else 0, _PANEL):
+        # The tile that is not full goes at the top, where a triangle's rows are shortest.
+        for end in range(a_start + (a_stop - a_start - 1) % down + 1, a_stop + 1, down):
+            i = max(end - down, a_start)
+            rows = end - i
             left = (at(a[0], i * stride), at(a[1], i))
             stop = min(panel + _PANEL, i + rows if diagonal_from else b_count)
             for j in range(panel, stop, ACROSS):

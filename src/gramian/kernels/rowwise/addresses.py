@@ -39,6 +39,7 @@ UINT8 = len(_DTYPES) - 1
 TYPE_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)} | {np.dtype(bool): UINT8}
 _ITEM_BYTES = tuple(dtype.itemsize for dtype in _DTYPES)
 ABSENT = (0, 0, 0, 0)
+_STRIP = 32  # rows that stay in the first-level cache while their columns are copied
 
 Entry = tuple[int, int, int, int]
 
@@ -230,14 +231,16 @@ def fetch(
         done = 0
         if (run >= 4) & (gap == size) & (code <= FLOAT32):
             done = whole
-            for r in range(0, whole, WIDTH):
+            for top in range(0, whole, _STRIP):
                 for group in range(0, run, 4):
                     i = min(group, run - 4)
-                    address, target = first + r * step + i * size, at(packed, (j + i) * stride + r)
+                    address, target = first + i * size, at(packed, (j + i) * stride)
                     if code == FLOAT64:
-                        transpose_float64(address, step, target, stride)
+                        for r in range(top, min(top + _STRIP, whole), WIDTH):
+                            transpose_float64(address + r * step, step, at(target, r), stride)
                     else:
-                        _transpose_float32(address, step, target, stride)
+                        for r in range(top, min(top + _STRIP, whole), WIDTH):
+                            _transpose_float32(address + r * step, step, at(target, r), stride)
         for i in range(run):
             column, target = at(table, (j + i) * FIELDS), at(packed, (j + i) * stride)
             coming = at(ahead, 2 * (j + i))
