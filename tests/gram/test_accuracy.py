@@ -232,3 +232,29 @@ def test_the_same_bits_on_any_number_of_threads():
     y = X.sum(axis=1) + rng.standard_normal(len(X))
     fits = [gr.fit(X, y, threads=count) for count in (1, 2, 3, 8)]
     assert len({fit.coef.tobytes() + fit.vcov.tobytes() for fit in fits}) == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_whole_columns_keep_their_products_exact(seed):
+    """Counts are multiplied plainly and out of order. A near-dependency shows any rounding."""
+    rng, rows = np.random.default_rng(seed), 3001
+    X = rng.integers(0, 2 ** rng.integers(1, 27, 7), (rows, 7)).astype(float)
+    X[:, rng.choice(7, seed % 4, replace=False)] += rng.random((rows, seed % 4))
+    X[rng.integers(rows, size=3), rng.integers(7)] += 2**25 + 1  # on the grid, but too long
+    X[2000, rng.integers(7)] += 0.1 * (seed % 2)  # a fraction that the first block lacks
+    X = np.c_[X, X.sum(axis=1) + (rng.random(rows) < 0.01)]
+    Y = np.rint(X @ rng.normal(size=(8, 3)) + 9 * rng.normal(size=(rows, 3)))
+    exact = Exact(X, Y[:, 0])
+    exact.assert_matches(gr.fit(X, Y[:, 0]))
+    exact.assert_matches(gr.fit(X, Y)["y1"])
+    kept = rng.random(rows) < 0.9
+    Exact(X[kept], Y[kept, 0]).assert_matches(gr.fit(X, Y[:, 0], weights=1.0 * kept))
+
+
+def test_whole_columns_after_fractional_ones_with_a_factor_and_products():
+    rng, rows = np.random.default_rng(0), 3001
+    a, b = rng.integers(0, 64, (2, rows)) / 8
+    c, d, y, g = rng.integers(0, [[9], [900], [50], [2]], (4, rows)).astype(float)
+    table = {"a": a, "b": b, "c": c, "d": d, "y": y, "g": np.where(g, "on", "off")}
+    fit = gr.fit("y ~ a + b + c + d + g + a:d + b:g", table)
+    Exact([a, b, c, d, g, a * d, b * g], y).assert_matches(fit)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from importlib.util import cache_from_source
 from itertools import chain
 from typing import Any
 
@@ -129,7 +130,11 @@ class _Builder:
 def _parser() -> Any:
     from lark import Lark
 
-    return Lark(_GRAMMAR, parser="lalr", transformer=_Builder(), maybe_placeholders=False)
+    # Making the tables is a tenth of a short command. They are kept beside this module's bytecode.
+    tables = f"{cache_from_source(__file__)}.lark"
+    return Lark(
+        _GRAMMAR, parser="lalr", transformer=_Builder(), maybe_placeholders=False, cache=tables
+    )
 
 
 @lru_cache(maxsize=256)

@@ -23,7 +23,7 @@ from gramian.gram.batched.by_group import summarize_groups
 from gramian.gram.batched.lane_plan import plan_of
 from gramian.gram.batched.small_fits import GroupFits, solve_groups
 from gramian.gram.batched.sorted_records import partitions_of
-from gramian.gram.batched.states import States, share_rows
+from gramian.gram.batched.states import FEW_GROUPS, States, share_rows
 from gramian.inference import distributions
 from gramian.io.foreign import is_a
 from gramian.io.formats import UNTYPED, format_of
@@ -118,7 +118,8 @@ def _table(
     degrees, which = np.unique(fits.df_resid, return_inverse=True)
     critical = np.array([distributions.critical_value(level, df) for df in degrees.tolist()])
     statistics = np.empty((len(STATISTICS), count, len(names)))
-    share_rows(threads, partial(_fill_statistics, fits, critical[which], statistics), 0, count)
+    fill = partial(_fill_statistics, fits, critical[which], statistics)
+    share_rows(threads, fill, 0, count, FEW_GROUPS)
     columns = {
         "term": pl.Series(names).gather(np.tile(np.arange(len(names), dtype=np.uint32), count)),
         **dict(zip(STATISTICS, statistics.reshape(len(STATISTICS), -1), strict=True)),

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian.formula.layout import Indices
 from gramian.gram.batched.series import Batch
-from gramian.gram.batched.states import States, empty_states, share_rows, share_runs
+from gramian.gram.batched.states import FEW_GROUPS, States, empty_states, share_rows, share_runs
 from gramian.kernels.batched.lane_fits import DF_RESID, R2, LanePlan
 from gramian.kernels.batched.loops import expand, slide, solve_states
 from gramian.kernels.batched.running_sums import NOBS
@@ -59,7 +59,7 @@ def solve_groups(states: States, plan: LanePlan, order: Indices, threads: Thread
     def solve(start: int, stop: int) -> None:
         solve_states(states.shape, plan, states.values[start:], targets[start:stop], fits)
 
-    share_rows(threads, solve, 0, count)
+    share_rows(threads, solve, 0, count, FEW_GROUPS)
     nobs = states.values[order, NOBS].astype(np.int64)
     states.values = states.values[:0].copy()
     return GroupFits(fits[:terms], fits[terms : 2 * terms], fits[R2], fits[DF_RESID], nobs)

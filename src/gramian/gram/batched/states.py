@@ -16,6 +16,8 @@ from gramian.linalg.matrices import Floats, aligned_zeros
 from gramian.threads import Threads
 
 _SHARED_FROM = 8192
+FEW_GROUPS = 1024
+"""Solving or testing fewer is not worth handing to a thread."""
 
 
 def shape_of(functions: Functions) -> Shape:
@@ -40,9 +42,15 @@ def empty_states(shape: Shape, count: int) -> Floats:
         ) from None
 
 
-def share_rows(threads: Threads, work: Callable[[int, int], object], start: int, stop: int) -> None:
+def share_rows(
+    threads: Threads,
+    work: Callable[[int, int], object],
+    start: int,
+    stop: int,
+    least: int = _SHARED_FROM,
+) -> None:
     """Call `work` on ranges that cover these rows. Each starts whole lanes after `start`."""
-    parts = max(1, min(4 * threads.count, (stop - start) // _SHARED_FROM))
+    parts = max(1, min(4 * threads.count, (stop - start) // least))
     step = max(round_up(-(-(stop - start) // parts), WIDTH), 1)
     threads.each(lambda first: work(first, min(first + step, stop)), range(start, stop, step))
 

@@ -55,32 +55,40 @@ def _sheets(names: list[str], sheet: str | int | None, path: str) -> list[str]:
 
 
 def _as_text(strings: Any, sheet: Callable[..., Any], mark: str) -> bytes:
-    """One line of CSV for each row."""
+    """One line of CSV for each row. The columns are laid end to end, so each step is one call."""
+    if not (rows := strings.height) or not strings.width:
+        return b"\n"
     # fastexcel rounds numbers to nine decimals when it gives them as text, so they are read apart.
-    texts, floats = pl.DataFrame(strings), pl.DataFrame(sheet(dtypes="float"))
-    early = any(text.str.contains(r"^(189\d|190[0-4])-\d\d-\d\d ").any() for text in texts)
-    spans = pl.DataFrame(sheet(dtypes="duration")) if early else None
+    text, number = _end_to_end(strings), _end_to_end(sheet(dtypes="float"))
+    # A text cell such as "007" or "1.234" also comes as a float, and must stay as typed.
+    rounded = text.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]{0,8}[1-9])?$")
     # Beside decimal commas, the text 1.234 is over a thousand. Only number cells come as booleans.
-    commas = mark == "," or any(text.str.contains(r"^-?[\d.]+,\d+$").any() for text in texts)
-    kinds = pl.DataFrame(sheet(dtypes="boolean")) if commas else None
-    columns = []
-    for text, number in zip(texts, floats, strict=True):
-        # A text cell such as "007" or "1.234" also comes as a float, and must stay as typed.
-        rounded = text.str.contains(r"^-?(0|[1-9][0-9]*)(\.[0-9]{0,8}[1-9])?$")
-        if kinds is not None:
-            rounded &= kinds[text.name].is_not_null()
-        exact = number.cast(pl.String).str.strip_suffix(".0")
-        # A fourth decimal shows that 1.234 is not over a thousand.
-        exact = exact.str.replace(r"(\.[0-9]{3})$", "${1}0").str.replace(".", mark, literal=True)
-        whole = (number % 1 == 0) & (number.abs() < 2.0**63)
-        cells = exact.zip_with(rounded & ~whole, text.str.replace_all(r"[\r\n]+", " "))
-        days = [] if spans is None else spans[text.name].dt.total_days(fractional=True).to_list()
-        lengths = [abs(day) for day in days if day is not None]
-        if lengths and max(lengths) < _LONGEST_SPAN_DAYS:
-            cells = pl.Series(list(map(_clock, days)), dtype=pl.String).fill_null(cells)
-        columns.append(cells.alias(text.name))
-    data: str = pl.DataFrame(columns).write_csv(include_header=False) if columns else ""
+    if mark == "," or text.str.contains(r"^-?[\d.]+,\d+$").any():
+        rounded &= _end_to_end(sheet(dtypes="boolean")).is_not_null()
+    exact = number.cast(pl.String).str.strip_suffix(".0")
+    # A fourth decimal shows that 1.234 is not over a thousand.
+    exact = exact.str.replace(r"(\.[0-9]{3})$", "${1}0").str.replace(".", mark, literal=True)
+    whole = (number % 1 == 0) & (number.abs() < 2.0**63)
+    cells = exact.zip_with(rounded & ~whole, text.str.replace_all(r"[\r\n]+", " "))
+    columns = [cells.slice(start, rows) for start in range(0, len(cells), rows)]
+    if text.str.contains(r"^(189\d|190[0-4])-\d\d-\d\d ").any():
+        spans = pl.DataFrame(sheet(dtypes="duration"))
+        columns = list(map(_with_durations, columns, spans))
+    table = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
+    data: str = table.write_csv(include_header=False)
     return data.encode() or b"\n"
+
+
+def _end_to_end(sheet: Any) -> pl.Series:
+    return pl.concat(pl.DataFrame(sheet).get_columns(), rechunk=True)
+
+
+def _with_durations(cells: pl.Series, spans: pl.Series) -> pl.Series:
+    days = spans.dt.total_days(fractional=True).to_list()
+    lengths = [abs(day) for day in days if day is not None]
+    if not lengths or max(lengths) >= _LONGEST_SPAN_DAYS:
+        return cells
+    return pl.Series(list(map(_clock, days)), dtype=pl.String).fill_null(cells)
 
 
 def _clock(days: float | None) -> str | None:

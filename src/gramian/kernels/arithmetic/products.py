@@ -11,6 +11,7 @@ from gramian.kernels.arithmetic.lanes import (
     at,
     keep_alive,
     lane_sum,
+    larger_magnitude,
     load,
     multiply_add,
     splat,
@@ -36,22 +37,36 @@ DEPTH = 512
 SLACK = 4
 """Vectors that must be readable past the last: tiles overhang."""
 _PANEL = 96  # vectors kept in the second-level cache while the others stream past
+_GRID = 2.0**-21
+_SHORT_SQUARES = 2.0**53 * _GRID * _GRID
 
 
 @helper
-def measure(vectors: Pointer, count: int, layout: tuple[int, int, int], norms: Pointer) -> int:
-    """Store the vectors' norms, and return the cheapest exact mode that they allow."""
+def measure(
+    vectors: Pointer, count: int, layout: tuple[int, int, int], norms: Pointer
+) -> tuple[int, int]:
+    """Store the vectors' norms. Give the cheapest exact mode, and how many leading ones are short.
+
+    A *short* vector, such as a column of counts, lies on a grid and has a small norm. By
+    Cauchy-Schwarz every partial sum of two such fits a double, so their plain product is exact.
+    """
     stride, low, depth = layout
-    mode = EXACT
+    mode, short, rounder = EXACT, 0, splat(1.5 * 2.0**52 * _GRID)
     for j in range(count):
-        vector, squares, lows = at(vectors, j * stride), splat(0.0), splat(0.0)
-        for r in range(0, depth, WIDTH):  # both at once, since each sum waits for its last term
-            squares = multiply_add(load(vector, r), load(vector, r), squares)
-            lows = multiply_add(load(vector, low + r), load(vector, low + r), lows)
+        vector = at(vectors, j * stride)
+        squares = lows = off_grid = splat(0.0)
+        for r in range(0, depth, WIDTH):  # all at once, since each sum waits for its last term
+            value = load(vector, r)
+            squares = multiply_add(value, value, squares)
+            lows = larger_magnitude(lows, load(vector, low + r))
+            if short == j:
+                off_grid = larger_magnitude(off_grid, value + rounder - rounder - value)
         norms[j] = math.sqrt(lane_sum(squares))
         if lane_sum(lows) != 0.0:
             mode = EXACT_WITH_LOW
-    return mode
+        elif (short == j) & (lane_sum(off_grid) == 0.0) & (lane_sum(squares) < _SHORT_SQUARES):
+            short += 1
+    return mode, short
 
 
 @helper
@@ -75,7 +90,7 @@ def add_products(
     stretches of memory in `ahead` are prefetched evenly, so that reading overlaps arithmetic.
     """
     stride, down = layout[0], PLAIN_DOWN if mode == PLAIN else EXACT_DOWN
-    tiles = (a_stop // down + 1) * (b_count // ACROSS + 1) // 2
+    tiles = ((a_stop - a_start) // down + 1) * ((a_start + b_count) // ACROSS + 1) // 2
     credit = fetched = 0
     for panel in range(0, b_count if a_stop > a_start else 0, _PANEL):
         # The tile that is not full goes at the top, where a triangle's rows are shortest.
@@ -138,6 +153,7 @@ def add_row_products(
         b = (at(rows, b_start * stride + first), at(norms, a_count))
         mode = PLAIN
         if exact:
-            mode = max(measure(a[0], a_count, layout, a[1]), measure(b[0], b_count, layout, b[1]))
+            mode = measure(a[0], a_count, layout, a[1])[0]
+            mode = max(mode, measure(b[0], b_count, layout, b[1])[0])
         add_products(a, 0, a_count, b, b_count, layout, totals, mode, 0, at(nothing, 0), 0)
     keep_alive((norms, nothing))

@@ -83,19 +83,24 @@ def _note_rounding(found: Pointer, value: Operand, level: Operand) -> None:
     zero = splat(0.0)
     counts_to = where_positive(level - splat(FLOAT64_ROUNDING), splat(2.0**24), splat(2.0**53))
     doubt = larger_magnitude(larger_magnitude(zero, value) - counts_to, value - truncate(value))
-    store(found, 0, larger_magnitude(load(found, 0), where_positive(doubt, level, zero)))
+    # In the other order this becomes a masked store, which is slow on AMD's processors.
+    store(found, 0, larger_magnitude(where_positive(doubt, level, zero), load(found, 0)))
 
 
 @helper
-def _accumulate(
-    moments: Pointer, low: int, a: Operand, a_low: Operand, b: Operand, b_low: Operand
-) -> None:
-    """`add_product` in place, with a third fewer additions: one FMA finds two of its errors."""
-    before = load(moments, 0)
+def _accumulated(
+    before: Operand, low: Operand, a: Operand, a_low: Operand, b: Operand, b_low: Operand
+) -> Pair:
+    """`add_product` with half the additions: one FMA finds two errors. The low part may grow."""
     total = before + a * b
     taken = total - before
     error = fma(a, b, splat(-0.0) - taken) + (before - (total - taken))
-    high, rest = renormalize(total, error + fma(a_low, b, fma(a, b_low, load(moments, low))))
+    return total, low + fma(a_low, b, fma(a, b_low, error))
+
+
+@helper
+def _store(moments: Pointer, low: int, total: Pair) -> None:
+    high, rest = renormalize(total[0], total[1])
     store(moments, 0, high)
     store(moments, low, rest)
 
@@ -122,16 +127,36 @@ def prepare(work: Pointer) -> None:
 
 
 @helper
-def _add_products(state: Pointer, starts: Pointer, size: int, low: int, row: Pointer) -> None:
+def _add_row(state: Pointer, starts: Pointer, size: int, low: int, row: Pointer) -> None:
     """`row` holds the functions' values, and those times the weight, each in two parts."""
     padded = round_up(size, WIDTH)
-    weighted = at(row, 2 * padded)
     for j in range(0, padded, WIDTH):
-        high, rest, moments = load(row, j), load(row, padded + j), at(state, j)
+        high, rest = load(row, j), load(row, padded + j)
         for i in range(j, size):
-            if i < LINE or weighted[i] != 0.0:  # most of a factor's functions are zero
-                by, by_low = splat(weighted[i]), splat(weighted[padded + i])
-                _accumulate(at(moments, starts[i]), low, by, by_low, high, rest)
+            if i < LINE or row[2 * padded + i] != 0.0:  # most of a factor's functions are zero
+                by, by_low = splat(row[2 * padded + i]), splat(row[3 * padded + i])
+                moments = at(state, starts[i] + j)
+                before, below = load(moments, 0), load(moments, low)
+                _store(moments, low, _accumulated(before, below, by, by_low, high, rest))
+
+
+@helper
+def _add_rows(
+    state: Pointer, starts: Pointer, size: int, low: int, rows: Pointer, count: int
+) -> None:
+    """The same for several rows, over which each sum stays in registers."""
+    padded = round_up(size, WIDTH)
+    for i in range(size):
+        for j in range(0, i + 1, WIDTH):
+            moments = at(state, starts[i] + j)
+            high, rest, place = load(moments, 0), load(moments, low), 0
+            while place < 4 * padded * count:  # a counted loop is unrolled, and then spills
+                row, place = at(rows, place), place + 4 * padded
+                by, by_low = splat(row[2 * padded + i]), splat(row[3 * padded + i])
+                high, rest = _accumulated(
+                    high, rest, by, by_low, load(row, j), load(row, padded + j)
+                )
+            _store(moments, low, (high, rest))
 
 
 @helper
@@ -174,6 +199,9 @@ def add_records(
             state[NOBS] += record[0] if records.counted else 1.0
             state[ROOM] -= weight
             start, ready = start + 1, ready + 1
-        for row in range(ready):
-            values = at(rows, 4 * padded * row)
-            _add_products(state, at(shape.starts, 0), shape.size, shape.low, values)
+        starts = at(shape.starts, 0)
+        if ready > 1 and not len(shape.entries):
+            _add_rows(state, starts, shape.size, shape.low, rows, ready)
+        else:
+            for row in range(ready):
+                _add_row(state, starts, shape.size, shape.low, at(rows, 4 * padded * row))

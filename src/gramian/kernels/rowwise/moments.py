@@ -23,7 +23,8 @@ from gramian.kernels.arithmetic.products import DEPTH, SLACK, add_products, meas
 from gramian.kernels.arithmetic.tiles import PLAIN
 from gramian.kernels.compiler import Pointer, helper, kernel_with
 from gramian.kernels.rowwise.addresses import transpose_float64
-from gramian.kernels.rowwise.frame import EXPONENT, judge, power_of_two
+from gramian.kernels.rowwise.exchanges import choose_exchanges, exchange_columns, exchange_products
+from gramian.kernels.rowwise.frame import EXPONENT, ROUNDING, judge, power_of_two
 from gramian.kernels.rowwise.packing import pack
 
 TABLE, COLUMN, FIRST = range(3)
@@ -137,8 +138,8 @@ def sweep(
 
     `span` is (start, stop, step, run): `run` rows are taken every `step`, and packed and multiplied
     while in cache. For threads to share wide blocks, give `slots` a row for each block. A call
-    with an empty `band` then only packs, and any other only multiplies. Columns from `responses`
-    on may be left unmultiplied by each other.
+    with an empty `band` then only packs, and any other only multiplies. Otherwise `totals` must
+    start at zero. Columns from `responses` on may be left unmultiplied by each other.
     """
     start, stop, step, run = span
     variables, columns = len(table), len(table) + len(parents)
@@ -146,8 +147,9 @@ def sweep(
     shared = len(slots) > 0
     own = np.empty(0 if shared else 2 * low + LINE)
     by_row = np.zeros(2 * run * round_up(columns, WIDTH) if len(entries) else 0)
-    small, ahead = np.zeros(variables + columns + SLACK), np.empty(2 * variables, np.int64)
+    small, ahead = np.zeros(variables + columns + SLACK), np.empty(3 * variables, np.int64)
     scales, norms = at(small, 0), at(small, variables)
+    pairs, exchanges = at(ahead, 2 * variables), 0
     scales_of(frame, scales)
     out = (at(totals, 0), totals.shape[2], totals.shape[1] * totals.shape[2])
     for first in range(start, stop, step):
@@ -174,28 +176,35 @@ def sweep(
                 at(tally, 0),
                 at(ahead, 0),
             )
-        if band[1]:
-            reach = min(round_up(band[1], 4), columns)
-            mode = measure(packed, reach, layout, norms) if exact else PLAIN
-            both, coming = (packed, norms), 0 if shared or step != run else variables
-            add_products(
-                both,
-                band[0],
-                band[1],
-                both,
-                band[1],
-                layout,
-                out,
-                mode,
-                responses,
-                at(ahead, 0),
-                coming,
-            )
         if len(entries):
             codes = at(cells, first)
             _add_by_cell(
                 packed, layout, columns, rows, entries, codes, cells.shape[1], at(by_row, 0), out
             )
+        if exact & (not shared) & (stop - start > 4 * run):
+            if first == start:
+                # Responses that are not multiplied by each other must stay last.
+                movable = variables if responses >= columns - 1 else responses
+                exchanges = choose_exchanges(at(frame, ROUNDING * variables), movable, pairs)
+            exchange_columns(packed, layout, pairs, exchanges)
+        if band[1]:
+            reach = min(round_up(band[1], 4), columns)
+            mode, plain = measure(packed, reach, layout, norms) if exact else (PLAIN, band[1])
+            plain, coming = (
+                min(max(plain, band[0]), band[1]),
+                0 if shared or step != run else variables,
+            )
+            early = coming * plain // band[1]
+            both = (packed, norms)
+            for top, bottom, how, fetched, more in (
+                (band[0], plain, PLAIN, 0, early),
+                (plain, band[1], mode, early, coming - early),
+            ):
+                next_rows = at(ahead, 2 * fetched)
+                add_products(
+                    both, top, bottom, both, bottom, layout, out, how, responses, next_rows, more
+                )
+    exchange_products(totals, columns, pairs, exchanges)
     _fill_within_cells(entries, totals)
     keep_alive((own, by_row, small, ahead))
 
