@@ -22,8 +22,8 @@ from gramian.io.text.blocks import TextBlock, scanned
 from gramian.io.text.cells import NumberStyle, Spelling, convert, settle
 from gramian.io.text.header import TextLayout
 from gramian.io.text.numerals import is_numeral
-from gramian.io.text.pieces import count_lines
-from gramian.io.text.totals import edge_rows, may_hold_totals
+from gramian.io.text.pieces import count_lines, have_blocks_reused
+from gramian.io.text.totals import may_end_oddly
 
 _LEVELS_SEEN = 400
 _PLAIN = {("number", "Float64"), ("number", "Int64"), ("label", "String")}
@@ -102,21 +102,20 @@ class Pattern:
             cells = TextBlock(data, records, 2, self.layout).parse(types, nulls)
         except GramianError:
             return None
-        found = dict(zip(types, cells, strict=True))
+        found = {at: column.rechunk() for at, column in zip(types, cells, strict=True)}
         return found if all(found[at].dtype != pl.String for at in nulls) else None
 
     def _are_rows(
         self, blocks: list[TextBlock], cells: dict[int, pl.Series], numeric: list[int]
-    ) -> Iterator[bool]:
+    ) -> list[bool]:
         """For each file: no note or total can stand at its edges, and no column is empty."""
-        values = np.array([cells[at].cast(pl.Float64, strict=False).to_numpy() for at in numeric])
-        gaps = np.array([self._gaps(cells[at]) for at in self.positions.values()])
-        start = 0
-        for block in blocks:
-            own = slice(start, start := start + len(block))
-            edge = values[:, own][:, edge_rows(len(block))]
-            is_filled = not (np.isnan(edge).all(axis=0).any() or gaps[:, own].all(axis=1).any())
-            yield is_filled and not may_hold_totals(block, values[:, own].T)
+        odd = may_end_oddly(
+            blocks, [cells[at].cast(pl.Float64, strict=False).to_numpy() for at in numeric]
+        )
+        firsts = np.cumsum([0, *map(len, blocks[:-1])])
+        for at in self.positions.values():
+            odd |= np.logical_and.reduceat(self._gaps(cells[at]), firsts)
+        return list(~odd)
 
     def _gaps(self, cells: pl.Series) -> np.ndarray:
         if cells.dtype == pl.String:
@@ -147,6 +146,7 @@ class Pattern:
 
     def read(self, paths: Sequence[str]) -> Iterator[tuple[range, Partition | None]]:
         """Runs of files by number, each with its rows, or None if they must be read one by one."""
+        have_blocks_reused()
         bodies = {n: body for n, path in enumerate(paths) if (body := self._body(path)) is not None}
         blocks, numeric = list(bodies.values()), self._numeric
         if not blocks or (cells := self._parsed(blocks, numeric)) is None:

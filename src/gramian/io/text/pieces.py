@@ -61,7 +61,7 @@ def read_pieces(path: str, encoding: str | None) -> Iterator[Piece]:
 
 
 @cache
-def _have_blocks_reused() -> None:
+def have_blocks_reused() -> None:
     """Once it has freed a large buffer, glibc reuses the blocks' memory with no page faults."""
     bytes(30 << 20)
 
@@ -70,7 +70,7 @@ def _reads(stream: BinaryIO) -> Iterator[bytes]:
     for number in itertools.count():
         size = BLOCK_BYTES if number else FIRST_BYTES
         if number == 2:
-            _have_blocks_reused()
+            have_blocks_reused()
         if hasattr(stream, "raw") and stream.seekable():  # a read that ends a line needs no copy
             start = stream.tell()
             stream.seek(start + size)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice, product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gramian.errors import GramianError, warn
 from gramian.io.text.blocks import TextBlock
@@ -76,32 +77,45 @@ def _unit(row: Floats) -> Floats:
     return np.array([10.0 ** -len(text.partition(".")[2].rstrip("0")) for text in digits])
 
 
-def _may_sum(rows: Floats, inner: Floats) -> bool:
-    """Whether any number at the edges is some sum of the others, or far above them."""
-    running = np.nancumsum(rows, axis=0) + inner[1]
-    tops = np.nancumsum(rows[:_TOP], axis=0)
-    sums = np.vstack([running, *(running - top for top in tops)])
-    size = np.maximum(-inner[3], inner[4])
-    near = np.abs(sums[:, None] - rows) <= 1e-9 * np.abs(rows)
-    return bool(near.any() or (np.abs(rows) > 3 * size).any())
+def _may_sum(edges: Floats, total: Floats, size: Floats) -> NDArray[np.bool_]:
+    """Whether any number at a column's edges is some sum of the others, or far above them.
+
+    `edges` has a row for each column. The numbers between sum to `total`, and none passes `size`.
+    """
+    running = np.where(edges == edges, edges, 0.0).cumsum(axis=1)
+    sums = running + total[:, None]
+    sums = np.hstack([sums, *(sums - top[:, None] for top in running.T[:_TOP])])
+    sizes = np.abs(edges)
+    near = np.abs(sums[:, :, None] - edges[:, None]) <= 1e-9 * sizes[:, None]
+    return np.asarray(near.any(axis=(1, 2)) | (sizes > 3 * size[:, None]).any(axis=1))
 
 
-def edge_rows(count: int) -> list[int]:
-    """Where a total is looked for."""
-    return sorted({*range(count)[:_TOP], *range(count)[-_FOOT:]})
+def _is_labelled_at_edge(block: TextBlock) -> bool:
+    top, foot = block.start(_TOP), block.start(len(block) - _FOOT)
+    return bool(_WORD.search((block.data[:top] + block.data[foot:]).lower()))
 
 
-def may_hold_totals(block: TextBlock, values: Floats) -> bool:
-    """A quick screen for a whole table with no empty rows. If it says no, so would `Totals`."""
-    rows, inner = edge_rows(len(block)), values[_TOP:-_FOOT]
-    text = (
-        block.data[: block.start(min(_TOP, len(block)))]
-        + block.data[block.start(rows[-_FOOT:][0]) :]
-    )
-    if not len(inner) or _WORD.search(text.lower()):
-        return True
+def may_end_oddly(blocks: Sequence[TextBlock], columns: Sequence[Floats]) -> NDArray[np.bool_]:
+    """A quick screen for whole tables, whose rows are laid end to end in `columns`.
+
+    If it says no, each row at that table's edges has a number, and `Totals` would keep it.
+    """
+    bounds = np.cumsum([0, *map(len, blocks)])
+    odd = np.diff(bounds) <= _TOP + _FOOT
+    long = np.flatnonzero(~odd)
+    firsts, stops = bounds[long, None], bounds[long + 1, None]
+    rows = np.hstack([firsts + np.arange(_TOP), stops + np.arange(-_FOOT, 0)])
+    inner = np.hstack([firsts + _TOP, stops - _FOOT]).ravel()
+    has_number = np.zeros(rows.shape, bool)
     with np.errstate(all="ignore"):
-        return _may_sum(values[rows], _statistics(inner))
+        for column in columns:
+            filled = np.where(gaps, 0.0, column) if (gaps := np.isnan(column)).any() else column
+            total, size = np.add.reduceat(filled, inner), np.maximum.reduceat(abs(filled), inner)
+            odd[long] |= _may_sum(column[rows], total[::2], size[::2])
+            has_number |= ~gaps[rows]
+    odd[long] |= ~has_number.all(axis=1)
+    odd[long] |= np.array([_is_labelled_at_edge(blocks[number]) for number in long], bool)
+    return odd
 
 
 def _is_total(row: Floats, others: Floats, labelled: bool) -> bool:
@@ -182,7 +196,10 @@ class Totals:
             values[list(edge)] = np.nan
             inner = _with_rows(inner, values) if inner.size else _statistics(values)
         rows = np.array([row for _, _, row in edges])
-        if not edges or not (any(labelled for _, labelled, _ in edges) or _may_sum(rows, inner)):
+        if not edges:
+            return set()
+        may_sum = _may_sum(rows.T, inner[1], np.maximum(-inner[3], inner[4])).any()
+        if not (may_sum or any(labelled for _, labelled, _ in edges)):
             return set()
         for foot, top in product(range(1, len(edges) + 1), range(_TOP, -1, -1)):
             others, summaries = _with_rows(inner, rows[top:foot]), edges[:top] + edges[foot:]
