@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import statsmodels.formula.api as smf
+from feature_peers import let_floats_be_among_integers
 from harness import race
 from marginaleffects import avg_slopes
 
@@ -72,18 +73,6 @@ def lags(frame: pd.DataFrame) -> None:
             {"statsmodels": lambda terms=theirs: smf.ols(f"y ~ {terms}", series).fit().bse},
             smf.ols(f"y ~ {theirs}", series).fit().bse,
         ).report(10)
-
-
-def let_floats_be_among_integers() -> None:
-    """marginaleffects 0.6 asks if a float column is_in([0, 1]), which Polars 2 refuses."""
-    strict = pl.Series.is_in
-
-    def is_in(series: pl.Series, values, **options) -> pl.Series:
-        return strict(
-            series, list(map(float, values)) if series.dtype.is_float() else values, **options
-        )
-
-    pl.Series.is_in = is_in
 
 
 def answers(frame: pd.DataFrame) -> None:

@@ -28,6 +28,7 @@ GROUPS = {
     "cluster": "Dask",
     "gpu": "GPU",
     "corners": "Awkward data through every interface",
+    "interfaces": "The larger models through every interface",
     "sklearn": "scikit-learn estimators",
 }
 

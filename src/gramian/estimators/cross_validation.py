@@ -22,7 +22,8 @@ from gramian.estimators.matrix.splits import net_errors, ridge_errors
 from gramian.estimators.penalties import penalties_of
 from gramian.estimators.ridge.on_rows import penalties_to_try
 from gramian.estimators.ridge.ridge import Ridge, RidgeSettings, WideRidge, ridge_path
-from gramian.estimators.wide.problem import Folding, Problem, by_shape
+from gramian.estimators.wide.problem import Folding, Problem
+from gramian.estimators.wide.routing import by_shape
 from gramian.execution.open_data import executor_of
 from gramian.execution.rows import Rows
 from gramian.formula.algebra import Formula

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from gramian.execution.executor import Executor
 from gramian.io.chunk import Chunk, Partition, Source
+from gramian.io.memory.arrays import is_bare
+from gramian.io.replay import ReplayIfSmall
 from gramian.rows.encoder import Encoder
 
 Returned = TypeVar("Returned")
@@ -25,6 +27,12 @@ class Rows(NamedTuple):
     ) -> Iterator[Partition]:
         request = self.encoder.request(verbatim)
         return self.source.partitions(replace(request, sparse=True) if sparse else request)
+
+    def for_several_passes(self) -> Rows:
+        """Spares a small file or table from being parsed, or its text coded, for each pass."""
+        if type(self.executor) is not Executor or is_bare(self.source):
+            return self
+        return self._replace(source=ReplayIfSmall(self.source))
 
     def in_sequence(self) -> Rows:
         """For a pass that is sequential by nature, and so runs in this process."""

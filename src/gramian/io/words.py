@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,9 +25,10 @@ class Words(Sequence[str]):
     def of(cls, names: Iterable[str]) -> Words:
         if isinstance(names, Words):
             return names
-        parts = [name.encode(*_CODEC) for name in names]
-        ends = np.cumsum([0, *map(len, parts)], dtype=np.int64)
-        return cls(ends, np.frombuffer(b"".join(parts), np.uint8).copy())
+        text = "".join(words := list(names))
+        parts = words if text.isascii() else [word.encode(*_CODEC) for word in words]
+        ends = np.fromiter(accumulate(map(len, parts), initial=0), np.int64, len(parts) + 1)
+        return cls(ends, np.frombuffer(text.encode(*_CODEC), np.uint8).copy())
 
     @classmethod
     def from_arrow(cls, strings: pa.Array) -> Words:

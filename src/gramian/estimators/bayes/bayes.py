@@ -28,7 +28,8 @@ from gramian.estimators.model import ModelWithIntervals
 from gramian.estimators.ridge.criteria import penalty_by_evidence
 from gramian.estimators.ridge.on_rows import about_mean
 from gramian.estimators.wide.model import Part, WideModel
-from gramian.estimators.wide.problem import Problem, by_shape
+from gramian.estimators.wide.problem import Problem
+from gramian.estimators.wide.routing import by_shape
 from gramian.execution.open_data import executor_of
 from gramian.execution.rows import Rows
 from gramian.gram.gram import Gram, WithheldError

@@ -30,7 +30,8 @@ from gramian.estimators.matrix.progress import Progress
 from gramian.estimators.model import Model
 from gramian.estimators.slopes import as_json
 from gramian.estimators.wide.model import WideModel
-from gramian.estimators.wide.problem import Problem, by_shape
+from gramian.estimators.wide.problem import Problem
+from gramian.estimators.wide.routing import by_shape
 from gramian.execution.open_data import executor_of
 from gramian.execution.rows import Rows
 from gramian.formula.model_matrix import INTERCEPT

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -108,42 +109,47 @@ class Autoregression(NamedTuple):
     rows: Floats
     total: int
 
-    def at(self, z: float) -> tuple[Floats, float]:
-        """C' V⁻¹ C and log |V|."""
-        logs = self.gaps * -math.log1p(2 / math.expm1(max(2 * abs(z), 1e-300)))
+    def at(self, z: Floats) -> tuple[Floats, Floats]:
+        """C' V⁻¹ C and log |V|, for each z."""
+        logs = np.outer(-np.log1p(2 / np.expm1(np.maximum(2 * abs(z), 1e-300))), self.gaps)
         rest, left = -np.expm1(logs), -np.expm1(2 * logs)
-        rest = np.where((z < 0) & (self.gaps % 2 == 1), 2 - rest, rest)
-        weights = np.stack([1 / left, rest / left, rest * rest / left])
-        products = self.firsts + np.einsum("pg,pgij->ij", weights, self.by_power)
-        return products, float((self.rows * np.log(left)).sum())
+        rest = np.where((z[:, None] < 0) & (self.gaps % 2 == 1), 2 - rest, rest)
+        weights = np.array([1 / left, rest / left, rest * rest / left])
+        products = self.firsts + np.einsum("pzg,pgij->zij", weights, self.by_power)
+        return products, (self.rows * np.log(left)).sum(axis=1)
 
-    def deviance(self, z: float, restricted: bool) -> float:
-        products, log_volume = self.at(z)
-        try:
-            logs = 2 * np.log(np.linalg.cholesky(products).diagonal())
-        except np.linalg.LinAlgError:
-            return math.inf
-        rows = self.total - restricted * (len(logs) - 1)
-        return float(log_volume + rows * logs[-1] + restricted * logs[:-1].sum())
+    def deviances(self, z: Floats, restricted: bool) -> Floats:
+        """Infinite where rounding leaves the products indefinite."""
+        if len(z) == 1 or len(z) * (self.firsts.size + len(self.gaps)) <= _SLAB_VALUES:
+            products, log_volumes = self.at(z)
+            with suppress(np.linalg.LinAlgError):
+                logs = 2 * np.log(np.linalg.cholesky(products).diagonal(axis1=1, axis2=2))
+                rows = self.total - restricted * (len(self.firsts) - 1)
+                return np.asarray(
+                    log_volumes + rows * logs[:, -1] + restricted * logs[:, :-1].sum(axis=1)
+                )
+        if len(z) == 1:
+            return np.array([math.inf])
+        return np.concatenate([self.deviances(half, restricted) for half in np.array_split(z, 2)])
 
     def maximum(self, restricted: bool) -> tuple[float, float]:
         """z and its standard error, which is NaN if the likelihood rises all the way to ρ = ±1."""
         from scipy import optimize
 
         def deviance(z: float) -> float:
-            return self.deviance(z, restricted)
+            return float(self.deviances(np.array([z]), restricted)[0])
 
         reach = math.log(2 * int(self.gaps.min()) / _NEAREST_ONE) / 2
         # If every gap is even, the sign of ρ makes no difference.
         grid = np.linspace(-reach if (self.gaps % 2).any() else 0.0, reach, 61)
         with one_thread():
-            values = np.array([deviance(z) for z in grid])
+            values = self.deviances(grid, restricted)
             best, noise = int(values.argmin()), 1e-7 + 1e-14 * self.total
             for end in (len(grid) - 1, 0):
                 if values[end] < values[best] + noise and grid[end]:
                     return float(grid[end]), math.nan
             bounds = grid[max(best - 1, 0)], grid[best + 1]
             z = optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-10}).x
-            behind, here, ahead = (deviance(z + step) for step in (-1e-3, 0.0, 1e-3))
+            behind, here, ahead = self.deviances(z + np.array([-1e-3, 0.0, 1e-3]), restricted)
         curvature = (ahead - 2 * here + behind) / 1e-6
         return float(z), math.sqrt(2 / curvature) if curvature > 0 else math.inf

@@ -244,7 +244,7 @@ def gls(
         raise GramianError(f"{given[0]}= is for AR(1) noise, and a known covariance needs none.")
     matrix = None if covariance is None else covariance_matrix(covariance)
     request = requested_order(None, None, *(order.values() if ar else [None] * 3))
-    rows = rows_of(data, source, parsed, request.in_source)
+    rows = rows_of(data, source, parsed, request.in_source).for_several_passes()
     require_responses(rows.encoder.formula)
     require_aligned(source if isinstance(data, str) else data, request.vectors)
     require_repeatable(rows.source, _NEED)
@@ -262,8 +262,8 @@ def gls(
             panel = Panel(rows, whitening, request.errors.order)
             sums = panel.read(partial(GapSums, whitening)).closed()
             correlation = sums.maximum(settings.method == "reml")
-            products, log_volume = sums.at(correlation[0])
-            products = widened(products)
+            products, log_volumes = sums.at(np.array(correlation[:1]))
+            products, log_volume = widened(products[0]), float(log_volumes[0])
             settings = replace(settings, order=request.errors.order._replace(step=panel.step))
         else:
             values, log_volume, scale = decorrelated(

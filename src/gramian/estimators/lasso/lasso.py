@@ -28,7 +28,8 @@ from gramian.estimators.penalties import (
 )
 from gramian.estimators.slopes import PerSlope, SlopeModel, Slopes, as_json, by_name, per_slope
 from gramian.estimators.wide.model import WideModel
-from gramian.estimators.wide.problem import Folding, Problem, by_shape
+from gramian.estimators.wide.problem import Folding, Problem
+from gramian.estimators.wide.routing import by_shape
 from gramian.execution.open_data import executor_of
 from gramian.execution.rows import Rows
 from gramian.formula.layout import Indices

@@ -67,7 +67,7 @@ def _robust_fit(
             "Robust standard errors need the rows again, and a Gram holds none. Give fit the "
             f"formula and the source.{hint}"
         )
-    rows = rows_of(data, source, options, request.in_source)
+    rows = rows_of(data, source, options, request.in_source).for_several_passes()
     require_responses(rows.encoder.formula, several=True)
     require_aligned(source if isinstance(data, str) else data, request.vectors)
     require_repeatable(rows.source)

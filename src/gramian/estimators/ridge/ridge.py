@@ -19,7 +19,8 @@ from gramian.estimators.ridge.criteria import default_penalties, gcv_of, penalty
 from gramian.estimators.ridge.on_rows import path_on_rows, ridge_on_rows
 from gramian.estimators.slopes import PerSlope, SlopeModel, as_json, by_name, per_slope
 from gramian.estimators.wide.model import WideModel
-from gramian.estimators.wide.problem import Problem, by_shape
+from gramian.estimators.wide.problem import Problem
+from gramian.estimators.wide.routing import by_shape
 from gramian.execution.open_data import executor_of
 from gramian.execution.rows import Rows
 from gramian.formula.model_matrix import INTERCEPT

@@ -1,4 +1,4 @@
-"""The choice between the Gram and the rows, and the rows as a matrix if they are chosen."""
+"""The rows of a penalised fit as a matrix, from arrays or from a formula and a table."""
 
 from __future__ import annotations
 
@@ -6,43 +6,36 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramian.errors import GramianError, counted
-from gramian.estimators.folds import are_grams, assignment_of, rows_for_folds
+from gramian.estimators.folds import assignment_of
 from gramian.estimators.inputs import (
     MASK,
     gram_of,
-    refuse_order,
     require_aligned,
-    require_responses,
-    rows_of,
     summarized,
 )
 from gramian.estimators.matrix.progress import DeclinedError, Stop
-from gramian.estimators.matrix.routes import ByRows, on_rows, suits_rows
+from gramian.estimators.matrix.routes import ByRows
 from gramian.estimators.matrix.training_data import Matrices
 from gramian.estimators.new_rows import starts_with_ones
 from gramian.estimators.wide.design import NO_LIMIT, Constants, Terms
-from gramian.execution.executor import Executor
-from gramian.execution.open_data import is_table
 from gramian.execution.rows import Rows
 from gramian.formula.algebra import resolve
-from gramian.formula.layout import MAX_COLUMNS, Indices, TooWideError
+from gramian.formula.layout import Indices
 from gramian.formula.level_order import in_order, joined_order
 from gramian.formula.nodes import column
 from gramian.gram.counts import Counts, Recipe
 from gramian.gram.gram import Gram
 from gramian.gram.projection.whitening import Rereader
 from gramian.gram.summation.by_fold import Seeded
-from gramian.gram.summation.one_pass import recipe_of, warn_of_dropped
+from gramian.gram.summation.one_pass import recipe_of
 from gramian.io.chunk import Chunk, Labels, Mask, Partition, Request, same
-from gramian.io.foreign import is_a
 from gramian.io.memory.arrays import WEIGHTS, as_array, as_responses, predictor_names, readable
 from gramian.io.memory.sparse import compressed, is_sparse
-from gramian.io.memory.tables import as_table
 from gramian.io.subsets import column_at, concatenated
 from gramian.linalg.matrices import Floats
 from gramian.options import Data, Options
@@ -50,12 +43,6 @@ from gramian.rows.encoder import Inputs
 from gramian.rows.expressions import numbers_of
 from gramian.rows.keys import as_labels
 from gramian.threads import Threads
-
-Returned = TypeVar("Returned")
-
-_LEAST_COLUMNS = 256
-_WIDEST = (500, 1500)
-"""A table's Gram is summed if it has so few functions, between these by the number of rows."""
 
 
 class Folding(NamedTuple):
@@ -174,7 +161,7 @@ def _refuse_row(X: Any, row: int, vectors: dict[str, Floats]) -> None:
     )
 
 
-def _of_matrix(
+def of_matrix(
     X: Any, y: Data, options: Options, limit: int, detach: bool, careful: bool
 ) -> Problem:
     """Unless `careful`, X is not searched for values that are not finite."""
@@ -275,7 +262,7 @@ def _joined_factor(parts: Sequence[Labels], name: str) -> Labels:
     return Labels(numbers[whole.codes], levels)
 
 
-def _of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data) -> Problem:
+def of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data) -> Problem:
     beside = (folds,) if isinstance(folds, str) else ()
     encoder = Rereader.of(
         rows.encoder, max_columns=NO_LIMIT, beside=beside, categories=frozenset(beside)
@@ -328,7 +315,7 @@ def _of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data)
         if X.shape[1] <= limit:
             raise DeclinedError  # that column serves as the intercept
         shorter = replace(rows.encoder, formula=resolve(formula.text, formula.dot[1:]))
-        return _of_table(rows._replace(encoder=shorter), data, options, limit, folds)
+        return of_table(rows._replace(encoder=shorter), data, options, limit, folds)
     if X.shape[1] <= limit:
         kept = [
             replace(chunk, columns=deepcopy(dict(chunk.columns)), place=str) for chunk in chunks
@@ -344,114 +331,3 @@ def _of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data)
     )
     used = np.concatenate([each.weights > 0 for each in found])
     return Problem(matrices, outline, terms, limit, summarize, used, labels)
-
-
-def _widest(rows: Rows, table: Data, limit: int) -> int | None:
-    found = as_table(table) if rows.in_memory else None
-    if found is None:
-        return None
-    count, terms = found.rows, len(rows.encoder.formula.terms)
-    widest = min(max(count // 16, _WIDEST[0]), _WIDEST[1])
-    return widest if suits_rows((count, terms), False, 0, limit) else max(widest, 4 * terms)
-
-
-def by_shape(
-    data: Data,
-    source: Data,
-    options: Options,
-    from_rows: Callable[[Problem], Returned],
-    from_gram: Callable[[Rows | None], Returned],
-    folding: Folding | None = None,
-    suits: Callable[[int, int], bool] = lambda rows, columns: True,
-    detach: bool = False,
-) -> Returned:
-    """Fit by whichever is less work. `from_gram` is given the rows, if they are open already.
-
-    `suits` may keep to the Gram for some shapes. `detach` asks for rows that the result may keep.
-    """
-    limit = options.max_columns or MAX_COLUMNS
-
-    def solved(make: Callable[[], Problem]) -> tuple[Returned] | None:
-        def work() -> tuple[Returned]:
-            problem = make()
-            if problem.summarize and not suits(*problem.data.X.shape):
-                raise DeclinedError
-            result = from_rows(problem)
-            warn_of_dropped(problem.outline)
-            return (result,)
-
-        return on_rows(work)
-
-    if isinstance(data, Gram) or are_grams(data) or source is None:
-        return from_gram(None)
-    if not (isinstance(data, str) or is_table(data)):
-        found = _solved_matrix(data, source, options, folding, limit, suits, detach, solved)
-        return found[0] if found else from_gram(None)
-    rows = (
-        rows_for_folds(data, source, folding.folds, options)
-        if folding
-        else rows_of(data, source, options)
-    )
-    formula = rows.encoder.formula
-    if formula.effects or not rows.source.repeatable or type(rows.executor) is not Executor:
-        return from_gram(rows)
-    widest = (
-        None if options.exact else _widest(rows, source if isinstance(data, str) else data, limit)
-    )
-    try:
-        if len(formula.terms) <= min(widest or limit, limit):
-            return from_gram(rows._replace(encoder=replace(rows.encoder, widest=widest)))
-    except TooWideError:
-        pass
-    require_responses(formula)
-    found = solved(partial(_of_table, rows, data, options, limit, folding and folding.folds))
-    return found[0] if found else from_gram(rows)
-
-
-def _solved_matrix(
-    X: Any,
-    y: Data,
-    options: Options,
-    folding: Folding | None,
-    limit: int,
-    suits: Callable[[int, int], bool],
-    detach: bool,
-    solved: Callable[[Callable[[], Problem]], Returned | None],
-) -> Returned | None:
-    shape: tuple[int, ...] = X.shape if isinstance(X, np.ndarray) or is_sparse(X) else ()
-    shape = (len(X), len(X[0])) if _is_nested(X) else shape
-    refuse_order(options)
-    vectors = options.where, options.weights, folding and folding.folds
-    named = any(isinstance(given, str) for given in vectors)
-    if named and len(shape) == 2 and shape[1] > limit:
-        raise GramianError(
-            "So wide a matrix has no named columns: give where, weights and folds as arrays."
-        )
-    if len(shape) != 2 or named or not suits_rows(shape, is_sparse(X), _LEAST_COLUMNS, limit):
-        return None
-    if shape[1] <= limit and (options.exact or not suits(*shape) or not _is_plain(y, options)):
-        return None
-    make = partial(_of_matrix, matrix_of(X), y, options, limit, detach)
-
-    def problem() -> Problem:
-        first = make(False)
-        try:
-            _ = first.route
-        except GramianError:  # a value is not finite, which takes a search
-            return make(True)
-        return first
-
-    return solved(problem)
-
-
-def _is_nested(X: Any) -> bool:
-    return isinstance(X, list | tuple) and len(X) > 0 and hasattr(X[0], "__len__")
-
-
-def _is_plain(y: Data, options: Options) -> bool:
-    """Anything else is for the Gram's pass to judge."""
-    given = (each for each in (y, options.weights, options.where) if each is not None)
-    are_arrays = all(
-        isinstance(each, np.ndarray | list) or is_a(each, "pandas", "Series") for each in given
-    )
-    return are_arrays and (options.weights is not None or options.weight_kind is None)

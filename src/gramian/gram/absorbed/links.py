@@ -23,9 +23,9 @@ class Links(NamedTuple):
 
     def taken(self, links: np.ndarray) -> Links:
         """By position, or by a mask."""
+        links = np.flatnonzero(links) if links.dtype == bool else links
         weights = self.weights[links] if len(self.weights) else self.weights
-        codes, slopes = self.codes[:, links], self.slopes[:, :, links]
-        return Links(np.ascontiguousarray(codes), weights, np.ascontiguousarray(slopes))
+        return Links(self.codes.take(links, axis=1), weights, self.slopes.take(links, axis=2))
 
 
 def count_of(parts: Sequence[Links]) -> int:

@@ -68,7 +68,8 @@ class TextBlock:
     def only(self, rows: NDArray[np.intp]) -> Self:
         ends, records = self.records[END], self.records[:, rows]
         records[END] = np.cumsum(ends[rows] - np.where(rows, ends[rows - 1], -1)) - 1
-        data = b"".join([self.data[self.start(a) : self.start(b)] for a, b in self.runs(rows)])
+        bounds = np.append(0, ends + 1)[np.array(self.runs(rows), np.intp)].tolist()
+        data = b"".join([self.data[start:stop] for start, stop in bounds])
         return replace(self, data=data, records=records)
 
     def without(self, causes: Mapping[str, Sequence[int] | NDArray[np.intp]]) -> Self:
