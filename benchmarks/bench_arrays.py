@@ -3,18 +3,18 @@
 import logging
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import limits
 import numpy as np
 import polars as pl
 import polars_ds as pds
 import scipy.linalg
 import statsmodels.api as sm
-from harness import print_row, race, seconds, show
+from harness import print_row, race
 from sklearn.linear_model import LinearRegression
 
 import gramian as gr
-from gramian.threads import Threads
 
 try:
     from sklearnex.linear_model import LinearRegression as IntelRegression
@@ -110,11 +110,13 @@ def reference(X, y, weights):
     return coef + scipy.linalg.cho_solve(factor, (y - Z @ coef) @ weighted)
 
 
-def read_once(X):
-    """The time for every core to read its share of the values."""
-    parts = np.array_split(X.ravel("K"), count := Threads().count)
-    with ThreadPoolExecutor(count) as pool:
-        return seconds(lambda: list(pool.map(np.max, parts)), 0.3)[0]
+def limit_of(X, y, exact=False):
+    if len(X) > 10_000:
+        return partial(limits.of_products, X, exact)
+    rows = X.shape[1] + 2
+    return partial(
+        limits.of_part, f"a fit of {rows} of the rows", lambda: ours(X[:rows], y[:rows], None)
+    )
 
 
 def compare(label, X, y, weights=None, slow=False):
@@ -150,22 +152,26 @@ def main():
     for rows, columns, target in [*tall, (50_000, 1000, 1), (20_000, 3000, 1)]:
         X, y = simulate(rows, columns)
         result = compare("", X, y, slow=True)
-        result.report(target, notes=f"reading once takes {show(read_once(X))}")
+        result.report(target, limit=limit_of(X, y))
         if target == 1:
             result.report(4, ["scikit-learn"])
     for rows, columns, target in [(6_000_000, 7, 4), (1_500_000, 27, 4), (700_000, 61, 3)]:
         X, y = simulate(rows, columns)
-        compare("", X, y).report(target)
+        limit, weights = limit_of(X, y), np.random.default_rng(0).uniform(0.5, 2, rows)
+        compare("", X, y).report(target, limit=limit)
         compare("Fortran order", np.asfortranarray(X), y).report(target)
         compare("float32", X.astype(np.float32), y).report(target)
-        weights = np.random.default_rng(0).uniform(0.5, 2, rows)
         compare("weights", X, y, weights).report(target)
-    compare("", *simulate(150_000, 333)).report(1)
+    X, y = simulate(150_000, 333)
+    compare("", X, y).report(1, limit=limit_of(X, y))
     for rows, columns, _ in tall[:3]:
-        result = compare("ill-conditioned", *simulate(rows, columns, 1 - 1e-7), slow=True)
-        result.report(1)
+        X, y = simulate(rows, columns, 1 - 1e-7)
+        result = compare("ill-conditioned", X, y, slow=True)
+        result.report(1, limit=limit_of(X, y, exact=True))
         result.report(10, ["scikit-learn"])
     for shape in [(200, 5), (10_000, 10)]:
-        result = compare("", *simulate(*shape), slow=True)
-        result.report(2, [name for name in result.peers if not name.startswith(BY_HAND)])
+        X, y = simulate(*shape)
+        result = compare("", X, y, slow=True)
+        libraries = [name for name in result.peers if not name.startswith(BY_HAND)]
+        result.report(2, libraries, limit=limit_of(X, y))
         result.report(2, [WITH_ERRORS, "statsmodels"])

@@ -4,17 +4,34 @@ import sys
 import tempfile
 from pathlib import Path
 
+import limits
 import numpy as np
 import polars as pl
 import polars_ds as pds
 import pyarrow as pa
-from bench_arrays import BY_HAND, by_hand, intercept_first, ours, peers, polars_ds_query, reference
+from bench_arrays import (
+    BY_HAND,
+    by_hand,
+    intercept_first,
+    limit_of,
+    ours,
+    peers,
+    polars_ds_query,
+    reference,
+)
 from harness import race
 
 import gramian as gr
 
 SIZES = (300, 200_000, 2_000_000)
 BUDGET = 0.2
+FORMATS = {
+    ".csv": ("csv", "CSV"),
+    ".parquet": ("parquet", "Parquet"),
+    ".ipc": ("ipc", "Arrow IPC"),
+    ".ndjson": ("ndjson", "JSON Lines"),
+    ".xlsx": ("excel", "Excel"),
+}
 
 
 def awkward(rng, rows):
@@ -42,7 +59,9 @@ def arrays(rng, rows):
         libraries = [name for name in others if not name.startswith(BY_HAND)]
         work = f"{rows:,} × {X.shape[1]}, {label}"
         result = race(work, lambda X=X, y=y: ours(X, y, None)[0], others, truth, budget=BUDGET)
-        result.report(1, libraries if rows < 1000 else None)
+        result.report(
+            1, libraries if rows < 1000 else None, limit=limit_of(X, y, "correlated" in label)
+        )
 
 
 def tables(rng, rows, folder):
@@ -83,24 +102,36 @@ def tables(rng, rows, folder):
             matrix = table.to_numpy()
             return by_hand(matrix[:, :-2], matrix[:, -2], matrix[:, -1] if weights else None)[0]
 
-        def own():
+        def own(source=source):
             fit = gr.fit(f"y ~ {terms}", source, weights=weights)
             return fit.coef + 0 * fit.stderr
 
+        def limit():
+            if rows > 1000:
+                return limits.of_part("reading with Polars alone", lambda: load(source))
+            few = (
+                write(frame.head(20), source.suffix, "few")
+                if isinstance(source, Path)
+                else source[:20]
+            )
+            return limits.of_part("the same fit of 20 rows", lambda: own(few))
+
         others = {"polars-ds": theirs, BY_HAND: numpy}
         result = race(f"{rows:,} rows, {label}", own, others, numpy(), budget=BUDGET)
-        result.report(1, ["polars-ds"] if rows < 1000 else None)
+        result.report(1, ["polars-ds"] if rows < 1000 else None, limit=limit)
+
+    def write(table, suffix, name):
+        getattr(table, f"write_{FORMATS[suffix][0]}")(path := folder / f"{name}{suffix}")
+        return path
 
     for label, (terms, table, *rest) in cases.items():
         compare(f"Polars, {label}", terms, table, lambda f: f, *rest)
     plain = (None, lambda f: f, names)
     compare("pandas, 5% missing", right, gappy.drop("shop").to_pandas(), pl.from_pandas, *plain)
     compare("Arrow, 5% missing", right, pa.table(gappy.drop("shop")), pl.from_arrow, *plain)
-    formats = {"csv": "CSV", "parquet": "Parquet", "ipc": "Arrow IPC", "ndjson": "JSON Lines"}
-    for suffix, label in (formats | {"excel": "Excel"} if rows < 1000 else formats).items():
-        path = folder / f"rows.{'xlsx' if suffix == 'excel' else suffix}"
-        getattr(frame, f"write_{suffix}")(path)
-        compare(label, right, path, getattr(pl, f"read_{suffix}"), *plain)
+    for suffix, (kind, label) in FORMATS.items():
+        if rows < 1000 or kind != "excel":
+            compare(label, right, write(frame, suffix, "rows"), getattr(pl, f"read_{kind}"), *plain)
     if rows > 1000:
         for number, part in enumerate(frame.iter_slices(rows // 200)):
             part.write_csv(folder / f"part{number:03}.csv")

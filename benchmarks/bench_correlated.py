@@ -8,9 +8,11 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import glmm
+import limits
 import mixedlm_rs
 import numpy as np
 import pandas as pd
@@ -72,7 +74,11 @@ def race_mixed(work, formula, rows, found, labels, others=()):
     whole = seconds(lambda: gr.mixed(formula, rows).df)[0]
     times = {name: time for name, (time, _) in found.items()}
     slower = "".join(f"; {n} {show(t)}" for n, t in times.items() if t > min(times.values()))
-    Race(work, own, times, []).report(2, notes=f"with Satterthwaite's tests {show(whole)}{slower}")
+    notes = f"with Satterthwaite's tests {show(whole)}{slower}"
+    limit = partial(
+        limits.of_part, "summing the rows, before any search,", lambda: gr.summarize(formula, rows)
+    )
+    Race(work, own, times, []).report(2, notes=notes, limit=limit)
 
 
 def many_groups(folder):

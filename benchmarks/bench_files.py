@@ -6,8 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import limits
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -50,8 +52,20 @@ def speed(folder, truth):
         "pandas and statsmodels": lambda: statsmodels(pd.read_parquet(parquet)),
     }
     result = race("The same as Parquet", lambda: ours(parquet), peers, truth)
-    result.report(1.5, ["Polars and polars-ds"])
+    reading = partial(limits.of_part, "reading with Polars alone", lambda: pl.read_parquet(parquet))
+    result.report(1.5, ["Polars and polars-ds"], limit=reading)
     result.report(10, ["pandas and statsmodels"])
+
+
+def small_files(folder):
+    (folder := folder / "parts").mkdir()
+    X, y = simulate(200_000, 10)
+    for number, part in enumerate(pl.DataFrame(X, NAMES).with_columns(y=y).iter_slices(1000)):
+        part.write_csv(folder / f"{number:03}.csv")
+    peers = {"Polars, reading only": lambda: pl.read_csv(folder / "*.csv").is_empty() or None}
+    race("200 CSV files of 1,000 rows", lambda: ours(folder), peers, reference(X, y, None)).report(
+        0.6
+    )
 
 
 def watched(path, piped, truth):
@@ -116,4 +130,5 @@ def main():
         frame.write_csv(folder / "clean.csv")
         frame.write_parquet(folder / "rows.parquet")
         speed(folder, truth)
+        small_files(folder)
         growth(folder, truth)

@@ -10,12 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import feature_peers as peers
+import limits
 import pandas as pd
 import polars as pl
 from harness import Race, race, seconds
 
 import gramian as gr
 
+SMALL = 2000
 COLUMNS = [
     "arr_delay",
     "dep_delay",
@@ -87,17 +89,30 @@ def process(*arguments):
     )[0]
 
 
+def reading(formula, source):
+    return limits.of_part("the first pass alone", lambda: gr.summarize(formula, source))
+
+
 def compare(model, rows, folder):
     (name, peer), command, fit = MODELS[model]
     verb, formula, *options = shlex.split(command)
     truth, work = peer(rows) or fit(formula, rows), f"{model}, {len(rows):,} rows"
+    (tiny := folder / "tiny").mkdir(exist_ok=True)
+    few = {label: source for label, source, _ in sources(rows.head(200), tiny)}
     for label, source, load in sources(rows, folder):
         theirs = {name: lambda source=source, load=load: peer(load(source))}
+        limit = partial(
+            limits.of_part, "the same fit of 200 rows", partial(fit, formula, few[label])
+        )
+        if len(rows) > SMALL:
+            limit = partial(reading, formula, source)
         # GLSAR is not maximum likelihood, so it agrees only roughly.
-        race(f"{work}, {label}", partial(fit, formula, source), theirs, truth, 2, 0.3).report(1)
+        race(f"{work}, {label}", partial(fit, formula, source), theirs, truth, 2, 0.3).report(
+            1, limit=limit
+        )
     own = process("-m", "gramian", verb, formula, source, *options)
     script = {f"a script with {name}": process(peers.__file__, peer.__name__, source)}
-    Race(f"{work}, the command", own, script, []).report(1)
+    Race(f"{work}, the command", own, script, []).report(1, limit=limits.of_imports)
 
 
 def main(models=MODELS):
@@ -106,5 +121,5 @@ def main(models=MODELS):
     flights = pl.from_pandas(pd.read_csv(path, usecols=COLUMNS).dropna())
     with tempfile.TemporaryDirectory() as folder:
         for model in models:
-            for rows in (flights.sample(2000, seed=0), flights):
+            for rows in (flights.sample(SMALL, seed=0), flights):
                 compare(model, rows, Path(folder))

@@ -1,8 +1,10 @@
 """Groups and windows, beside polars-ds and polars-ols."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import limits
 import numpy as np
 import polars as pl
 import polars_ds
@@ -83,8 +85,22 @@ def main() -> None:
     race_groups("10,000 groups, 1M × 5, unsorted", table).report(4)
     race_groups("10,000 groups, 1M × 5, sorted", table.sort("g")).report(4)
     named = table.with_columns(g=pl.format("store {}", "g"))
-    race_groups("10,000 groups, 1M × 5, text keys", named).report(4)
-    race_groups("100 groups, 10k × 5", simulated(10_000, 100)).report(2)
+    race_groups("10,000 groups, 1M × 5, text keys", named).report(
+        4,
+        limit=partial(
+            limits.of_part,
+            "coding the keys in Polars alone",
+            lambda: named["g"].cast(pl.Categorical(pl.Categories.random())),
+        ),
+    )
+    race_groups("100 groups, 10k × 5", simulated(10_000, 100)).report(
+        2,
+        limit=partial(
+            limits.of_part,
+            "one group of 20 rows",
+            partial(gr.fit_groups, FORMULA, simulated(20, 1), "g"),
+        ),
+    )
     with tempfile.TemporaryDirectory() as folder:
         table.write_parquet(path := Path(folder, "rows.parquet"))
         work = "10,000 groups, 1M × 5, Parquet"

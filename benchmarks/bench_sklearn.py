@@ -3,6 +3,7 @@
 import time
 from timeit import timeit
 
+import limits
 import numpy as np
 import pandas as pd
 from harness import Race, race
@@ -45,9 +46,18 @@ def compare(name, X, y, label):
     def peer():
         theirs(**params).fit(X, y)  # its default tolerances leave few digits to check
 
-    work = f"sklearn.{name}, {label}"
-    peers = {"scikit-learn": peer}
-    race(work, lambda: ours(**params).fit(X, y).coef_, peers, truth, 6, budget=0.5).report(1)
+    def limit():
+        """Gramian gives all the digits, where the peer may stop early."""
+        error = np.linalg.norm(theirs(**params).fit(X, y).coef_ - truth) / np.linalg.norm(truth)
+        words = f"its answer is off by {error:.0e} of the norm"
+        if tight is None or error < 1e-9:
+            return words
+        closer = theirs(**params | {"tol": 1e-12} | tight)
+        return f"{words}; {limits.of_part('at tol=1e-12 it', lambda: closer.fit(X, y))}"
+
+    work, peers = f"sklearn.{name}, {label}", {"scikit-learn": peer}
+    result = race(work, lambda: ours(**params).fit(X, y).coef_, peers, truth, 6, budget=0.5)
+    result.report(1, limit=limit)
 
 
 def beside_fit(name, X, y):

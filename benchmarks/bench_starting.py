@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import limits
 import psutil
 from harness import Race, print_row, race, seconds, show
 
@@ -66,7 +67,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         python(*COMMAND, "--save", model := f"{folder}/model.json")
         peers = {name: lambda: python("-c", SCRIPT) and None}
-        race("The command, warm", lambda: python(*COMMAND) and 0, peers, 0).report(3)
+        race("The command, warm", lambda: python(*COMMAND) and 0, peers, 0).report(
+            3, limit=limits.of_imports
+        )
         script = {name: seconds(peers[name], 6)[0]}
         for work, arguments, target in (
             ("The command, empty cache", COMMAND, 1 / 3),

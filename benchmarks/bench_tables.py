@@ -1,5 +1,8 @@
 """Formulas on frames, factors, prediction, sparse input and several responses."""
 
+from functools import partial
+
+import limits
 import numpy as np
 import polars as pl
 import pyfixest
@@ -91,7 +94,8 @@ def sparse_input():
     Z = sparse.hstack([np.ones((len(y), 1)), X], format="csr")
     truth = np.linalg.solve((Z.T @ Z).toarray(), Z.T @ y)
     peer = {"scikit-learn": lambda: estimator(LinearRegression, X, y, None)}
-    race("Sparse, 1,000,000 × 1,000 at 1%", lambda: whole(X, y), peer, truth).report(2)
+    limit = partial(limits.of_part, "SciPy's X.T @ X alone", lambda: X.T @ X)
+    race("Sparse, 1,000,000 × 1,000 at 1%", lambda: whole(X, y), peer, truth).report(2, limit=limit)
 
 
 def responses():

@@ -17,6 +17,7 @@ from pathlib import Path
 import adelie
 import celer
 import glum
+import limits
 import numpy as np
 import pandas as pd
 import skglm
@@ -163,7 +164,7 @@ def climbed(run, least):
     return None
 
 
-def one_penalty(work, own, peers, cost, target):
+def one_penalty(work, own, peers, cost, target, limit=None):
     """Returns the tolerances that sufficed, for the peers that came within reach of the fastest."""
     least, times, tolerances = cost(own(1e-10)), {}, {}
     time_of_ours, tolerances["ours"] = climbed(partial(timed, own, cost, least), least)
@@ -176,7 +177,7 @@ def one_penalty(work, own, peers, cost, target):
         if found := climbed(run, least):
             times[name], tolerances[name] = found
     if times:
-        Race(work, time_of_ours, times, []).report(target)
+        Race(work, time_of_ours, times, []).report(target, limit=limit)
     else:
         print_row(work, show(time_of_ours), "none in a minute", "", f"{target}×", True)
     return tolerances
@@ -234,6 +235,12 @@ def ridges(label, X, y, alphas, target):
     def fit(kind, alpha, solver, tol):
         return kind(alpha, solver=solver, tol=tol).fit(X, y).coef_
 
+    def factor():
+        return np.linalg.cholesky(
+            (X @ X.T if len(X) < X.shape[1] else X.T @ X) + np.eye(min(X.shape))
+        )
+
+    limit = partial(limits.of_part, "forming and factoring the products in NumPy", factor)
     for alpha in alphas:
         solvers = ("sparse_cg", "lsqr") if sparse.issparse(X) else ("cholesky", "lsqr")
         peers = {f"scikit-learn's {s}": partial(fit, linear_model.Ridge, alpha, s) for s in solvers}
@@ -242,7 +249,14 @@ def ridges(label, X, y, alphas, target):
             partial(fit, ours.Ridge, alpha, "auto"),
             partial(objective, X, y, alpha / len(y), 0),
         )
-        one_penalty(f"Ridge, {label}, penalty {alpha:g}", own, peers, cost, target)
+        one_penalty(
+            f"Ridge, {label}, penalty {alpha:g}",
+            own,
+            peers,
+            cost,
+            target,
+            None if sparse.issparse(X) else limit,
+        )
 
 
 def functions():

@@ -52,10 +52,15 @@ class Race:
     peers: dict[str, float]
     wrong: list[str]
 
-    def report(self, target: float, against=None, notes: str = "") -> None:
-        """Print our speed over that of the fastest of the named peers, by default of all."""
+    def report(self, target: float, against=None, notes: str = "", limit=None) -> None:
+        """Print our speed over that of the fastest of the named peers, by default of all.
+
+        If the target is missed, `limit` is called to measure what stands in the way.
+        """
         name = min(against or self.peers, key=self.peers.get)
         ratio = self.peers[name] / self.ours
+        if limit and ratio < target:
+            notes = f"{notes}; " * bool(notes) + limit()
         if wrong := [peer for peer in self.wrong if not against or peer in against]:
             notes = f"{notes}; " * bool(notes) + f"wrong answer: {', '.join(wrong)}"
         other = f"{name}, {show(self.peers[name])}"

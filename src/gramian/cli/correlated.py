@@ -1,6 +1,5 @@
 """The commands for correlated noise: generalised least squares and mixed models."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -27,6 +26,7 @@ from gramian.cli.questions import (
     answers,
     check_files,
     check_questions,
+    tests_and_estimates,
     written,
 )
 from gramian.cli.spool import spooled, unspooled
@@ -34,7 +34,6 @@ from gramian.errors import GramianError
 
 if TYPE_CHECKING:
     from gramian.estimators.correlated import CorrelatedModel
-    from gramian.present.printable import Sections
 
 Method = Annotated[
     Literal["reml", "ml"],
@@ -72,10 +71,7 @@ class Examining:
     ) -> str:
         """The text to print, once the pictures are written."""
         again: dict[str, Any] = {"source": source, **given(common.reading)}
-        lists: dict[str, Sequence[Sections]] = {
-            "tests": [fitted.test(hypothesis) for hypothesis in self.test or ()],
-            "estimates": [fitted.estimate(expression) for expression in asking.estimate or ()],
-        }
+        lists = tests_and_estimates(fitted, self.test, asking)
         parts: dict[str, Any] = {"anova": fitted.anova(self.anova)} if self.anova else {}
         parts |= answers(fitted, asking, again)
         if self.plot:

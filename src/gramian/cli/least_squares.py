@@ -1,6 +1,5 @@
 """The command for least squares."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -29,6 +28,7 @@ from gramian.cli.questions import (
     answers,
     check_files,
     check_questions,
+    tests_and_estimates,
     written,
 )
 from gramian.cli.spool import spooled, unspooled
@@ -197,10 +197,7 @@ def fit(
                 "Tests, search, effects and diagnostics take a formula with one response."
             )
         fitted = _chosen(fitted, testing, again := {"source": source, **given(reading)})
-        lists: dict[str, Sequence[Sections]] = {
-            "tests": [fitted.test(hypothesis) for hypothesis in testing.test or ()],
-            "estimates": [fitted.estimate(expression) for expression in asking.estimate or ()],
-        }
+        lists = tests_and_estimates(fitted, testing.test, asking)
         parts: dict[str, Sections] = {"anova": fitted.anova(testing.anova)} if testing.anova else {}
         parts |= {"vif": fitted.vif()} if testing.vif else {}
         parts |= answers(fitted, asking, again)

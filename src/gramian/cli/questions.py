@@ -88,6 +88,15 @@ def check_questions(asking: Asking, kind: str | None) -> None:
         raise GramianError("--at is for --means, --slopes or --plot-kind line.")
 
 
+def tests_and_estimates(
+    fitted: "ModelWithAnswers", hypotheses: list[str] | None, asking: Asking
+) -> dict[str, Sequence["Sections"]]:
+    return {
+        "tests": [fitted.test(hypothesis) for hypothesis in hypotheses or ()],
+        "estimates": [fitted.estimate(expression) for expression in asking.estimate or ()],
+    }
+
+
 def answers(fitted: "ModelWithAnswers", asking: Asking, again: dict[str, Any]) -> dict[str, Any]:
     from gramian.estimators.answers import split_at_bar
 

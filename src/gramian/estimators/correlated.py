@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Unpack
 import numpy as np
 
 from gramian.errors import GramianError
-from gramian.estimators.answers import ModelWithAnswers
 from gramian.estimators.base import immutable
 from gramian.estimators.least_squares.second_pass import for_second_pass
 from gramian.estimators.least_squares.term_tables import anova_kind, term_hypotheses
 from gramian.estimators.new_rows import own_rows
 from gramian.estimators.ols import LeastSquares
+from gramian.estimators.with_errors import ModelWithErrors
 from gramian.execution.rows import Rows
 from gramian.gram.generalized import log_determinant
 from gramian.gram.solutions.solution import solve
-from gramian.inference import distributions
 from gramian.inference.diagnostics.spread import Spread, spread_of
 from gramian.inference.intervals import Intervals
 from gramian.io.codec import require
@@ -29,8 +28,7 @@ from gramian.io.output import StrPath, atomic_path, output_path, refuse_overwrit
 from gramian.linalg.matrices import Floats, frozen
 from gramian.options import Data, Names, RefitKeywords, choice, column_names, documented, options_of
 from gramian.present.result_tables import TermTests
-from gramian.present.summary import Summary, degrees, number, probability
-from gramian.present.wording import crossing_lags_cautions
+from gramian.present.summary import Summary, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,14 +76,14 @@ class Generalized(LeastSquares):
 
 
 @immutable
-class CorrelatedModel(ModelWithAnswers):
+class CorrelatedModel(ModelWithErrors):
     """A Gaussian linear model whose rows are correlated."""
 
     _noise: Noise | None = None
     """None in a file that lacks the sums."""
 
     _stored: ClassVar[tuple[str, ...]] = (
-        *ModelWithAnswers._stored,
+        *ModelWithErrors._stored,
         "stderr",
         "df",
         "rank",
@@ -139,10 +137,6 @@ class CorrelatedModel(ModelWithAnswers):
         divisor = self._divisor(found.rank)
         return Generalized(gram, None, found, divisor=divisor, find_variation=self._find_variation)
 
-    @property
-    def _estimate(self) -> Generalized:
-        return self._solution
-
     def _state(self, sums: bool) -> dict[str, object]:
         return {"noise": self._noise} if sums else {}
 
@@ -150,10 +144,6 @@ class CorrelatedModel(ModelWithAnswers):
         require(0 <= vars(self).get("rank", 0) < self.nobs, "a wrong rank")
         require(0 < vars(self).get("sigma", 1.0) < math.inf, "a wrong variance")
         require(self._noise is None or np.abs(self._noise.moments).max() < 1e200, "impossible sums")
-
-    @cached_property
-    def _cautions(self) -> list[str]:
-        return self._solution.cautions() + crossing_lags_cautions(self.gram)
 
     @cached_property
     def _intervals(self) -> Intervals:
@@ -167,49 +157,10 @@ class CorrelatedModel(ModelWithAnswers):
     def _each_degrees(self) -> Floats:
         return self.df
 
-    @property
-    def _scales(self) -> Floats:
-        return self.stderr
-
-    @cached_property
-    def coef(self) -> Floats:
-        """The coefficients, in the order of `names`; NaN for aliased columns."""
-        return frozen(self._solution.coef)
-
-    @cached_property
-    def stderr(self) -> Floats:
-        """Their standard errors."""
-        return frozen(self._solution.stderr)
-
     @cached_property
     def df(self) -> Floats:
         """Their tests' degrees of freedom; in a mixed model, Satterthwaite's."""
         return frozen(self._solution.coefficient_degrees)
-
-    @cached_property
-    def t(self) -> Floats:
-        """Each coefficient over its standard error."""
-        return frozen(self.coef / self.stderr)
-
-    @cached_property
-    def p(self) -> Floats:
-        """Two-sided p-values."""
-        return frozen(distributions.two_sided_p(self.t, self.df))
-
-    @cached_property
-    def vcov(self) -> Floats:
-        """The coefficients' covariance."""
-        return frozen(self._solution.vcov)
-
-    @cached_property
-    def rank(self) -> int:
-        """The number of coefficients that are not aliased."""
-        return self._solution.rank
-
-    @cached_property
-    def aliased(self) -> dict[str, tuple[str, ...]]:
-        """Each column that was left out, with the earlier columns that explain it."""
-        return self._solution.by_name(self._solution.dependencies)
 
     @property
     def _free_rows(self) -> int:
@@ -244,28 +195,11 @@ class CorrelatedModel(ModelWithAnswers):
         """Schwarz's criterion."""
         return math.log(self.nobs) * (self.rank + self._parameters + 1) - 2 * self.loglik
 
-    def _columns(self, level: float) -> dict[str, Floats]:
-        low, high = self.conf_int(level=level).T
-        tests = {"std_error": self.stderr, "df": self.df, "statistic": self.t, "p_value": self.p}
-        return {"estimate": self.coef, **tests, "conf_low": low, "conf_high": high}
-
     def _coefficient_table(self, facts: Sequence[str]) -> Summary:
-        low, high = self.conf_int().T
-        columns = {
-            "std. error": self.stderr,
-            "df": list(map(degrees, self.df)),
-            "t": [number(value, 4) for value in self.t],
-            "p": list(map(probability, self.p)),
-            "2.5%": low,
-            "97.5%": high,
-        }
         kind = "Restricted log-likelihood" if self.method == "reml" else "Log-likelihood"
         likelihood = f"{kind} {number(self.loglik)}, AIC {number(self.aic)}, BIC {number(self.bic)}"
-        table = self._summary([*facts, likelihood], **columns)
-        rows = [(r[0], "aliased", *[""] * 6) if r[0] in self.aliased else r for r in table.rows]
-        return table._replace(
-            title=f"{self.title} by {self.method.upper()}: {self.formula}", rows=rows
-        )
+        title = f"{self.title} by {self.method.upper()}: {self.formula}"
+        return self._tests_summary([*facts, likelihood])._replace(title=title)
 
     def anova(
         self, type: Literal["sequential", "I", "II", "III", "1", "2", "3", 1, 2, 3] = "sequential"

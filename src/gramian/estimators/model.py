@@ -30,7 +30,7 @@ from gramian.inference.predictions import (
     on_host,
     score_by_rows,
 )
-from gramian.io.chunk import Computed, StandIn
+from gramian.io.chunk import StandIn
 from gramian.io.codec import Document, encoded, plain
 from gramian.io.lazy_polars import pl
 from gramian.linalg.matrices import Floats
@@ -298,19 +298,9 @@ class Model(Result, Printable):
         >>> sqlite3.connect(":memory:").execute(query).fetchone()
         (11.5,)
         """
-        from gramian.formula import sql
+        from gramian.gram.projection.sql import guarded
 
-        formula, sums, na = self._outline.formula, self._outline.sums, self._outline.recipe.na
-        kinds = {each.name: each.kind for each in sums.column_means} if sums else {}
-        for dated in (name for name, kind in kinds.items() if kind != "number"):
-            raise sql.no_form(f"The date or time {dated}")
-        for node in (each for whole in formula.inputs for each in whole.walk()):
-            if node.calls("as.numeric", "as.integer") and set(node.sources()) - kinds.keys():
-                raise sql.no_form(node.text)  # it may count the levels of an ordered factor
-        if na and formula.computed:
-            raise sql.no_form(f"With na=, {formula.computed[0]}")
-        names = (name for name in self._columns_in_sql if not isinstance(name, Computed))
-        return sql.unless([sql.is_missing(name, na) for name in names], self._sql())
+        return guarded(self._outline, self._columns_in_sql, self._sql)
 
     @property
     def _columns_in_sql(self) -> Sequence[str]:

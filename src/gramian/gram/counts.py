@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple, cast
 
+from gramian.errors import GramianError
+from gramian.io.chunk import StandIn
 from gramian.io.skipped import NOTHING, Skip, Skipped
 from gramian.options import WeightKind
 from gramian.rows.lags import Timeline
@@ -52,6 +54,23 @@ class Recipe(NamedTuple):
     """For a model of a version 1 file, whose labels and conditions knew no time zones."""
     timeline: Timeline | None = None
     """For lags, if there are any."""
+
+    def joined(self, other: Recipe) -> Recipe:
+        """For the rows of both, if they can be taken together."""
+        if self.weight_kind != other.weight_kind:
+            first, second = (f"{each.weight_kind or 'no'} weights" for each in (self, other))
+            raise GramianError(f"The first summary has {first}, and the second {second}.")
+        if other.timeline and self.timeline not in (None, other.timeline):
+            raise GramianError(
+                f"The first summary's lags go by {self.timeline}, "
+                f"and the second's by {other.timeline}."
+            )
+        if self.where == other.where:
+            return self
+        wheres = self.where, other.where
+        masks = [where for where in wheres if isinstance(where, StandIn)]
+        either = masks[0] if masks else " | ".join(map(str, wheres))
+        return self._replace(where=either if all(wheres) else None)
 
 
 ACCOUNT = ("nobs", "dropped", "dropped_by", "excluded", "skipped", "skipped_lines", "skipped_files")

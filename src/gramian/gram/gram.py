@@ -438,20 +438,7 @@ class Gram(RowAccount):
             if first.formula.parts == second.formula.parts:
                 return (first + second).with_ones_as_intercept()
         self.require_same_model(other)
-        recipe = self.recipe
-        if (recipe.weight_kind, recipe.where) != (other.recipe.weight_kind, other.recipe.where):
-            kinds = [f"{g.recipe.weight_kind or 'no'} weights" for g in (self, other)]
-            if kinds[0] != kinds[1]:
-                raise GramianError(f"The first summary has {kinds[0]}, and the second {kinds[1]}.")
-            wheres = [g.recipe.where for g in (self, other)]
-            if wheres[0] != wheres[1]:
-                masks = [where for where in wheres if isinstance(where, StandIn)]
-                either = masks[0] if masks else " | ".join(map(str, wheres))
-                recipe = recipe._replace(where=either if all(wheres) else None)
-        if (theirs := other.recipe.timeline) and recipe.timeline not in (None, theirs):
-            raise GramianError(
-                f"The first summary's lags go by {recipe.timeline}, and the second's by {theirs}."
-            )
+        recipe = self.recipe.joined(other.recipe)
         unweighted = (
             self.unweighted and other.unweighted and self.unweighted.merged(other.unweighted)
         )

@@ -8,10 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Unpack, cast, overload
 
-import numpy as np
-
 from gramian.errors import GramianError
-from gramian.estimators.answers import ModelWithAnswers
 from gramian.estimators.base import Settings, immutable
 from gramian.estimators.instruments.checks import (
     InstrumentChecks,
@@ -31,6 +28,7 @@ from gramian.estimators.least_squares.second_pass import (
     reopened,
     summed_again,
 )
+from gramian.estimators.least_squares.statistics import FitStatistics
 from gramian.estimators.least_squares.term_tables import anova_kind, anova_table, inflation_table
 from gramian.estimators.new_rows import own_rows
 from gramian.estimators.ols import LeastSquares
@@ -39,21 +37,17 @@ from gramian.execution.rows import Rows
 from gramian.formula.algebra import Formula, without_terms
 from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import Predictor, least_squares_predictor
-from gramian.gram.solutions.collinearity import condition_number
 from gramian.gram.solutions.solution import Solution, solve
-from gramian.inference import distributions
 from gramian.inference.covariance.robust import Regression, sandwiches_of
 from gramian.inference.diagnostics.findings import Finding
 from gramian.inference.diagnostics.influence import COLUMNS, influence_frames
 from gramian.inference.diagnostics.residual_tests import Statistic
-from gramian.inference.hypotheses.hypothesis import all_slopes
 from gramian.inference.intervals import Intervals
 from gramian.inference.predictions import require_apart
 from gramian.inference.sandwich import ErrorKind, Sandwich
-from gramian.io.codec import Count, Document, decoded_fields, plain
+from gramian.io.codec import Document, decoded_fields, plain
 from gramian.io.lazy_polars import pl
 from gramian.io.output import StrPath, output_path, write_frames
-from gramian.linalg.matrices import Floats, frozen
 from gramian.options import (
     Data,
     Names,
@@ -70,7 +64,6 @@ from gramian.present.result_tables import Anova, Diagnostics, Inflation, Test
 from gramian.present.summary import Summary, degrees, number, probability
 from gramian.present.wording import (
     crossed_truths_notes,
-    crossing_lags_cautions,
     errors_name,
     heading,
     inference_notes,
@@ -123,7 +116,7 @@ class FitSettings(Settings):
 
 
 @immutable
-class Fit(ModelWithAnswers):
+class Fit(FitStatistics):
     """A least-squares fit. Statistics follow R's definitions, and are NaN where undefined."""
 
     settings: FitSettings
@@ -134,7 +127,7 @@ class Fit(ModelWithAnswers):
     _first_sandwiches: tuple[Sandwich, ...] = ()
 
     estimator, title = "least_squares", "Least squares"
-    _stored = (*ModelWithAnswers._stored, *_STATISTICS, "r2_within", "_checks")
+    _stored = (*FitStatistics._stored, *_STATISTICS, "r2_within", "_checks")
     _reported = (*_STATISTICS, "vcov", "aic", "bic", "se", "clusters")
 
     @cached_property
@@ -145,10 +138,6 @@ class Fit(ModelWithAnswers):
             self._estimate_of(found.solution)  # checks the covariance
             return found
         return self._estimate_of(solve(gram, rank_tol, exact, self._threads))
-
-    @property
-    def _estimate(self) -> LeastSquares:
-        return self._solution
 
     @property
     def _heading(self) -> tuple[str, ...]:
@@ -199,10 +188,6 @@ class Fit(ModelWithAnswers):
         return name == "condition" and len(self.names) > _CONDITION_STORED_UP_TO
 
     @cached_property
-    def _cautions(self) -> list[str]:
-        return self._solution.cautions() + crossing_lags_cautions(self.gram)
-
-    @cached_property
     def _predictor(self) -> Predictor:
         return least_squares_predictor(self._solution.solution)
 
@@ -210,39 +195,6 @@ class Fit(ModelWithAnswers):
     def _intervals(self) -> Intervals:
         self._require_no_effects()
         return self._solution.intervals()
-
-    @cached_property
-    def _degrees(self) -> float:
-        return self._solution.degrees
-
-    @property
-    def _scales(self) -> Floats:
-        return self.stderr
-
-    @cached_property
-    def coef(self) -> Floats:
-        """The coefficients, in the order of `names`; NaN for aliased columns."""
-        return frozen(self._solution.coef)
-
-    @cached_property
-    def stderr(self) -> Floats:
-        """Their standard errors, of the kind `se`."""
-        return frozen(self._solution.stderr)
-
-    @cached_property
-    def t(self) -> Floats:
-        """Each coefficient over its standard error."""
-        return frozen(self.coef / np.where(self.stderr > 0, self.stderr, np.nan))
-
-    @cached_property
-    def p(self) -> Floats:
-        """Two-sided p-values."""
-        return frozen(distributions.two_sided_p(self.t, self._degrees))
-
-    @cached_property
-    def vcov(self) -> Floats:
-        """The coefficients' covariance. For predictions use `interval`, which keeps its digits."""
-        return frozen(self._solution.vcov)
 
     @property
     def se(self) -> str:
@@ -254,102 +206,6 @@ class Fit(ModelWithAnswers):
         """How many clusters each clustering column has."""
         errors = self.settings.errors
         return dict(zip(map(str, errors.cluster), errors.counts, strict=False)) if errors else {}
-
-    @cached_property
-    def rank(self) -> int:
-        """The number of coefficients that are not aliased, without any absorbed effects."""
-        return self._solution.rank
-
-    @cached_property
-    def df_resid(self) -> Count:
-        """The residual degrees of freedom."""
-        return self._solution.df_resid
-
-    @cached_property
-    def aliased(self) -> dict[str, tuple[str, ...]]:
-        """Each column that was left out, with the earlier columns that explain it."""
-        return self._solution.by_name(self._solution.dependencies)
-
-    @cached_property
-    def condition(self) -> float:
-        """The condition number of the centred, scaled design, without its aliased columns."""
-        return condition_number(self._solution.solution)
-
-    @cached_property
-    def sse(self) -> float:
-        """The (weighted) sum of squared errors."""
-        return self._solution.raw(self._solution.sse, 2)
-
-    @cached_property
-    def sigma(self) -> float:
-        """The residual standard error, √(SSE / df_resid)."""
-        return self._solution.raw(math.sqrt(self._solution.variance), 1)
-
-    @cached_property
-    def sigma2_ml(self) -> float:
-        """The maximum-likelihood noise variance, SSE / n."""
-        return self._solution.raw(self._solution.sse / self.nobs, 2)
-
-    @cached_property
-    def r2(self) -> float:
-        """The share of variation explained: about the mean, or without an intercept about zero."""
-        explained, total = self._solution.explained, self._variation
-        if self.gram.within is not None:
-            explained = total - self._solution.sse
-        return explained / total if total else math.nan
-
-    @property
-    def _variation(self) -> float:
-        estimate = self._solution
-        return self.gram.variation if self.gram.within else estimate.explained + estimate.sse
-
-    @cached_property
-    def r2_adj(self) -> float:
-        """R² adjusted for the degrees of freedom."""
-        total, df_total = self._variation, self.nobs - self.gram.formula.has_constant
-        return 1 - self._solution.variance * df_total / total if total else math.nan
-
-    @cached_property
-    def r2_within(self) -> float:
-        """The share explained of what the absorbed effects leave; NaN if there are none."""
-        if not self.gram.formula.effects:
-            return math.nan
-        total = self._solution.explained + self._solution.sse
-        return self._solution.explained / total if total > 1e-26 * self._variation else math.nan
-
-    @cached_property
-    def f(self) -> float:
-        """The F statistic against the model with only its intercept or effects, or with nothing."""
-        estimate = self._solution
-        if estimate.sandwich is not None:
-            return all_slopes(estimate).f(estimate)
-        if not estimate.df_model or not estimate.variance > 0:
-            return math.nan
-        return estimate.solution.explained / estimate.df_model / estimate.variance
-
-    @cached_property
-    def f_p(self) -> float:
-        """The p-value of `f`."""
-        return float(distributions.f_tail(self.f, self._solution.df_model, self._degrees))
-
-    @cached_property
-    def loglik(self) -> float:
-        """The maximum of the log-likelihood; NaN for a perfect fit, and with instruments."""
-        if not self._solution.sse or self.gram.formula.instruments:
-            return math.nan
-        log_variance = math.log(self._solution.sse / self.nobs) + self.gram.exponent * math.log(4)
-        return (self.gram.log_weights - self.nobs * (math.log(2 * math.pi) + 1 + log_variance)) / 2
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion, which counts the noise variance as a parameter."""
-        return 2 * (self.gram.absorbed_rank + self.rank + 1) - 2 * self.loglik
-
-    @property
-    def bic(self) -> float:
-        """Schwarz's criterion."""
-        parameters = self.gram.absorbed_rank + self.rank + 1
-        return math.log(max(self.nobs, 1)) * parameters - 2 * self.loglik
 
     @cached_property
     def _checks(self) -> InstrumentChecks | None:
@@ -410,26 +266,7 @@ class Fit(ModelWithAnswers):
         )
         return notes + submodel_notes(self._cut_from, self._chosen_by)
 
-    def _columns(self, level: float) -> dict[str, Floats]:
-        low, high = self.conf_int(level=level).T
-        tests = {"std_error": self.stderr, "statistic": self.t, "p_value": self.p}
-        return {"estimate": self.coef, **tests, "conf_low": low, "conf_high": high}
-
     def summary(self) -> Summary:
-        marked, rows = {name for others in self.aliased.values() for name in others}, []
-        columns = self._columns(0.95).values()
-        for name, estimate, stderr, t, p, low, high in zip(self.names, *columns, strict=True):
-            cells = [
-                number(estimate),
-                number(stderr),
-                number(t, 4),
-                probability(p),
-                number(low),
-                number(high),
-            ]
-            if name in self.aliased:
-                cells = ["aliased", "", "", "", "", ""]
-            rows.append([f"{name} *" if name in marked else name, *cells])
         intercept, errors = self.gram.formula.intercept, self.settings.errors
         centred = "" if self.gram.formula.has_constant else " (uncentred)"
         facts = [
@@ -447,11 +284,10 @@ class Fit(ModelWithAnswers):
         if (weight := self.gram.usual_weight) != 1:
             scaled = number(self.sigma / math.sqrt(weight))
             facts[0] += f" ({scaled} with the weights scaled to a mean of 1)"
-        header = ("term", "estimate", "std. error", "t", "p", "2.5%", "97.5%")
         title = f"{'Two-stage least squares' if self._checks else self.title}: {self.formula}"
-        return self._summary(facts)._replace(
-            title=title, lead=rows_account(self.gram, errors), header=header, rows=rows
-        )
+        table, marked = self._tests_summary(facts), set().union(*self.aliased.values())
+        rows = [(f"{name} *" if name in marked else name, *cells) for name, *cells in table.rows]
+        return table._replace(title=title, lead=rows_account(self.gram, errors), rows=rows)
 
     def anova(
         self, type: Literal["sequential", "I", "II", "III", "1", "2", "3", 1, 2, 3] = "sequential"

@@ -12,7 +12,9 @@ from gramian.formula.layout import TIME, Layout, Monomial
 from gramian.formula.nodes import Node
 from gramian.formula.parts import Effect
 from gramian.gram.absorbed.connections import NULLS
+from gramian.gram.gram import Gram
 from gramian.gram.projection.predictor import Predictor
+from gramian.io.chunk import Computed
 from gramian.kernels.rowwise.frame import EXPONENT
 from gramian.linalg.matrices import Floats
 from gramian.rows.encoder import TEXT, Traits
@@ -22,6 +24,21 @@ from gramian.rows.key_index import CellIndex
 def shifted(node: Node, origin: Floats) -> str:
     """The origin has two parts."""
     return sql.joined([sql.number(node), *(sql.double(part) for part in origin if part)], "-")
+
+
+def guarded(outline: Gram, columns: Sequence[str], expression: Callable[[], str]) -> str:
+    """The expression, but NULL where a column is missing. Refuses inputs that have no SQL form."""
+    formula, sums, na = outline.formula, outline.sums, outline.recipe.na
+    kinds = {each.name: each.kind for each in sums.column_means} if sums else {}
+    for dated in (name for name, kind in kinds.items() if kind != "number"):
+        raise sql.no_form(f"The date or time {dated}")
+    for node in (each for whole in formula.inputs for each in whole.walk()):
+        if node.calls("as.numeric", "as.integer") and set(node.sources()) - kinds.keys():
+            raise sql.no_form(node.text)  # it may count the levels of an ordered factor
+    if na and formula.computed:
+        raise sql.no_form(f"With na=, {formula.computed[0]}")
+    names = (name for name in columns if not isinstance(name, Computed))
+    return sql.unless([sql.is_missing(name, na) for name in names], expression())
 
 
 def refuse_times(layout: Layout, stored_as: Traits) -> None:

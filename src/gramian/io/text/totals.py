@@ -114,7 +114,7 @@ def may_end_oddly(blocks: Sequence[TextBlock], columns: Sequence[Floats]) -> NDA
             odd[long] |= _may_sum(column[rows], total[::2], size[::2])
             has_number |= ~gaps[rows]
     odd[long] |= ~has_number.all(axis=1)
-    odd[long] |= np.array([_is_labelled_at_edge(blocks[number]) for number in long], bool)
+    odd[long] |= np.array([_is_labelled_at_edge(blocks[number]) for number in long.tolist()], bool)
     return odd
 
 
