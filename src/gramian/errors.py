@@ -39,7 +39,9 @@ def warn(message: str) -> None:
         held.append(message)
         return
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gramian."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("gramian.", "contextlib")
+    ):
         frame, level = frame.f_back, level + 1
     warnings.warn(printable(message), GramianWarning, stacklevel=level)
 
@@ -52,6 +54,22 @@ def quietly() -> Iterator[None]:
         yield
     finally:
         HELD_WARNINGS.reset(before)
+
+
+@contextmanager
+def warning_unless(failure: type[Exception]) -> Iterator[None]:
+    """For an attempt that is made again in another way if it fails so. Its warnings come last."""
+    held: list[str] = []
+    before = HELD_WARNINGS.set(held)
+    try:
+        yield
+    except failure:
+        held.clear()
+        raise
+    finally:
+        HELD_WARNINGS.reset(before)
+        for message in held:
+            warn(message)
 
 
 def muted(items: Iterator[Item]) -> Iterator[Item]:

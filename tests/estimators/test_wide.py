@@ -290,6 +290,61 @@ def test_formulas(shops, formula, tmp_path):
         loaded.predict(shops.with_columns(shop=pl.lit("new")))
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_file_takes_a_frames_route_unless_it_is_too_long(shops, suffix, tmp_path, monkeypatch):
+    getattr(shops, f"write_{suffix}")(path := tmp_path / f"shops.{suffix}")
+    ours, exact = both(gr.ridge, "y ~ shop * z", path, penalty=0.7)
+    assert_array_equal(ours.coef, gr.ridge("y ~ shop * z", shops, penalty=0.7).coef)
+    assert not isinstance(gr.ridge("y ~ kind * z", path, penalty=0.7), WideModel)
+    monkeypatch.setattr("gramian.estimators.wide.routing._MOST_HELD", 3 * len(shops) - 1)
+    streamed = gr.ridge("y ~ shop * z", path, penalty=0.7)
+    assert not isinstance(streamed, WideModel)
+    assert_close(streamed.coef, exact.coef)
+
+
+def test_a_declared_order_sets_the_reference_level(shops):
+    order = shops["shop"].unique().sort(descending=True).to_list()
+    rows = shops.cast({"shop": pl.Enum(order)})
+    for source in (rows, [rows[:1400], rows[1400:]]):
+        ours, _ = both(gr.ridge, "y ~ shop * z", source, penalty=0.7)
+        assert ours.names[1] == f"shop[{order[1]}]"
+
+
+@pytest.mark.parametrize("kind", ["whole", "time", "response", "matrix", "sparse", "vector"])
+def test_digits_that_doubles_lack_are_kept_or_refused(shops, kind):
+    k = np.random.default_rng(0).integers(0, 100, len(shops))
+    X = np.random.default_rng(1).integers(0, 2, (len(shops), 300))
+
+    def data(shift):
+        rows = shops.with_columns(k=k + shift, y=pl.col("y") + k)
+        shifted = X + (k + shift)[:, None] * (np.arange(300) == 0)
+        return {
+            "whole": ("y ~ shop * z + k", rows),
+            "time": ("y ~ shop * z + k", rows.cast({"k": pl.Datetime("ns")})),
+            "response": ("k ~ shop * z + y", rows),
+            "matrix": (shifted, k * 1.0),
+            "sparse": (sparse.csr_array(shifted), k * 1.0),
+            "vector": (X, k + shift),
+        }[kind]
+
+    far, near = (gr.ridge(*data(shift), penalty=0.7, standardize=True) for shift in (2**60, 0))
+    assert isinstance(near, WideModel)
+    assert_close(far.coef[1:], near.coef[1:], 6)
+    with pytest.raises(gr.GramianError, match="subtract a constant"):
+        gr.ridge(*data(2**60), penalty=0.7, max_columns=100)
+
+
+def test_files_are_named_in_warnings_and_errors(shops, tmp_path):
+    shops.write_csv(tmp_path / "a.csv")
+    shops.head(20).with_columns(y=None).write_csv(tmp_path / "b.csv")
+    with pytest.warns(gr.GramianWarning, match=r"Every row of .*b\.csv was dropped") as caught:
+        assert isinstance(gr.ridge("y ~ shop * z", tmp_path, penalty=0.7), WideModel)
+    assert len(caught) == 1
+    shops.with_columns(shop=pl.col("z")).write_csv(tmp_path / "b.csv")
+    with pytest.raises(gr.GramianError, match=r"b\.csv: shop is a category in one part"):
+        gr.ridge("y ~ shop * z", tmp_path, penalty=0.7)
+
+
 def test_a_factor_of_very_many_levels(tmp_path):
     rng = np.random.default_rng(0)
     shop, x = rng.integers(0, 30_000, 60_000), rng.normal(size=60_000)

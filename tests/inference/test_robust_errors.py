@@ -14,6 +14,7 @@ from scipy import sparse, stats
 import gramian as gr
 from gramian.estimators.saved import merge_files
 from gramian.inference.covariance import robust
+from gramian.io.files.file_source import FileSource
 from gramian.rows.encoder import Encoder
 
 X8 = np.arange(1.0, 9)
@@ -236,6 +237,19 @@ def test_merging_never_passes_off_classical_errors(tmp_path):
         merge_files(paths[:2])
     with pytest.raises(gr.GramianError, match="classical.*hc1"):
         merge_files(paths[:0:-1])
+
+
+@pytest.mark.parametrize(("most", "reads"), [(40_000, 1), (39_999, 2)])
+def test_only_a_small_file_is_held_between_the_passes(most, reads, tmp_path, monkeypatch):
+    (data := sample(20_000)).write_parquet(path := tmp_path / "data.parquet")
+    asked, partitions = [], FileSource.partitions
+    monkeypatch.setattr(FileSource, "partitions", lambda *a: asked.append(a) or partitions(*a))
+    monkeypatch.setattr("gramian.io.replay._MOST_VALUES", most)
+    fit = gr.fit("y ~ a", path, se="hc0")
+    X = np.c_[np.ones(len(data)), data["a"]]
+    pulls = np.linalg.pinv(X) * (data["y"].to_numpy() - X @ np.linalg.lstsq(X, data["y"])[0])
+    np.testing.assert_allclose(fit.stderr, np.linalg.norm(pulls, axis=1), 1e-9)
+    assert len(asked) == reads
 
 
 @pytest.mark.parametrize("change", ["y", "a", "firm", "rows"])

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian.errors import GramianError
 from gramian.formula.algebra import Formula
 from gramian.formula.layout import (
     CATEGORY,
@@ -29,7 +28,7 @@ from gramian.io.codec import Document, decoded, encoded, require
 from gramian.kernels.rowwise.frame import EXPONENT, ORIGIN, ORIGIN_LOW, ROUNDING, pooled_frame
 from gramian.kernels.rowwise.maps import add_reframed
 from gramian.linalg.matrices import Floats, product, widened
-from gramian.rows.encoder import TEXT, Fitted, Traits
+from gramian.rows.encoder import Fitted, Traits, require_alike
 
 
 def square(moments: Floats, places: Indices) -> Floats:
@@ -264,32 +263,15 @@ class Sums(NamedTuple):
         rows = None if self.cell_rows is None else np.zeros(size)
         return self._replace(moments=np.zeros((2, size, size)), cell_rows=rows)
 
-    def _require_same_zones(self, other: Sums) -> None:
-        """Levels that are times are named by their zone's clock."""
-        theirs, layout = dict(other.stored_as), self.layout
-        for text, zone in self.stored_as:
-            is_level = any(node.text == text for node in (*layout.factors, *layout.formula.keys))
-            if is_level and len({zone, theirs.get(text, zone)} - {TEXT}) > 1:
-                raise GramianError(
-                    f"{text} is in the time zone {zone} in one part of the data, and in "
-                    f"{theirs[text]} in another. Give its levels one zone."
-                )
-
     def merged(self, other: Sums) -> Sums:
         """Both parts moved to their pooled mean and added: Chan's update, for any functions."""
         layout, theirs = self.layout, other.layout
         count = len(layout.variables) + 1
         head, frame = other.moments, other.frame[:, :count].copy()
+        require_alike(layout, self.stored_as, theirs, other.stored_as)
         if theirs is not layout:
-            for text, kind in layout.kind_of.items():
-                if theirs.kind_of[text] != kind:
-                    raise GramianError(
-                        f"{text} is a {kind} in one part of the data, and a {theirs.kind_of[text]} "
-                        f"in another. Give it one type, or write C({text}) for a category."
-                    )
             order = layout.variable_places(theirs)
             head, frame = square(head, np.array(order)), frame[:, order].copy()
-        self._require_same_zones(other)
         numbers = [theirs.factor_numbers[text] for text in layout.factor_numbers]
         declared = tuple(
             joined_order(self.declared[i], other.declared[j]) for i, j in enumerate(numbers)

@@ -220,7 +220,7 @@ class Encoder:
         factors, usable = self._factors(layout, values, usable, chunk)
         levels = tuple(tuple(labels.levels) for labels in factors)
         size = layout.numbering(tuple(map(len, levels))).size  # before any level is counted
-        if self.widest is not None:
+        if self.widest is not None and not self.known:  # a later pass has made its choice
             check_columns(size, self.widest, formula.text)
 
         held: list[object] = []
@@ -228,10 +228,7 @@ class Encoder:
         for number, node in enumerate(layout.variables, 1):
             absent = number >= layout.first_response and not self.with_response
             rows.append(ABSENT if absent else _entry(node, values[node.text], chunk, held))
-        declared = tuple(
-            tuple(column.levels) if isinstance(column, Labels) and column.declared else ()
-            for column in (values[node.text] for node in layout.factors)
-        )
+        declared = declared_orders(layout, values)
         table, cells = np.array(rows, np.int64), _cells(layout, factors, chunk.rows)
         screening = screening._replace(usable=usable) if self.known else screening
         traits, keys = _traits(values), tuple(values[node.text] for node in formula.keys)
@@ -371,6 +368,32 @@ class Encoder:
             weights = column.values if usable is None else np.where(usable, column.values, 0)
         held.append(weights)
         return ABSENT if weights is None else entry(weights, chunk.rows)
+
+
+def declared_orders(layout: Layout, values: dict[str, Present]) -> Levels:
+    """For each factor, the order that the user gave its levels, if any."""
+    return tuple(
+        tuple(column.levels) if isinstance(column, Labels) and column.declared else ()
+        for column in (values[node.text] for node in layout.factors)
+    )
+
+
+def require_alike(layout: Layout, stored_as: Traits, other: Layout, theirs: Traits) -> None:
+    """Of two parts of the data. Levels that are times are named by their zone's clock."""
+    for text, kind in layout.kind_of.items() if other is not layout else ():
+        if other.kind_of[text] != kind:
+            raise GramianError(
+                f"{text} is a {kind} in one part of the data, and a {other.kind_of[text]} "
+                f"in another. Give it one type, or write C({text}) for a category."
+            )
+    zones = dict(theirs)
+    for text, zone in stored_as:
+        is_level = any(node.text == text for node in (*layout.factors, *layout.formula.keys))
+        if is_level and len({zone, zones.get(text, zone)} - {TEXT}) > 1:
+            raise GramianError(
+                f"{text} is in the time zone {zone} in one part of the data, and in "
+                f"{zones[text]} in another. Give its levels one zone."
+            )
 
 
 def _columns_computed_with(layout: Layout) -> set[str]:

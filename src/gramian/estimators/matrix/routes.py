@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -44,6 +44,22 @@ Returned = TypeVar("Returned")
 _RANGE = 1e100
 _TALL = 16
 """With this many times more rows than columns, a dense matrix's Gram costs no more than a pass."""
+
+
+def require_doubles(values: Any, name: str, has_gram: bool, least: float = 2.0**53) -> None:
+    """Whole numbers over `least` are rounded. That must be nothing beside each column's range."""
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
+        return
+    top, bottom = (e.toarray() if is_sparse(e) else e for e in (values.max(0), values.min(0)))
+    size = np.maximum(abs(top * 1.0), abs(bottom * 1.0))
+    if not ((size > least) & (top != bottom) & (top * 1.0 - bottom < 1e-7 * size)).any():
+        return
+    if has_gram:
+        raise DeclinedError
+    raise GramianError(
+        f"{name} has values that agree in their first seven digits, and have more digits than a "
+        "double holds. So wide a model is fitted in doubles: subtract a constant from them first."
+    )
 
 
 class ByGram:
@@ -122,6 +138,8 @@ class ByRows:
 
     def require_range(self) -> None:
         """The Gram names the place of a value that is not finite, and takes any that is."""
+        require_doubles(self.summary.array, "X", self.stop.has_gram)
+        require_doubles(self.summary.targets, "y", self.stop.has_gram)
         with np.errstate(all="ignore"):
             sizes = [self.Z.weight, self.Z.squares.sum(), *(y @ y or 1.0 for y in self.y)]
         if self.stop.has_gram and not all(1 / _RANGE < size < _RANGE for size in sizes):

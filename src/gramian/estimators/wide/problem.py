@@ -19,7 +19,7 @@ from gramian.estimators.inputs import (
     summarized,
 )
 from gramian.estimators.matrix.progress import DeclinedError, Stop
-from gramian.estimators.matrix.routes import ByRows
+from gramian.estimators.matrix.routes import ByRows, require_doubles
 from gramian.estimators.matrix.training_data import Matrices
 from gramian.estimators.new_rows import starts_with_ones
 from gramian.estimators.wide.design import NO_LIMIT, Constants, Terms
@@ -27,20 +27,20 @@ from gramian.execution.rows import Rows
 from gramian.formula.algebra import resolve
 from gramian.formula.layout import Indices
 from gramian.formula.level_order import in_order, joined_order
-from gramian.formula.nodes import column
+from gramian.formula.nodes import Node, column
 from gramian.gram.counts import Counts, Recipe
 from gramian.gram.gram import Gram
 from gramian.gram.projection.whitening import Rereader
 from gramian.gram.summation.by_fold import Seeded
 from gramian.gram.summation.one_pass import recipe_of
-from gramian.io.chunk import Chunk, Labels, Mask, Partition, Request, same
+from gramian.io.chunk import Chunk, Labels, Mask, Numbers, Partition, Request, Times, same
 from gramian.io.memory.arrays import WEIGHTS, as_array, as_responses, predictor_names, readable
 from gramian.io.memory.sparse import compressed, is_sparse
 from gramian.io.subsets import column_at, concatenated
 from gramian.linalg.matrices import Floats
 from gramian.options import Data, Options
-from gramian.rows.encoder import Inputs
-from gramian.rows.expressions import numbers_of
+from gramian.rows.encoder import Inputs, declared_orders, require_alike
+from gramian.rows.expressions import by_value, numbers_of
 from gramian.rows.keys import as_labels
 from gramian.threads import Threads
 
@@ -65,6 +65,8 @@ class Problem:
     used: Mask
     """Among all the rows that were read."""
     fold_column: Labels | None = None
+    lost: tuple[str, ...] = ()
+    """The files whose rows were all dropped."""
 
     @property
     def first(self) -> int:
@@ -176,6 +178,7 @@ def of_matrix(
     if options.weights is None and options.weight_kind is not None:
         raise GramianError(f"weight_kind is {options.weight_kind!r}, but there are no weights.")
     vectors, used = {response: vector_of(given, "y", rows)}, np.ones(rows, bool)
+    require_doubles(as_array(given, "y"), response, has_gram)
     mask = None if options.where is None else mask_of(options.where, rows)
     if mask is not None:
         used &= mask > 0
@@ -250,11 +253,18 @@ def numbers_in(inputs: Inputs, rows: Indices | slice) -> dict[str, Floats]:
     }
 
 
-def _joined_factor(parts: Sequence[Labels], name: str) -> Labels:
+def _require_doubles(parts: Sequence[tuple[Inputs, Indices]], node: Node, has_gram: bool) -> None:
+    columns = [(by_value(each.values[node.text]), own) for each, own in parts]
+    if all(isinstance(c, Numbers | Times) and c[0].dtype.kind in "iu" for c, _ in columns):
+        ends = [end for c, own in columns for end in (c[0][own].min(), c[0][own].max())]
+        least = 0.0 if isinstance(columns[0][0], Times) else 2.0**53  # times are divided into days
+        require_doubles(np.array(ends), node.label, has_gram, least)
+
+
+def _joined_factor(parts: Sequence[Labels], declared: tuple[str, ...], name: str) -> Labels:
     """With the levels that occur, in their order."""
     whole = concatenated(parts, name)
     assert isinstance(whole, Labels)
-    declared = reduce(joined_order, (tuple(p.levels) if p.declared else () for p in parts))
     present = np.flatnonzero(np.bincount(whole.codes)).tolist()
     codes = {whole.levels[code]: code for code in present}
     levels, numbers = in_order(codes, declared), np.zeros(len(whole.levels), np.int32)
@@ -282,18 +292,25 @@ def of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data) 
     parts = [(each, np.flatnonzero(each.weights)) for each in found if each.weights.any()]
     if (layout := parts[0][0].layout if parts else None) is None:
         raise GramianError("There are no rows to fit.")
-    if any(each.layout is not layout for each, _ in parts):
-        raise GramianError(
-            "A column has one type in one part of the data, and another in the next."
-        )
+    for chunk, each in zip(chunks, found, strict=True):
+        if each.layout is not None and each.weights.any():
+            try:
+                require_alike(layout, parts[0][0].stored_as, each.layout, each.stored_as)
+            except GramianError as error:
+                raise GramianError(f"In {chunk.origin}: {error}") from None
     pieces = [
         numbers_in(each, slice(None) if len(own) == len(each.weights) else own)
         for each, own in parts
     ]
     numbers = {text: np.concatenate([own[text] for own in pieces]) for text in pieces[0]}
+    orders = zip(*(declared_orders(layout, each.values) for each, _ in parts), strict=True)
     factors = [
-        _joined_factor([column_at(each.factors[number], own) for each, own in parts], node.label)
-        for number, node in enumerate(layout.factors)
+        _joined_factor(
+            [column_at(each.factors[number], own) for each, own in parts],
+            reduce(joined_order, declared),
+            node.label,
+        )
+        for number, (node, declared) in enumerate(zip(layout.factors, orders, strict=True))
     ]
     weights = (
         None if encoder.weights is None else np.concatenate([e.weights[own] for e, own in parts])
@@ -309,6 +326,8 @@ def of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data) 
         terms.matrix(numbers, [each.codes for each in factors]),
         numbers[formula.responses[0].text],
     )
+    for node in layout.variables:
+        _require_doubles(parts, node, X.shape[1] <= limit)
     summarize = None
     first = numbers.get(column(formula.dot[0]).text) if formula.dot else None
     if not isinstance(data, str) and formula.intercept and first is not None and (first == 1).all():
@@ -330,4 +349,9 @@ def of_table(rows: Rows, data: Data, options: Options, limit: int, folds: Data) 
         X, y - terms.offset(numbers), weights, None, formula.intercept, rows.executor.count
     )
     used = np.concatenate([each.weights > 0 for each in found])
-    return Problem(matrices, outline, terms, limit, summarize, used, labels)
+    origins = list(zip((chunk.origin for chunk in chunks), found, strict=True))
+    fitted = {origin for origin, each in origins if each.weights.any()}
+    lost = {
+        origin: None for origin, each in origins if each.screening.dropped and origin not in fitted
+    }
+    return Problem(matrices, outline, terms, limit, summarize, used, labels, tuple(lost))

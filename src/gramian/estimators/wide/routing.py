@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gramian.errors import GramianError
+from gramian.errors import GramianError, warning_unless
 from gramian.estimators.folds import are_grams, rows_for_folds
 from gramian.estimators.inputs import (
     refuse_order,
@@ -37,7 +37,7 @@ Returned = TypeVar("Returned")
 _LEAST_COLUMNS = 256
 _WIDEST = (500, 1500)
 """A table's Gram is summed if it has so few functions, between these by the number of rows."""
-_MOST_HELD = 20_000_000
+_MOST_HELD = 10_000_000
 """The values of a file that may be read into memory, though its Gram would be within the limit."""
 
 
@@ -80,7 +80,7 @@ def by_shape(
             if problem.summarize and not suits(*problem.data.X.shape):
                 raise DeclinedError
             result = from_rows(problem)
-            warn_of_dropped(problem.outline)
+            warn_of_dropped(problem.outline, problem.lost)
             return (result,)
 
         return on_rows(work)
@@ -100,9 +100,10 @@ def by_shape(
         return from_gram(rows)
 
     def summed(rows: Rows, widest: int | None) -> tuple[Returned] | None:
-        with suppress(TooWideError):
-            if len(formula.terms) <= min(widest or limit, limit):
-                return (from_gram(rows._replace(encoder=replace(rows.encoder, widest=widest))),)
+        if len(formula.terms) > min(widest or limit, limit):
+            return None
+        with suppress(TooWideError), warning_unless(TooWideError):
+            return (from_gram(rows._replace(encoder=replace(rows.encoder, widest=widest))),)
         return None
 
     if options.exact:
