@@ -12,11 +12,7 @@ import numpy as np
 
 from gramian.errors import GramianError, warning_unless
 from gramian.estimators.folds import are_grams, rows_for_folds
-from gramian.estimators.inputs import (
-    refuse_order,
-    require_responses,
-    rows_of,
-)
+from gramian.estimators.inputs import refuse_order, require_responses, rows_of
 from gramian.estimators.matrix.progress import DeclinedError
 from gramian.estimators.matrix.routes import on_rows, suits_rows
 from gramian.estimators.wide.problem import Folding, Problem, matrix_of, of_matrix, of_table

@@ -190,12 +190,9 @@ def sweep(
         if band[1]:
             reach = min(round_up(band[1], 4), columns)
             mode, plain = measure(packed, reach, layout, norms) if exact else (PLAIN, band[1])
-            plain, coming = (
-                min(max(plain, band[0]), band[1]),
-                0 if shared or step != run else variables,
-            )
-            early = coming * plain // band[1]
-            both = (packed, norms)
+            plain = min(max(plain, band[0]), band[1])  # rows of the triangle from here are exact
+            coming = 0 if shared or step != run else variables
+            both, early = (packed, norms), coming * plain // band[1]
             for top, bottom, how, fetched, more in (
                 (band[0], plain, PLAIN, 0, early),
                 (plain, band[1], mode, early, coming - early),
