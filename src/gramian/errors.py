@@ -47,11 +47,12 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
-    """For a pass whose warnings another pass gives."""
-    before = HELD_WARNINGS.set([])
+def quietly() -> Iterator[list[str]]:
+    """For a pass whose warnings another pass gives. They go into the list."""
+    held: list[str] = []
+    before = HELD_WARNINGS.set(held)
     try:
-        yield
+        yield held
     finally:
         HELD_WARNINGS.reset(before)
 
@@ -59,15 +60,13 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def warning_unless(failure: type[Exception]) -> Iterator[None]:
     """For an attempt that is made again in another way if it fails so. Its warnings come last."""
-    held: list[str] = []
-    before = HELD_WARNINGS.set(held)
     try:
-        yield
+        with quietly() as held:
+            yield
     except failure:
         held.clear()
         raise
     finally:
-        HELD_WARNINGS.reset(before)
         for message in held:
             warn(message)
 

@@ -137,10 +137,8 @@ def labels(codes: np.ndarray, names: Sequence[str | None], declared: bool = Fals
 def encode(text: pl.Series) -> tuple[NDArray[np.int32], list[str]]:
     """The codes and distinct values of a Polars string column."""
     if "pyarrow" not in sys.modules and len(text) <= _FEW_ROWS:  # spare a small job the import
-        words = text.to_list()
-        distinct = [word for word in dict.fromkeys(words) if word is not None]
-        numbers = {None: -1} | {word: code for code, word in enumerate(distinct)}
-        return np.fromiter(map(numbers.__getitem__, words), np.int32, len(words)), distinct
+        found = labels(np.arange(len(text)), text.to_list())
+        return found.codes, list(found.levels)
     coded = text.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
     return _arrow_codes(coded), coded.dictionary.to_pylist()
 

@@ -256,7 +256,8 @@ def numbers_in(inputs: Inputs, rows: Indices | slice) -> dict[str, Floats]:
 def _require_doubles(parts: Sequence[tuple[Inputs, Indices]], node: Node, has_gram: bool) -> None:
     columns = [(by_value(each.values[node.text]), own) for each, own in parts]
     if all(isinstance(c, Numbers | Times) and c[0].dtype.kind in "iu" for c, _ in columns):
-        ends = [end for c, own in columns for end in (c[0][own].min(), c[0][own].max())]
+        used = (c[0][own] for c, own in columns)
+        ends = [end for values in used for end in (values.min(), values.max())]
         least = 0.0 if isinstance(columns[0][0], Times) else 2.0**53  # times are divided into days
         require_doubles(np.array(ends), node.label, has_gram, least)
 
